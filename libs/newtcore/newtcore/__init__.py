@@ -1,0 +1,1 @@
+"""newt's domain and its ports. Nothing here does I/O."""

@@ -1,0 +1,83 @@
+"""JSON and text as they enter newt. Every edge decodes here, so text inside newt is always storable."""
+
+import re
+from functools import cache
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import msgspec
+
+from newtcore.errors import Invalid
+
+T = TypeVar("T")
+JsonObject = dict[str, Any]
+
+encode = msgspec.json.Encoder().encode
+
+_SUSPECT = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
+# Whole pairs and escaped backslashes are matched too, so that the scan never starts inside one.
+_ESCAPE = re.compile(
+    rb"\\(?:\\|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(u0000|u[dD][89a-fA-F][0-9a-fA-F]{2}))"
+)
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ESCAPED = re.compile(rb"\\.", re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The base of every domain type. Its JSON is also its stored form."""
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def repair(data: bytes) -> bytes:
+    """JSON with each escaped NUL or lone surrogate replaced by U+FFFD."""
+    if not _SUSPECT.search(data):
+        return data
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    """Decode JSON from outside. Raises `Invalid`, naming the field."""
+    try:
+        return restore(repair(data), kind)
+    except UnicodeDecodeError as error:
+        raise Invalid("the JSON is not valid UTF-8") from error
+    except RecursionError as error:
+        raise Invalid("the JSON is nested too deeply") from error
+    except msgspec.DecodeError as error:
+        raise Invalid(str(error)) from error
+
+
+def restore(data: bytes, kind: type[T]) -> T:
+    """Decode JSON that newt itself encoded."""
+    value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+    return value
+
+
+def nested_deeper(data: bytes, limit: int) -> bool:
+    if data.count(b"[") + data.count(b"{") <= limit:
+        return False
+    outside_strings = b"".join(_ESCAPED.sub(b"", data).split(b'"')[::2])
+    brackets = outside_strings.translate(None, _NOT_BRACKETS)
+    return any(depth > limit for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))
+
+
+def clean(text: str) -> str:
+    """`repair`, for text that another library decoded."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """At most `limit` characters of the text, followed by a mark if any were cut."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[cut: {len(text) - limit} more characters]"
+
+
+def estimate_tokens(size: int) -> int:
+    """Tokens in that many bytes. Budgets use this, since some hosts report no usage."""
+    return (size + 3) // 4

@@ -1,0 +1,37 @@
+"""What an application posts to a session."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from newtcore.codec import JsonObject, Value
+
+Kind = Literal["message", "signal"]
+Policy = Literal["steer", "queue", "collect"]
+Lane = Literal["interactive", "background"]
+
+
+class Answer(Value, frozen=True):
+    """A person's answer to a question, as the application saw it and not as the model read it."""
+
+    question: str
+    answers: JsonObject  # request id: its fields, or "decline"
+
+
+class Event(Value, frozen=True):
+    id: str
+    text: str
+    kind: Kind = "message"
+    policy: Policy = "steer"
+    priority: Lane = "interactive"
+    meta: Any = None
+    deliver_at: datetime | None = None  # set on a timer
+    answer: Answer | None = None
+    by_agent: bool = False  # a timer that the agent set for itself
+
+
+class Arrival(Value, frozen=True):
+    """An event in the inbox."""
+
+    inbox_id: int  # grows within a session, in the order of acceptance
+    at: datetime  # when it was accepted; for a timer, when it is due
+    event: Event

@@ -1,0 +1,77 @@
+"""The tables of `server.toml`, with their defaults."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from newtinfra.settings.agents import Agent
+from newtinfra.settings.base import Count, Seconds, Table
+from newtinfra.settings.routes import Model, Route
+
+Days = Annotated[float, Meta(ge=0, le=36_500)]  # 0 keeps for ever
+
+
+class Server(Table, frozen=True, kw_only=True):
+    listen: str = "127.0.0.1:7878"
+    grpc_listen: str | None = None
+    cors_origins: tuple[str, ...] = ()
+
+
+class Database(Table, frozen=True, kw_only=True):
+    url_env: str | None = None
+    embedded: str | None = None
+    max_connections: Annotated[int, Meta(ge=2)] = 10
+    # LISTEN needs a connection of its own, which a transaction-mode pooler cannot give.
+    listen_url_env: str | None = None
+
+
+class Runner(Table, frozen=True, kw_only=True):
+    max_sessions: Count = 256
+    lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 10
+
+
+class Tools(Table, frozen=True, kw_only=True):
+    quiet_seconds: Seconds = 90
+    total_seconds: Seconds = 600
+    task_seconds: Seconds = 3600
+    connect_seconds: Seconds = 20
+
+
+class Retention(Table, frozen=True, kw_only=True):
+    inbox_days: Days = 30
+    live_days: Days = 7
+
+
+class Limits(Table, frozen=True, kw_only=True):
+    request_bytes: Count = 1 << 20
+    json_depth: Annotated[int, Meta(ge=4, le=256)] = 64
+    pending_events: Count = 1000
+    answer_bytes: Count = 32 << 20
+    result_chars: Annotated[int, Meta(ge=500)] = 50_000
+    summary_chars: Annotated[int, Meta(ge=100)] = 4000
+    queued_frames: Count = 1000
+    context_seconds: Seconds = 10
+
+
+class Cluster(Table, frozen=True, kw_only=True):
+    """How the services find each other when they run apart."""
+
+    token_env: str = "NEWT_CLUSTER_TOKEN"
+    nats: str = "nats://127.0.0.1:4222"
+    toolhost: str = "127.0.0.1:7881"
+    provider_client: str = "127.0.0.1:7882"
+    toolhost_listen: str = "127.0.0.1:7881"
+    provider_client_listen: str = "127.0.0.1:7882"
+
+
+class Settings(Table, frozen=True, kw_only=True):
+    database: Database
+    routes: dict[str, Route]
+    models: dict[str, Model]
+    agents: dict[str, Agent]
+    server: Server = Server()
+    runner: Runner = Runner()
+    tools: Tools = Tools()
+    retention: Retention = Retention()
+    limits: Limits = Limits()
+    cluster: Cluster = Cluster()
