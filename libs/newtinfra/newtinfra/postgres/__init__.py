@@ -1,0 +1,1 @@
+"""Postgres: the pool, migrations, group commit and the embedded server."""
