@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.base import Count, Seconds, Table
+from newtinfra.settings.cluster import Cluster
 from newtinfra.settings.routes import Model, Route
 
 Days = Annotated[float, Meta(ge=0, le=36_500)]  # 0 keeps for ever
@@ -51,17 +52,6 @@ class Limits(Table, frozen=True, kw_only=True):
     summary_chars: Annotated[int, Meta(ge=100)] = 4000
     queued_frames: Count = 1000
     context_seconds: Seconds = 10
-
-
-class Cluster(Table, frozen=True, kw_only=True):
-    """How the services find each other when they run apart."""
-
-    token_env: str = "NEWT_CLUSTER_TOKEN"
-    nats: str = "nats://127.0.0.1:4222"
-    toolhost: str = "127.0.0.1:7881"
-    provider_client: str = "127.0.0.1:7882"
-    toolhost_listen: str = "127.0.0.1:7881"
-    provider_client_listen: str = "127.0.0.1:7882"
 
 
 class Settings(Table, frozen=True, kw_only=True):
