@@ -1,0 +1,41 @@
+"""The bus within one process."""
+
+import logging
+from collections.abc import Callable
+
+from newtcore.live import Unsubscribe
+
+log = logging.getLogger(__name__)
+
+
+class MemoryBus:
+    """Delivers before `publish` returns. Subjects match exactly."""
+
+    def __init__(self) -> None:
+        # Keyed by a ticket, so that one function can subscribe twice.
+        self._subscribers: dict[str, dict[object, Callable[[bytes], None]]] = {}
+
+    def subjects(self) -> list[str]:
+        return list(self._subscribers)
+
+    def wants(self, subject: str) -> bool:
+        return subject in self._subscribers
+
+    async def publish(self, subject: str, data: bytes) -> None:
+        if subscribers := self._subscribers.get(subject):
+            for deliver in subscribers.values():
+                try:
+                    deliver(data)
+                except Exception:
+                    log.exception("a subscriber of %s failed", subject)
+
+    async def subscribe(self, subject: str, deliver: Callable[[bytes], None]) -> Unsubscribe:
+        ticket = object()
+        subscribers = self._subscribers.setdefault(subject, {})
+        subscribers[ticket] = deliver
+
+        async def unsubscribe() -> None:
+            if subscribers.pop(ticket, None) is not None and not subscribers:
+                del self._subscribers[subject]
+
+        return unsubscribe

@@ -1,0 +1,228 @@
+"""The bus over NATS.
+
+Callers never touch the connection: they change tables in memory, and one task makes NATS follow. Each
+connection is a new client, because the library's own reconnection gives up for good on a refused token,
+and its `publish` waits for a broker that has stopped reading.
+"""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import cycle
+from typing import Self
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from nats.errors import MaxPayloadError, SlowConsumerError
+
+from newtcore.live import Unsubscribe
+from newtinfra.bus.memory import MemoryBus
+from newtinfra.settings.base import SettingsError
+from newtinfra.settings.cluster import Cluster, Tls
+
+log = logging.getLogger(__name__)
+
+_BUFFER_BYTES = 8 << 20  # waiting to be sent; and for each subject, waiting to be delivered
+_ENTRY_BYTES = 200  # what a waiting message costs beside its data
+_RETRY_SECONDS = 0.25
+_PATIENCE_SECONDS = 1  # the longest that opening, subscribing or closing waits for NATS
+
+
+class NatsBus:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._tokens = cluster.tokens()
+        self._tls = _tls_context(cluster.tls) if cluster.tls else None
+        self._local = MemoryBus()
+        self._link: _Link | None = None
+        self._tried = asyncio.Event()
+        self._complaints: set[str] = set()  # of this outage
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._stay_connected())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._tried.wait(), _PATIENCE_SECONDS)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if self._link:
+                await self._link.settle()
+        finally:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def publish(self, subject: str, data: bytes) -> None:
+        if self._link:
+            self._link.publish(subject, data)
+
+    async def subscribe(self, subject: str, deliver: Callable[[bytes], None]) -> Unsubscribe:
+        """While NATS is well, whatever is published after this returns is delivered."""
+        forget = await self._local.subscribe(subject, deliver)
+
+        async def unsubscribe() -> None:
+            await forget()
+            if self._link:
+                self._link.review(subject)
+
+        if self._link:
+            self._link.review(subject)
+            try:
+                await self._link.settle()
+            except asyncio.CancelledError:
+                await unsubscribe()
+                raise
+        return unsubscribe
+
+    async def _stay_connected(self) -> None:
+        # NATS knows one token at a time, so during a rotation it may want either of ours.
+        for token in cycle(self._tokens):
+            link = _Link(self._local, self._cluster.keepalive_seconds)
+            try:
+                await link.connect(self._cluster, token, self._tls)
+                self._link = link
+                self._tried.set()
+                if self._complaints:
+                    log.info("NATS is back")
+                    self._complaints.clear()
+                await link.run()
+            except Exception as error:
+                self._complain(error)
+            finally:
+                self._link = None
+                await link.close()
+            if token == self._tokens[-1]:
+                self._tried.set()
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    def _complain(self, error: Exception) -> None:
+        """Once for each cause in an outage. The broker's own words could quote what it was sent."""
+        cause = (
+            "it refuses the cluster token" if "authorization" in str(error).lower() else type(error).__name__
+        )
+        if cause not in self._complaints:
+            self._complaints.add(cause)
+            log.warning("no NATS at %s (%s): live feeds lag until it is back", self._cluster.nats, cause)
+
+
+class _Link:
+    """One connection, from its start to its first fault."""
+
+    def __init__(self, local: MemoryBus, keepalive: float) -> None:
+        self._local = local
+        self._keepalive = keepalive
+        self._client = Client()
+        self._subscriptions: dict[str, Subscription] = {}
+        self._outbox: list[tuple[str, bytes]] = []
+        self._outbox_bytes = 0
+        self._to_review: set[str] = set()
+        self._settled: asyncio.Event | None = None  # someone waits for the broker to catch up
+        self._work = asyncio.Event()
+        self._fault: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def publish(self, subject: str, data: bytes) -> None:
+        if self._outbox_bytes < _BUFFER_BYTES:
+            self._outbox.append((subject, data))
+            self._outbox_bytes += len(data) + _ENTRY_BYTES
+            self._work.set()
+
+    def review(self, subject: str) -> None:
+        self._to_review.add(subject)
+        self._work.set()
+
+    async def settle(self) -> None:
+        """Wait, but not for long, until the broker has all that was asked so far."""
+        settled = self._settled = self._settled or asyncio.Event()
+        self._work.set()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await settled.wait()
+
+    async def connect(self, cluster: Cluster, token: str, tls: ssl.SSLContext | None) -> None:
+        connecting = self._client.connect(
+            cluster.nats,
+            token=token,
+            tls=tls,
+            tls_hostname=cluster.tls and cluster.tls.server_name,
+            allow_reconnect=False,
+            error_cb=self._on_error,
+            closed_cb=self._on_closed,
+            ping_interval=self._keepalive,  # type: ignore[arg-type]
+            max_outstanding_pings=1,
+        )
+        await self._until_fault(asyncio.create_task(connecting))
+
+    async def run(self) -> None:
+        for subject in self._local.subjects():
+            self.review(subject)
+        await self._until_fault(asyncio.create_task(self._send()))
+
+    async def close(self) -> None:
+        self._fail(ConnectionAbortedError())
+        for task in self._tasks:
+            task.cancel()
+        # The library skips this when its last write fails, which would leave a task for each subject.
+        for subscription in self._subscriptions.values():
+            subscription._stop_processing()
+        with suppress(Exception):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._client.close()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _until_fault(self, task: asyncio.Task[None]) -> None:
+        self._tasks.append(task)
+        await asyncio.wait([task, self._fault], return_when=asyncio.FIRST_COMPLETED)
+        if self._fault.done():
+            raise self._fault.result()
+        task.result()
+
+    async def _send(self) -> None:
+        # The library swallows a cancellation that finds it waiting to write, so the fault is checked too.
+        while not self._fault.done():
+            await self._work.wait()
+            self._work.clear()
+            subjects, self._to_review = self._to_review, set()
+            outbox, self._outbox, self._outbox_bytes = self._outbox, [], 0
+            settled, self._settled = self._settled, None
+            for subject in subjects:
+                await self._follow(subject)
+            for subject, data in outbox:
+                with suppress(MaxPayloadError):
+                    await self._client.publish(subject, data)
+            if settled:
+                await self._client.flush(self._keepalive)  # type: ignore[arg-type]
+                settled.set()
+
+    async def _follow(self, subject: str) -> None:
+        if not self._local.wants(subject):
+            if subscription := self._subscriptions.pop(subject, None):
+                await subscription.unsubscribe()
+        elif subject not in self._subscriptions:
+            self._subscriptions[subject] = await self._client.subscribe(
+                subject, cb=self._on_message, pending_bytes_limit=_BUFFER_BYTES
+            )
+
+    async def _on_message(self, message: Msg) -> None:
+        await self._local.publish(message.subject, message.data)
+
+    async def _on_error(self, error: Exception) -> None:
+        if not isinstance(error, SlowConsumerError):
+            self._fail(error)
+
+    async def _on_closed(self) -> None:
+        self._fail(self._client.last_error or ConnectionResetError())
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._fault.done():
+            self._fault.set_result(error)
+
+
+def _tls_context(tls: Tls) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cadata=tls.read("ca").decode("ascii", "ignore") if tls.ca else None)
+    except ssl.SSLError:
+        raise SettingsError("cluster.tls.ca: the file holds no certificate") from None
