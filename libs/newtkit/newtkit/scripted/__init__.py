@@ -1,0 +1,28 @@
+"""A model for tests and demos: an HTTP server that answers from a script, and is as strict as a provider."""
+
+from newtkit.scripted.cache import PromptCache
+from newtkit.scripted.protocols import PROTOCOLS, check, render
+from newtkit.scripted.rules import Refusal, Rules
+from newtkit.scripted.script import Call, Failure, Reply
+from newtkit.scripted.seen import Message, ProtocolName, Result, Seen, Tool, Usage
+from newtkit.scripted.server import Script, ScriptedModel
+
+__all__ = [
+    "PROTOCOLS",
+    "Call",
+    "Failure",
+    "Message",
+    "PromptCache",
+    "ProtocolName",
+    "Refusal",
+    "Reply",
+    "Result",
+    "Rules",
+    "Script",
+    "ScriptedModel",
+    "Seen",
+    "Tool",
+    "Usage",
+    "check",
+    "render",
+]

@@ -1,0 +1,105 @@
+"""The providers' prompt caches.
+
+An entry stands for one exact prefix. With markers, only the prefix up to a marker is ever written, and a
+request finds it only by looking at that very place. A longer entry is of no use to a shorter prefix.
+"""
+
+import hashlib
+import time
+from collections.abc import Callable
+
+from cachetools import TLRUCache
+
+from newtcore.codec import encode, estimate_tokens
+from newtkit.scripted.rules import Rules
+from newtkit.scripted.seen import Seen, Usage
+
+_MAX_ENTRIES = 500_000
+_LOOK_BACK = 20
+_MARKERS_READ = 50
+_MARKERS_WRITTEN = 4
+_PAGE_BYTES = 512  # unaided matching goes by pages of 128 tokens
+_PAGE_TTL = 300
+
+
+class PromptCache:
+    def __init__(self, rules: Rules | None = None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._rules = rules or Rules()
+        self._lifetimes: TLRUCache[bytes, int] = TLRUCache(_MAX_ENTRIES, lambda _, ttl, now: now + ttl, clock)
+
+    def use(self, seen: Seen) -> Usage:
+        """Read and write the cache as this request would, and say what its input costs."""
+        anthropic = seen.protocol == "anthropic-messages"
+        minimum = self._rules.min_cache_tokens
+        if minimum is None:
+            minimum = 512 if anthropic else 1024
+        if anthropic:
+            return self._marked(seen, minimum, *_anthropic_places(seen))
+        if seen.protocol == "openai-responses" and self._rules.markers:
+            return self._marked(seen, minimum, *_responses_places(seen))
+        return self._unaided(seen, minimum)
+
+    def _marked(self, seen: Seen, minimum: int, reads: set[int], writes: dict[int, int]) -> Usage:
+        prefix, size, read, written = _root(seen), 0, 0, 0
+        for index, block in enumerate(seen.blocks):
+            prefix.update(block.salt + block.data)
+            size += len(block.data)
+            tokens = estimate_tokens(size)
+            if index not in reads or tokens < minimum:
+                continue
+            key = prefix.digest()
+            if ttl := self._lifetimes.get(key, 0):
+                read = tokens
+            if index in writes:
+                written = tokens
+            if ttl := max(ttl, writes.get(index, 0)):
+                self._lifetimes[key] = ttl
+        return Usage(seen.input_tokens, read, max(written - read, 0))
+
+    def _unaided(self, seen: Seen, minimum: int) -> Usage:
+        prefix, read = _root(seen), 0
+        prefix.update(seen.blocks[0].salt)
+        prompt = b"".join(block.data for block in seen.blocks)
+        for end in range(_PAGE_BYTES, len(prompt) + 1, _PAGE_BYTES):
+            prefix.update(prompt[end - _PAGE_BYTES : end])
+            if estimate_tokens(end) >= minimum:
+                key = prefix.digest()
+                if key in self._lifetimes:
+                    read = estimate_tokens(end)
+                self._lifetimes[key] = _PAGE_TTL
+        return Usage(seen.input_tokens, read)
+
+
+def _root(seen: Seen) -> "hashlib._Hash":
+    """No entry is shared between accounts, models or sets of tools."""
+    return hashlib.sha256(encode([seen.protocol, seen.key, seen.model, list(seen.tools.values())]))
+
+
+def _markers(seen: Seen) -> dict[int, int]:
+    return {index: block.ttl for index, block in enumerate(seen.blocks) if block.ttl}
+
+
+def _automatic(seen: Seen) -> dict[int, int]:
+    return {} if seen.automatic_marker is None else {seen.automatic_marker: seen.automatic_ttl}
+
+
+def _anthropic_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
+    """Where the request looks, and where it writes with which lifetime."""
+    writes, blocks = _automatic(seen) | _markers(seen), seen.blocks
+    reads = set()
+    for marker in writes:
+        for index in range(marker, -1, -1):
+            if blocks[marker].step - blocks[index].step >= _LOOK_BACK:
+                break
+            reads.add(index)
+    return reads, writes
+
+
+def _responses_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
+    markers, implicit = list(_markers(seen).items()), _automatic(seen)
+    writes = implicit | dict(markers[len(implicit) - _MARKERS_WRITTEN :])
+    reads = {*writes, *(index for index, _ in markers[-_MARKERS_READ:])}
+    if implicit:
+        item_ends = {block.step: index for index, block in enumerate(seen.blocks)}
+        reads.update(list(item_ends.values())[-_LOOK_BACK:])
+    return reads, writes

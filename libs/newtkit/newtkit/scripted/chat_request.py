@@ -1,0 +1,228 @@
+"""Reads a request to Chat Completions, as OpenAI or one of the compatible hosts would."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from newtcore.codec import JsonObject, encode
+from newtkit.scripted.openai_shared import IGNORED, CacheKey, CacheOptions, Marker, check_cache_control
+from newtkit.scripted.rules import Reader, Rules, Strict, digest, parse, parse_arguments, require
+from newtkit.scripted.seen import Seen, Tool
+
+_IGNORED = IGNORED | {"frequency_penalty", "n", "presence_penalty", "response_format", "seed", "stop"}
+_MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
+_FOREIGN_CALL = "skip_thought_signature_validator"
+_OVERFLOW = {
+    "gemini": "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).",
+    "groq": "Please reduce the length of the messages or completion.",
+}
+_USUAL_OVERFLOW = "This model's maximum context length is {window} tokens. Your messages have {tokens}."
+
+
+class Text(Strict, tag="text"):
+    text: str
+    prompt_cache_breakpoint: Marker | None = None
+
+
+class Function(Strict):
+    name: str
+    arguments: str
+
+
+class Google(Strict):
+    thought_signature: str
+
+
+class ExtraContent(Strict):
+    google: Google
+
+
+class ToolCall(Strict):
+    id: Annotated[str, Meta(min_length=1, max_length=40)]
+    type: Literal["function"]
+    function: Function
+    extra_content: ExtraContent | None = None
+
+
+class Turn(Strict, tag_field="role"):
+    pass
+
+
+class System(Turn, tag="system"):
+    content: str | list[Text]
+
+
+class Developer(System, tag="developer"):
+    pass
+
+
+class User(Turn, tag="user"):
+    content: str | list[Text]
+    name: str = ""
+
+
+class Assistant(Turn, tag="assistant"):
+    content: str | list[Text] | None = None
+    tool_calls: Annotated[list[ToolCall], Meta(min_length=1)] | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[JsonObject] | None = None
+
+
+class ToolMessage(Turn, tag="tool"):
+    tool_call_id: str
+    content: str | list[Text]
+
+
+class Signature(Strict):
+    name: str
+    description: str = ""
+    parameters: JsonObject | None = None
+    strict: bool = False
+
+
+class Definition(Strict):
+    type: Literal["function"]
+    function: Signature
+
+
+class StreamOptions(Strict):
+    include_usage: bool = False
+    include_obfuscation: bool = True
+
+
+class Request(Struct):
+    model: str
+    messages: list[System | Developer | User | Assistant | ToolMessage]
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+    tools: Annotated[list[Definition], Meta(min_length=1, max_length=128)] | None = None
+    max_tokens: Annotated[int, Meta(ge=1)] | None = None
+    max_completion_tokens: Annotated[int, Meta(ge=1)] | None = None
+    reasoning_effort: str | None = None
+    store: bool | None = None
+    prompt_cache_key: CacheKey | None = None
+    prompt_cache_options: CacheOptions | None = None
+
+
+def thought_signature(tool_name: str) -> str:
+    return digest("thought", tool_name)
+
+
+def reasoning_details(text: str) -> list[dict[str, Any]]:
+    return [
+        {"type": "reasoning.text", "text": text, "index": 0},
+        {"type": "reasoning.encrypted", "data": digest("details", text), "index": 1},
+    ]
+
+
+def read(body: bytes, headers: dict[str, str], rules: Rules) -> Seen:
+    request = parse(body, Request, _IGNORED)
+    seen = Seen(
+        protocol="openai-chat",
+        model=request.model,
+        headers=headers,
+        body=body,
+        max_tokens=request.max_completion_tokens or request.max_tokens,
+        wants_usage=bool(request.stream_options and request.stream_options.include_usage),
+    )
+    return _Reader(seen, rules, request).read()
+
+
+class _Reader(Reader):
+    def __init__(self, seen: Seen, rules: Rules, request: Request) -> None:
+        super().__init__(seen, rules, request.stream)
+        self.request = request
+        self.host = rules.chat_host
+
+    def read(self) -> Seen:
+        request, seen = self.request, self.seen
+        self.settings()
+        for tool in request.tools or ():
+            function = tool.function
+            schema = {"type": "object"} if function.parameters is None else function.parameters
+            self.tool(Tool(function.name, function.description, schema))
+            self.block(function)
+        last_user = max((at for at, turn in enumerate(request.messages) if type(turn) is User), default=-1)
+        for at, turn in enumerate(request.messages):
+            text = self.text(turn.content)
+            if self.rules.alternate_roles:
+                self.alternates(turn, request.messages[at - 1] if at else None)
+            match turn:
+                case System():
+                    self.system(text)
+                    self.block(("system", text))
+                case User():
+                    self.message("user").texts.append(text)
+                    self.block(("user", text))
+                case Assistant():
+                    self.assistant(turn, text, in_this_turn=at > last_user)
+                case ToolMessage():
+                    self.result(turn.tool_call_id, text)
+                    self.block(("tool", turn.tool_call_id, text))
+        if seen.blocks:
+            seen.blocks[0].salt = encode(seen.effort)
+        return self.finish(_OVERFLOW.get(self.host, _USUAL_OVERFLOW))
+
+    def settings(self) -> None:
+        request = self.request
+        self.effort(request.reasoning_effort)
+        check_cache_control(request.prompt_cache_options, self.rules)
+        if self.host == "openai":
+            require(request.max_tokens is None, "max_tokens is not supported: use max_completion_tokens.")
+            require(
+                not request.tools or request.reasoning_effort == "none",
+                "Function tools with reasoning_effort are not supported here: use /v1/responses.",
+            )
+        if self.host == "gemini":
+            for name in ("store", "prompt_cache_key", "prompt_cache_options"):
+                require(getattr(request, name) is None, f'Unknown name "{name}": Cannot find field.')
+
+    def text(self, content: str | list[Text] | None) -> str:
+        if not isinstance(content, list):
+            return content or ""
+        require(content, "content: must not be an empty array.")
+        for part in content:
+            check_cache_control(part.prompt_cache_breakpoint, self.rules)
+        return "\n".join(part.text for part in content)
+
+    def alternates(self, turn: Turn, previous: Turn | None) -> None:
+        if isinstance(turn, System):
+            require(previous is None, "The system message must be the first.")
+        elif not isinstance(turn, ToolMessage):
+            require(type(turn) is not type(previous), "Conversation roles must alternate.")
+
+    def assistant(self, turn: Assistant, text: str, in_this_turn: bool) -> None:
+        require(text or turn.tool_calls, "An assistant message needs content or tool_calls.")
+        self.all_answered()
+        message = self.message("assistant")
+        if text:
+            message.texts.append(text)
+        calls = turn.tool_calls or []
+        for call in calls:
+            if self.host == "mistral":
+                require(_MISTRAL_ID.fullmatch(call.id), f"Tool call id '{call.id}' must be 9 alphanumerics.")
+            self.call(call.id, call.function.name, parse_arguments(call.function.arguments))
+        reasoning = self.reasoning(turn, calls, in_this_turn)
+        if reasoning is not None:
+            message.reasoning.append(reasoning)
+        self.block(("assistant", reasoning, text, [(call.id, call.function) for call in calls]))
+
+    def reasoning(self, turn: Assistant, calls: list[ToolCall], in_this_turn: bool) -> str | None:
+        text = turn.reasoning if turn.reasoning_content is None else turn.reasoning_content
+        if self.host == "groq":
+            require(turn.reasoning_content is None, "Property 'reasoning_content' is unsupported.")
+        elif self.host == "deepseek" and calls and in_this_turn:
+            require(turn.reasoning_content is not None, "Missing reasoning_content in a tool loop.")
+        elif self.host == "gemini" and calls and in_this_turn:
+            extra = calls[0].extra_content
+            signature = extra.google.thought_signature if extra else None
+            require(signature, "Function call is missing a thought_signature.")
+            genuine = thought_signature(calls[0].function.name)
+            require(signature in (genuine, _FOREIGN_CALL), "Corrupted thought signature.")
+        elif self.host == "openrouter" and turn.reasoning_details:
+            text = str(turn.reasoning_details[0].get("text", ""))
+            require(turn.reasoning_details == reasoning_details(text), "reasoning_details were changed.")
+        return text

@@ -1,0 +1,67 @@
+"""The three protocols side by side, and their use without a server."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from newtcore.codec import JsonObject
+from newtkit.scripted import (
+    anthropic_request,
+    anthropic_stream,
+    chat_request,
+    chat_stream,
+    responses_request,
+    responses_stream,
+)
+from newtkit.scripted.cache import PromptCache
+from newtkit.scripted.rules import Rules
+from newtkit.scripted.script import Failure, Reply
+from newtkit.scripted.seen import ProtocolName, Seen, Usage
+from newtkit.scripted.stream import Answer, Event, Events, openai_error
+
+
+class Wire(NamedTuple):
+    path: str
+    read: Callable[[bytes, dict[str, str], Rules], Seen]
+    events: Callable[[Answer], Events]
+    error_event: Callable[[Failure], Event]
+    error_body: Callable[[Failure], JsonObject] = openai_error
+
+
+WIRES: dict[ProtocolName, Wire] = {
+    "anthropic-messages": Wire(
+        "/v1/messages",
+        anthropic_request.read,
+        anthropic_stream.events,
+        anthropic_stream.error_event,
+        anthropic_stream.error_body,
+    ),
+    "openai-responses": Wire(
+        "/v1/responses", responses_request.read, responses_stream.events, responses_stream.error_event
+    ),
+    "openai-chat": Wire(
+        "/v1/chat/completions", chat_request.read, chat_stream.events, chat_stream.error_event
+    ),
+}
+PROTOCOLS = tuple(WIRES)
+
+
+def check(
+    protocol: ProtocolName, body: bytes, headers: Mapping[str, str] | None = None, rules: Rules | None = None
+) -> Seen:
+    """Read a request, or raise `Refusal`. Without `headers`, the rules about headers are left out."""
+    lowered = {name.lower(): value for name, value in (headers or {}).items()}
+    return WIRES[protocol].read(body, lowered, rules or Rules())
+
+
+def answer(seen: Seen, reply: Reply, rules: Rules, cache: PromptCache | None) -> Events:
+    """Sets `seen.usage` at once. The events are made as they are taken."""
+    plan = Answer(seen, reply, rules)
+    usage = cache.use(seen) if cache else Usage(seen.input_tokens)
+    seen.usage = replace(usage, output_tokens=plan.output_tokens())
+    return WIRES[seen.protocol].events(plan)
+
+
+def render(seen: Seen, reply: Reply, rules: Rules | None = None, cache: PromptCache | None = None) -> bytes:
+    """The whole stream that answers a checked request."""
+    return b"".join(event.data for event in answer(seen, reply, rules or Rules(), cache))

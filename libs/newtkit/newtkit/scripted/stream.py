@@ -1,0 +1,68 @@
+"""What the three protocols' answers have in common."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from secrets import token_hex
+from typing import NamedTuple
+
+from newtcore.codec import JsonObject, encode, estimate_tokens
+from newtkit.scripted.rules import Rules
+from newtkit.scripted.script import Failure, Reply
+from newtkit.scripted.seen import Seen
+
+
+class Event(NamedTuple):
+    data: bytes
+    output: bool = False  # carries generated content, so it is paced
+
+
+Events = Iterator[Event]
+
+
+class WireCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    seen: Seen
+    reply: Reply
+    rules: Rules
+
+    def calls(self, id_prefix: str) -> list[WireCall]:
+        return [
+            WireCall(
+                id_prefix + token_hex(10) if call.id is None else call.id, call.name, _text(call.arguments)
+            )
+            for call in self.reply.calls
+        ]
+
+    def output_tokens(self) -> int:
+        reply, cap = self.reply, self.seen.max_tokens
+        if cap and reply.stop in ("cut", "mislabelled_cut"):
+            return cap
+        size = len(reply.text) + len(reply.reasoning or "")
+        tokens = estimate_tokens(size + sum(len(call.name + _text(call.arguments)) for call in reply.calls))
+        # Clients take a full cap for a cut, and the script did not ask for one.
+        return min(tokens, cap - 1) if cap else tokens
+
+
+def _text(arguments: object) -> str:
+    return arguments if isinstance(arguments, str) else encode(arguments).decode()
+
+
+def named_event(name: str, fields: JsonObject, output: bool = False) -> Event:
+    return Event(b"event: %b\ndata: %b\n\n" % (name.encode(), encode({"type": name, **fields})), output)
+
+
+def openai_error(failure: Failure) -> JsonObject:
+    kind, code = {
+        401: ("invalid_request_error", "invalid_api_key"),
+        429: ("rate_limit_error", "rate_limit_exceeded"),
+        503: ("server_error", "server_is_overloaded"),
+        529: ("server_error", "server_is_overloaded"),
+    }.get(failure.status, ("invalid_request_error" if 400 <= failure.status < 500 else "server_error", None))
+    code = failure.code or (None if failure.type else code)
+    return {"error": {"message": failure.message, "type": failure.type or kind, "param": None, "code": code}}
