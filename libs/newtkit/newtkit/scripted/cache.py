@@ -39,8 +39,15 @@ class PromptCache:
             return self._marked(seen, minimum, *_responses_places(seen))
         return self._unaided(seen, minimum)
 
+    def _root(self, seen: Seen) -> "hashlib._Hash":
+        """No entry is shared between accounts, models, sets of tools or values of `prompt_cache_key`."""
+        cache_key = seen.cache_key if self._rules.cache_by_key else ""
+        return hashlib.sha256(
+            encode([seen.protocol, seen.key, seen.model, cache_key, [*seen.tools.values()]])
+        )
+
     def _marked(self, seen: Seen, minimum: int, reads: set[int], writes: dict[int, int]) -> Usage:
-        prefix, size, read, written = _root(seen), 0, 0, 0
+        prefix, size, read, written = self._root(seen), 0, 0, 0
         for index, block in enumerate(seen.blocks):
             prefix.update(block.salt + block.data)
             size += len(block.data)
@@ -57,7 +64,7 @@ class PromptCache:
         return Usage(seen.input_tokens, read, max(written - read, 0))
 
     def _unaided(self, seen: Seen, minimum: int) -> Usage:
-        prefix, read = _root(seen), 0
+        prefix, read = self._root(seen), 0
         prefix.update(seen.blocks[0].salt)
         prompt = b"".join(block.data for block in seen.blocks)
         for end in range(_PAGE_BYTES, len(prompt) + 1, _PAGE_BYTES):
@@ -68,11 +75,6 @@ class PromptCache:
                     read = estimate_tokens(end)
                 self._lifetimes[key] = _PAGE_TTL
         return Usage(seen.input_tokens, read)
-
-
-def _root(seen: Seen) -> "hashlib._Hash":
-    """No entry is shared between accounts, models or sets of tools."""
-    return hashlib.sha256(encode([seen.protocol, seen.key, seen.model, list(seen.tools.values())]))
 
 
 def _markers(seen: Seen) -> dict[int, int]:

@@ -126,6 +126,7 @@ def read(body: bytes, headers: dict[str, str], rules: Rules) -> Seen:
         headers=headers,
         body=body,
         max_tokens=request.max_completion_tokens or request.max_tokens,
+        cache_key=request.prompt_cache_key or "",
         wants_usage=bool(request.stream_options and request.stream_options.include_usage),
     )
     return _Reader(seen, rules, request).read()

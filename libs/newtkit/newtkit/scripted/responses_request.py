@@ -113,6 +113,7 @@ def read(body: bytes, headers: dict[str, str], rules: Rules) -> Seen:
         headers=headers,
         body=body,
         max_tokens=request.max_output_tokens,
+        cache_key=request.prompt_cache_key,
     )
     if "reasoning.encrypted_content" in request.include:
         seen.binding = (digest(seen.key),)

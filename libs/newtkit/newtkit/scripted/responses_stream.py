@@ -12,7 +12,14 @@ from newtkit.scripted.stream import Answer, Event, Events, WireCall, named_event
 
 def error_event(failure: Failure) -> Event:
     error = openai_error(failure)["error"]
-    return named_event("error", {"error": error | {"code": error["code"] or error["type"]}})
+    error["code"] = error["code"] or error["type"]
+    if failure.event == "failed":
+        return named_event(
+            "response.failed", {"response": {"status": "failed", "output": [], "error": error}}
+        )
+    if failure.event == "flat":
+        return named_event("error", {name: error[name] for name in ("code", "message", "param")})
+    return named_event("error", {"error": error})
 
 
 def events(answer: Answer) -> Events:
@@ -27,7 +34,7 @@ class _Stream:
         self.numbers = count()
         self.output: list[JsonObject] = []
 
-    def event(self, name: str, output: bool = False, **fields: object) -> Event:
+    def event(self, name: str, output: bool = False, /, **fields: object) -> Event:
         return named_event(f"response.{name}", {"sequence_number": next(self.numbers), **fields}, output)
 
     def events(self) -> Events:

@@ -33,6 +33,8 @@ class Rules:
     effort_misses_system: bool = False  # Anthropic: a new effort also misses tools and system
     markers: bool = True  # False is an older OpenAI model, which refuses them and matches prefixes unaided
     min_cache_tokens: int | None = None  # None is 512 on Anthropic and 1,024 elsewhere
+    # OpenAI's diagnostics give a changed `prompt_cache_key` as a cause of misses.
+    cache_by_key: bool = True
     chat_host: ChatHost = "compatible"
     alternate_roles: bool = False  # chat: a local template that wants user and assistant in turn
 

@@ -56,5 +56,6 @@ class Failure:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: str | None = None  # sent instead of the protocol's JSON, like a proxy's HTML page
     after: Reply | None = None  # answer 200 and stream this output first
+    event: Literal["nested", "flat", "failed"] = "nested"  # Responses has three forms of error in a stream
     # Instead of an error: end the body early, drop the connection, or fall silent for good.
     ending: Literal["error", "eof", "disconnect", "stall"] = "error"

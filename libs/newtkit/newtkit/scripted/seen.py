@@ -80,6 +80,7 @@ class Seen:
     blocks: list[Block] = field(default_factory=list, repr=False)
     automatic_marker: int | None = field(default=None, repr=False)  # an index into `blocks`
     automatic_ttl: int = field(default=0, repr=False)
+    cache_key: str = field(default="", repr=False)
     wants_usage: bool = field(default=True, repr=False)
     binding: tuple[str, ...] = field(default=(), repr=False)  # what new reasoning is tied to
 
