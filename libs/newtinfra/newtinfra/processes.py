@@ -78,6 +78,15 @@ class Child:
             await asyncio.sleep(_POLL_SECONDS)
         return False
 
+    @asynccontextmanager
+    async def stopped_on_error(self, number: signal.Signals = signal.SIGTERM) -> AsyncIterator[None]:
+        """For the wait until it is ready, when nothing else would stop it yet."""
+        try:
+            yield
+        except BaseException:
+            await self.stop(number)
+            raise
+
     def send(self, number: signal.Signals) -> None:
         self._process.send_signal(number)
 

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import pwd
 import re
 import shutil
 import subprocess
@@ -32,6 +33,17 @@ def cache_folder() -> Path:
     if os.geteuid() == 0:
         return Path("/var/cache/newt")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "newt"
+
+
+def server_user() -> User | None:
+    """Who runs Postgres in place of root, which it refuses. None if we are not root."""
+    if os.geteuid() != 0:
+        return None
+    try:
+        account = pwd.getpwnam("postgres")
+    except KeyError:
+        account = pwd.getpwnam("nobody")
+    return User(account.pw_uid, account.pw_gid)
 
 
 def _installed(package: str) -> list[Path]:

@@ -13,7 +13,6 @@ So it gets the data as an open descriptor, `/proc/self/fd/N`, and no permission 
 import asyncio
 import fcntl
 import os
-import pwd
 import shutil
 import signal
 import sys
@@ -26,7 +25,7 @@ from typing import Self
 
 from newtcore.errors import Unavailable
 from newtinfra.processes import Child, User, kept_running
-from newtinfra.programs import OLDEST_POSTGRES, find_postgres
+from newtinfra.programs import OLDEST_POSTGRES, find_postgres, server_user
 from newtinfra.settings import SettingsError
 
 _FAST_SHUTDOWN = signal.SIGINT
@@ -80,12 +79,9 @@ class EmbeddedPostgres:
             lines = self._pid_file()
             return lines[:1] == [str(server.pid)] and lines[-1].strip() == "ready"
 
-        try:
+        async with server.stopped_on_error(_FAST_SHUTDOWN):
             if not await server.reaches(ready):
                 raise self._failure("start")
-        except BaseException:
-            await server.stop(_FAST_SHUTDOWN)
-            raise
         return server
 
     def _hold(self, stack: ExitStack) -> None:
@@ -93,9 +89,12 @@ class EmbeddedPostgres:
         lock = stack.enter_context((self._folder / "lock").open("a+"))
         if not _locked(lock.fileno()):
             raise self._refusal("is in use by another newt. Stop that one, or name another folder")
-        self._user = _server_user(self._data)
+        self._user = server_user()
         if self._data.exists():
-            (self._data / "PG_VERSION").stat()  # refuses another user's data, or a folder that is not ours
+            if not (self._data / "PG_VERSION").exists():
+                raise self._refusal("has a postgres/ that holds no database. Name another folder")
+            if self._user and (owner := self._data.stat()).st_uid != 0:
+                self._user = User(owner.st_uid, owner.st_gid)
         lock.seek(0)
         if _SOCKETS in (left_by_a_killed_newt := lock.read()):
             with suppress(OSError):
@@ -134,11 +133,9 @@ class EmbeddedPostgres:
             flags.append("--no-sync")
         with _opened(draft) as data:
             initdb = self._run(binaries / "initdb", data, draft, *flags)
-        try:
+        async with initdb.stopped_on_error():
             if await initdb.wait():
                 raise self._failure("create its data")
-        finally:
-            await initdb.stop()
         draft.rename(self._data)
         with _opened(self._folder) as folder:
             os.fsync(folder)
@@ -195,19 +192,6 @@ async def open_embedded(folder: str | Path) -> AsyncIterator[str]:
     with EmbeddedPostgres(folder) as postgres:
         async with kept_running("Postgres", await postgres.start(), postgres.start, _FAST_SHUTDOWN):
             yield postgres.url()
-
-
-def _server_user(data: Path) -> User | None:
-    """Who runs the server when we are root: the data's owner, else `postgres`, else `nobody`."""
-    if os.geteuid() != 0:
-        return None
-    if data.exists() and (owner := data.stat()).st_uid != 0:
-        return User(owner.st_uid, owner.st_gid)
-    try:
-        account = pwd.getpwnam("postgres")
-    except KeyError:
-        account = pwd.getpwnam("nobody")
-    return User(account.pw_uid, account.pw_gid)
 
 
 def _flags(options: Mapping[str, str]) -> list[str]:

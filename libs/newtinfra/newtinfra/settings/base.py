@@ -1,6 +1,7 @@
 """What every table of `server.toml` is made of."""
 
 import os
+import re
 from typing import Annotated
 
 import msgspec
@@ -22,6 +23,17 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 def secret(variable: str, key: str) -> str:
     """The value of the variable that `key` names. Each service reads only the secrets it needs."""
     value = os.environ.get(variable, "").strip()
-    if not value:
+    if value:
+        return value
+    if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):
         raise SettingsError(f"{key}: the environment variable {variable} is not set")
-    return value
+    # Not repeated, because it may be the secret itself, pasted in the wrong place.
+    raise SettingsError(f"{key}: names no environment variable that is set. Give its name, not its value")
+
+
+def split_address(address: str, key: str) -> tuple[str, int]:
+    """The host and port of `HOST:PORT` or `[IPV6]:PORT`."""
+    parts = re.fullmatch(r"(?:\[([^\s\]]+)\]|([\w.-]+)):([0-9]{1,5})", address)
+    if not parts or int(parts[3]) > 65535:
+        raise SettingsError(f"{key}: expected HOST:PORT, such as 127.0.0.1:7878 or [::1]:7878")
+    return parts[1] or parts[2], int(parts[3])

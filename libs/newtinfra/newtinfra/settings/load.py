@@ -1,11 +1,102 @@
-"""Reading `server.toml`."""
+"""Reading `server.toml`. An error names the full key and never repeats a value, which may be a secret."""
 
+import os
 import tomllib
+from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec import inspect
+from msgspec.structs import replace
 
+from newtinfra.settings.base import SettingsError
+from newtinfra.settings.checks import check, suggestion
 from newtinfra.settings.tables import Settings
+
+# msgspec speaks of Python's and JSON's types.
+_TOML_WORDS = {
+    " | null": "",
+    "Expected": "expected",
+    "`str` matching regex '^https?://[^\\\\s/]\\\\S*$'": "an http:// or https:// URL",
+    "`str`": "a string",
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a table",
+}
+
+
+def load_settings(path: str | Path | None = None) -> Settings:
+    """Read `path`, else the file that NEWT_CONFIG names, else `server.toml`."""
+    file = Path(path or os.environ.get("NEWT_CONFIG") or "server.toml")
+    try:
+        settings = parse_settings(file.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise SettingsError(
+            f"cannot read {file}: {error.strerror}. Name the configuration with --config or NEWT_CONFIG"
+        ) from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{file}: not UTF-8 text. Save it as UTF-8") from None
+    except SettingsError as error:
+        raise SettingsError(f"{file}: {error}") from None
+    if not settings.database.embedded:
+        return settings
+    # Beside the file, so that a start from another folder does not silently begin an empty database.
+    folder = file.absolute().parent / os.path.expanduser(settings.database.embedded)  # noqa: PTH111
+    return replace(settings, database=replace(settings.database, embedded=str(folder)))
 
 
 def parse_settings(text: str) -> Settings:
-    return msgspec.convert(tomllib.loads(text), Settings)
+    try:
+        document = tomllib.loads(text.removeprefix("\N{BYTE ORDER MARK}"))
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"not valid TOML: {error}") from None
+    settings: Settings = _table(document, Settings, "")
+    check(settings)
+    return settings
+
+
+def _table(table: object, kind: type[msgspec.Struct], key: str) -> Any:
+    """msgspec's own errors leave out the name in `[routes.NAME]`, so tables are walked here."""
+    table = _convert(table, dict[str, Any], key)
+    assert isinstance(table, dict)
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    prefix = f"{key}." if key else ""
+    for name in table:
+        if name not in fields:
+            raise SettingsError(f"{prefix}{name}: unknown key{suggestion(name, fields)}")
+    for name, field in fields.items():
+        if name in table:
+            _value(table[name], field.type, prefix + name)
+        elif field.required:
+            raise SettingsError(f"{prefix}{name}: missing")
+    return _convert(table, kind, key)
+
+
+def _value(value: object, annotation: Any, key: str) -> None:
+    kind = inspect.type_info(annotation)
+    if isinstance(kind, inspect.UnionType) and kind.includes_none and len(kind.types) == 2:
+        kind = next(each for each in kind.types if not isinstance(each, inspect.NoneType))
+    match kind:
+        case inspect.StructType(cls=table):
+            _table(value, table, key)
+        case inspect.DictType(value_type=inspect.StructType(cls=table)):
+            for name, entry in _convert(value, dict[str, Any], key).items():
+                if not isinstance(entry, dict):
+                    raise SettingsError(f"{key}.{name}: expected a table. Settings go under [{key}.NAME]")
+                _table(entry, table, f"{key}.{name}")
+        case inspect.LiteralType(values=choices) if value not in choices:
+            raise SettingsError(f"{key}: expected one of {', '.join(map(repr, choices))}")
+        case _:
+            _convert(value, annotation, key)
+
+
+def _convert(value: object, annotation: Any, key: str) -> Any:
+    try:
+        return msgspec.convert(value, annotation)
+    except msgspec.ValidationError as error:
+        reason, _, where = str(error).partition(" - at `$")
+        for theirs, ours in _TOML_WORDS.items():
+            reason = reason.replace(theirs, ours)
+        raise SettingsError(f"{key}{where.rstrip('`')}: {reason}") from None

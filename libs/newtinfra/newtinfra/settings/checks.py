@@ -1,0 +1,84 @@
+"""What types alone cannot say about `server.toml`."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from urllib.parse import urlsplit
+
+from newtinfra.settings.agents import Agent
+from newtinfra.settings.base import SettingsError, split_address
+from newtinfra.settings.tables import Settings
+
+
+def check(settings: Settings) -> None:
+    database = settings.database
+    if bool(database.url_env) == bool(database.embedded):
+        raise SettingsError("database: set either url_env or embedded, and not both")
+    if database.embedded and database.listen_url_env:
+        raise SettingsError("database.listen_url_env: goes with url_env, not with embedded")
+    _check_addresses(settings)
+    for table in ("routes", "models", "agents"):
+        if not getattr(settings, table):
+            raise SettingsError(f"{table}: at least one [{table}.NAME] is needed")
+    for name, route in settings.routes.items():
+        _check_url(route.base_url, f"routes.{name}.base_url")
+    for alias, model in settings.models.items():
+        for name in model.chain:
+            _check_reference(name, "routes", settings.routes, f"models.{alias}.chain")
+    for name, agent in settings.agents.items():
+        _check_agent(name, agent, settings)
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f". Did you mean {close[0]}?"
+    return f". Choose from: {', '.join(known)}"
+
+
+def _check_addresses(settings: Settings) -> None:
+    addresses = {
+        "server.listen": settings.server.listen,
+        "server.grpc_listen": settings.server.grpc_listen,
+        "cluster.toolhost_listen": settings.cluster.toolhost_listen,
+        "cluster.provider_client_listen": settings.cluster.provider_client_listen,
+    }
+    for key, address in addresses.items():
+        if address is not None:
+            split_address(address, key)
+    if settings.server.listen == settings.server.grpc_listen:
+        raise SettingsError("server.grpc_listen: must differ from server.listen")
+
+
+def _check_agent(name: str, agent: Agent, settings: Settings) -> None:
+    key = f"agents.{name}"
+    if "/" in name or name in ("", ".", "..") or not name.isprintable():
+        raise SettingsError(f"{key}: the name goes into URLs, so it must be printable and have no /")
+    if bool(agent.context_provider) == bool(agent.mcp):
+        raise SettingsError(f"{key}: set either context_provider, or mcp and model, and not both")
+    if agent.mcp:
+        if agent.model is None:
+            raise SettingsError(f"{key}.model: missing, and needed with mcp")
+        _check_reference(agent.model, "models", settings.models, f"{key}.model")
+    elif agent.model is not None:
+        raise SettingsError(
+            f"{key}.model: goes with mcp. A context provider names its model in its bootstrap"
+        )
+    for field in ("context_provider", "mcp", "webhook"):
+        if url := getattr(agent, field):
+            _check_url(url, f"{key}.{field}")
+
+
+def _check_reference(name: str, table: str, known: Collection[str], key: str) -> None:
+    if name not in known:
+        raise SettingsError(f"{key}: there is no [{table}.{name}]{suggestion(name, known)}")
+
+
+def _check_url(url: str, key: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise SettingsError(f"{key}: the URL's host or port is not valid")
+    if parts.username is not None:
+        raise SettingsError(f"{key}: a URL may not hold a user or password, since it is shown in errors")
