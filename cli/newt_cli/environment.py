@@ -1,0 +1,50 @@
+"""Which service needs which of the environment variables that the settings name."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from newtinfra.settings import Settings, secret
+
+Service = Literal["gateway", "runner", "toolhost", "provider-client"]
+
+_DATABASE_USERS: tuple[Service, ...] = ("gateway", "runner")
+
+
+class _Need(NamedTuple):
+    key: str
+    variable: str | None
+    services: tuple[Service, ...]
+
+
+def _needs(settings: Settings) -> Iterator[_Need]:
+    yield _Need("database.url_env", settings.database.url_env, _DATABASE_USERS)
+    yield _Need("database.listen_url_env", settings.database.listen_url_env, _DATABASE_USERS)
+    for name, route in settings.routes.items():
+        yield _Need(f"routes.{name}.key_env", route.key_env, ("provider-client",))
+    for name, agent in settings.agents.items():
+        yield _Need(f"agents.{name}.token_env", agent.token_env, ("gateway",))
+        yield _Need(f"agents.{name}.previous_token_env", agent.previous_token_env, ("gateway",))
+        callers: tuple[Service, ...] = ("toolhost",)
+        callers += ("provider-client",) if agent.context_provider else ()
+        callers += ("runner",) if agent.webhook else ()
+        field = "app_token_env" if agent.app_token_env else "token_env"
+        yield _Need(f"agents.{name}.{field}", getattr(agent, field), callers)
+
+
+def require_secrets(settings: Settings, service: Service | None = None) -> None:
+    """Refuse to start without a variable that `service` needs, or that any needs."""
+    for key, variable, services in _needs(settings):
+        if variable is not None and service in (None, *services):
+            secret(variable, key)
+
+
+def environment_for(service: Service, settings: Settings, whole: Mapping[str, str]) -> dict[str, str]:
+    """`whole` without the secrets that only other services need."""
+    needs = list(_needs(settings))
+    # The driver reads these itself.
+    needs += [_Need("", name, _DATABASE_USERS) for name in whole if name.startswith("PG")]
+    for agent in settings.agents.values():
+        needs += [_Need("", name, ("toolhost",)) for each in agent.stdio.values() for name in each.pass_env]
+    own = {need.variable for need in needs if service in need.services}
+    withheld = {need.variable for need in needs} - own
+    return {name: value for name, value in whole.items() if name not in withheld}

@@ -1,0 +1,13 @@
+"""Failures that are the operator's to fix get a message. Only bugs get a traceback."""
+
+from newtcore.errors import NewtError
+from newtinfra.logs import printable
+from newtinfra.settings import SettingsError
+
+
+def explain(error: Exception) -> str | None:
+    """One line for the operator, or None if `error` is a bug."""
+    # A task group wraps whatever passes through it.
+    while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return printable(str(error)) if isinstance(error, SettingsError | NewtError | OSError) else None

@@ -1,0 +1,64 @@
+"""The life of a serving process: start, run until a signal, stop."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+import uvloop
+
+from newtinfra.logs import configure_logging
+
+log = logging.getLogger(__name__)
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Wrappers such as `timeout` and `uv run` can deliver one signal twice.
+_ECHO_SECONDS = 1
+
+
+def run(
+    name: str, opened: AbstractAsyncContextManager[None], ready: Callable[[], None] = lambda: None
+) -> None:
+    """Hold `opened` until SIGTERM or Ctrl-C. A second one, a little later, ends the process at once."""
+    configure_logging()
+    uvloop.run(_hold(name, opened, ready))
+
+
+async def _hold(name: str, opened: AbstractAsyncContextManager[None], ready: Callable[[], None]) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    starting = asyncio.current_task()
+
+    def stop() -> None:
+        if stopping.is_set():
+            return
+        log.info("%s is stopping", name)
+        stopping.set()
+        if starting:
+            starting.cancel()
+        for number in _SIGNALS:
+            loop.call_later(_ECHO_SECONDS, signal.signal, number, signal.SIG_DFL)
+
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, stop)
+    try:
+        async with opened:
+            starting = None
+            _tune_collector()
+            log.info("%s is ready (process %d)", name, os.getpid())
+            ready()
+            await stopping.wait()
+    except asyncio.CancelledError:
+        if not stopping.is_set():
+            raise
+    log.info("%s has stopped", name)
+
+
+def _tune_collector() -> None:
+    # Modules and schemas stay for ever, so no collection need walk them. A turn's objects are nearly all
+    # freed by their reference counts, so the default of a collection per 700 allocations finds little.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -1,0 +1,48 @@
+"""The commands that run newt."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from newt_cli.environment import Service
+from newtinfra.settings.load import load_settings
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", metavar="FILE", help="The configuration. Default: NEWT_CONFIG, else server.toml."
+    ),
+]
+
+
+def serve(
+    config: Config = None,
+    split: Annotated[
+        bool, typer.Option("--split", help="Run each service as a child process. Needs nats-server.")
+    ] = False,
+) -> None:
+    """Run all four services, in one process unless --split is given."""
+    from newt_cli.lifetime import run
+
+    settings = load_settings(config)
+    name = f"newt on {settings.server.listen}"
+    if split:
+        from newt_cli.split import open_split
+
+        run(name, open_split(settings))
+    else:
+        from newt_cli.shapes import open_newt
+
+        run(name, open_newt(settings))
+
+
+def one_service(service: Service) -> Callable[[Path | None], None]:
+    def command(config: Config = None) -> None:
+        from newt_cli.lifetime import run
+        from newt_cli.shapes import open_service
+
+        run(service, open_service(service, load_settings(config)))
+
+    return command
