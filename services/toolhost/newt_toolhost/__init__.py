@@ -1,0 +1,1 @@
+"""The toolhost: the one service that talks to MCP servers."""

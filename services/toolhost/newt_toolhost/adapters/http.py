@@ -1,0 +1,238 @@
+"""MCP's Streamable HTTP, in both protocol versions, on aiohttp.
+
+No error here quotes a URL, a header or a body: any of them can hold a credential.
+"""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import aiohttp
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER as VERSION_HEADER
+from mcp_types.jsonrpc import HEADER_MISMATCH, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from newt_toolhost.adapters.jsonrpc import Error, JsonRpcChannel, Message, RequestId, frame, parse, too_large
+from newt_toolhost.adapters.sse import EventStream
+from newt_toolhost.channel import Broken, Down, Outdated, ProxyFailed, Throttled, Unreached
+from newtcore.context import McpServer
+from newtcore.errors import Unavailable
+from newtinfra.settings import Settings
+
+SESSION_HEADER = "mcp-session-id"
+_COURTESY_SECONDS = 2  # for messages that nobody waits for
+_RESUMES = 3  # in a row, without a new event
+_NOT_RUN = {301, 307, 308, 401, 403, 404, 405, 407}
+_REDIRECTS = range(300, 400)
+# Servers built on the TypeScript SDK answer 400, not 404, for a session that they have forgotten.
+_OUTDATED = re.compile(r"session.?id|protocol.?version|not initialized", re.IGNORECASE)
+
+
+def http_client(settings: Settings) -> aiohttp.ClientSession:
+    tools = settings.tools
+    return aiohttp.ClientSession(
+        # With any limit, open subscriptions and one slow server would hold up every other call.
+        # A request on a connection that the server is just closing has an unknown outcome, so idle
+        # ones are dropped sooner than the 5 s after which uvicorn and Node drop them.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        # Failing to connect must be told apart from a quiet call, so it has to come first.
+        timeout=aiohttp.ClientTimeout(connect=min(tools.connect_seconds, tools.quiet_seconds / 2)),
+    )
+
+
+class HttpEndpoint:
+    def __init__(self, client: aiohttp.ClientSession, server: McpServer, token: str, limit: int) -> None:
+        self.name = server.name
+        self._client, self._server, self._token, self._limit = client, server, token, limit
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator["HttpChannel"]:
+        channel = HttpChannel(self._client, self._server, self._token, self._limit)
+        try:
+            yield channel
+        finally:
+            await channel.close()
+
+
+class HttpChannel(JsonRpcChannel):
+    def __init__(self, client: aiohttp.ClientSession, server: McpServer, token: str, limit: int) -> None:
+        super().__init__([token])
+        self._client, self._url, self._limit = client, server.url, limit
+        self._headers = {name.lower(): value for name, value in server.headers.items()}
+        self._headers |= {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+        if server.auth == "agent_token":
+            self._headers["authorization"] = f"Bearer {token}"
+        self._shook_hands = False
+        self._courtesies: set[asyncio.Task[None]] = set()
+
+    @property
+    def stateful(self) -> bool:
+        return SESSION_HEADER in self._headers
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._courtesies)
+        if self.stateful:
+            await self._courtesy("DELETE", None)
+
+    async def notify(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> None:
+        # The one notification that the session sends ends the handshake, and names the version agreed.
+        self._headers |= (opts or {}).get("headers", {})
+        self._shook_hands = True
+        async with await self._request("POST", frame(method=method, params=params), {}) as response:
+            if response.status >= 300:
+                raise Unreached(_status(response))
+
+    def _abandon(self, request_id: RequestId) -> None:
+        if self._shook_hands:  # since 2026-07-28, closing the response is the cancellation
+            super()._abandon(request_id)
+
+    def _send_soon(self, message: bytes) -> None:
+        task = asyncio.create_task(self._courtesy("POST", message))
+        self._courtesies.add(task)
+        task.add_done_callback(self._courtesies.discard)
+
+    async def _courtesy(self, method: str, body: bytes | None) -> None:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_COURTESY_SECONDS):
+                (await self._request(method, body, {})).release()
+
+    async def _request(
+        self, method: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> aiohttp.ClientResponse:
+        try:
+            return await self._client.request(
+                method, self._url, data=body, headers={**self._headers, **headers}, allow_redirects=False
+            )
+        except aiohttp.ClientConnectorError as error:
+            raise Down(f"cannot connect: {_reason(error)}") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise Down("cannot connect: timed out") from None
+        except ValueError:
+            raise Unreached("its URL or one of its headers is not valid") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _lost(error) from None
+
+    async def _exchange(self, request_id: RequestId, request: bytes, headers: Mapping[str, str]) -> Message:
+        response = await self._request("POST", request, headers)
+        try:
+            if response.status >= 300:
+                return await self._refusal(response, request_id)
+            # Only `initialize` goes out with no version, and only its answer can start a session.
+            if VERSION_HEADER not in headers and (session := response.headers.get(SESSION_HEADER)):
+                self._headers[SESSION_HEADER] = session
+            if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+                return parse(await self._read(response))
+        except BaseException:
+            response.close()
+            raise
+        return await self._follow(
+            response, resumable=headers.get(VERSION_HEADER) not in MODERN_PROTOCOL_VERSIONS
+        )
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+        chunks, size = [], 0
+        while chunk := await _next_chunk(response):
+            size += len(chunk)
+            if size > self._limit:
+                raise too_large(self._limit)
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    async def _refusal(self, response: aiohttp.ClientResponse, request_id: RequestId) -> Message:
+        """The JSON-RPC error that an HTTP error carries, unless its status says more."""
+        status, cause = response.status, _status(response)
+        try:
+            message = parse(await self._read(response))
+        except Unavailable:
+            message = Message()
+        error = message.error or Error(message=cause)
+        if status == 404 and self.stateful:
+            raise Outdated("the server has forgotten the MCP session")
+        if status == 429:
+            raise Throttled(cause)
+        if status in _NOT_RUN and error.code != METHOD_NOT_FOUND:
+            raise Unreached(cause)
+        if status == 400 and (
+            error.code in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION) or _OUTDATED.search(error.message)
+        ):
+            raise Outdated(f"{cause}: {self.redact(error.message)}")
+        if status in _REDIRECTS or (status >= 500 and not (message.error and message.id == request_id)):
+            raise ProxyFailed(cause) if status in (502, 503, 504) else Broken(cause)
+        return Message(error=error)
+
+    async def _follow(self, first: aiohttp.ClientResponse, *, resumable: bool) -> Message:
+        """Read up to the response. Before 2026-07-28 a server may end the stream and expect us back."""
+        events = EventStream(self._limit)
+        response: aiohttp.ClientResponse | None = first
+        fruitless = 0
+        while True:
+            before = events.last_id
+            try:
+                if response is None:
+                    response = await self._resume(events)
+                return await self._read_events(response, events)
+            except Broken:
+                fruitless = fruitless + 1 if events.last_id == before else 0
+                if not (resumable and events.last_id) or fruitless == _RESUMES:
+                    raise
+            response = None
+
+    async def _resume(self, events: EventStream) -> aiohttp.ClientResponse:
+        await asyncio.sleep(events.retry_seconds)
+        events.restart()
+        try:
+            response = await self._request("GET", None, {"last-event-id": events.last_id or ""})
+        except Unreached as error:
+            raise Broken(f"the answer cannot be resumed: {error}") from None
+        if response.status != 200:
+            response.close()
+            raise Broken(f"the answer cannot be resumed: {_status(response)}")
+        return response
+
+    async def _read_events(self, response: aiohttp.ClientResponse, events: EventStream) -> Message:
+        try:
+            while chunk := await _next_chunk(response):
+                for data in events.feed(chunk):
+                    message = parse(data)
+                    if message.method is not None:
+                        await self._heard(message)
+                        continue
+                    if response.connection is not None:
+                        # The stream's end is usually just behind, and frees the connection for reuse.
+                        asyncio.get_running_loop().call_later(1, response.close)
+                    return message
+            raise Broken("the connection ended before the answer")
+        except BaseException:
+            response.close()
+            raise
+
+
+async def _next_chunk(response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await response.content.readany()
+    except (aiohttp.ClientError, OSError) as error:
+        raise _lost(error) from None
+
+
+def _lost(error: Exception) -> Broken:
+    return Broken(f"the connection was lost ({type(error).__name__})")
+
+
+def _reason(error: aiohttp.ClientConnectorError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "the host name is unknown"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    return os.strerror(error.errno).lower() if error.errno else type(error.os_error).__name__
+
+
+def _status(response: aiohttp.ClientResponse) -> str:
+    hint = " (newt follows no redirects)" if response.status in _REDIRECTS else ""
+    return f"HTTP {response.status}{hint}"

@@ -1,0 +1,142 @@
+"""MCP over the pipes of a child process."""
+
+import asyncio
+import logging
+import re
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from mcp.client.stdio import get_default_environment
+from mcp.shared.dispatcher import CallOptions
+
+from newt_toolhost.adapters.jsonrpc import JsonRpcChannel, Message, RequestId, frame, parse, too_large
+from newt_toolhost.channel import Broken, Unreached, Unreadable
+from newtinfra.settings.agents import StdioServer
+
+log = logging.getLogger(__name__)
+
+# Reads the server's process group, waits for its input to end, and gives the group two seconds to leave
+# before each signal. It is a process of its own so that this also happens when the toolhost is killed.
+_REAPER = """
+read -r group || exit 0
+read -r _
+for signal in TERM KILL; do
+    waited=0
+    while kill -s 0 -- "-$group" && [ $((waited += 1)) -le 40 ]; do sleep 0.05; done
+    kill -s $signal -- "-$group" || exit 0
+done
+"""
+_EDGE = 100  # bytes at each end of a line in which SDKs put the id
+_ID = re.compile(rb'^\{(?:"jsonrpc": ?"2.0", ?)?"id": ?(\d+)|"id": ?(\d+)(?:, ?"jsonrpc": ?"2.0")?\}\s*$')
+
+
+class StdioEndpoint:
+    def __init__(self, name: str, server: StdioServer, passed: Mapping[str, str], limit: int) -> None:
+        self.name = name
+        self._server, self._passed, self._limit = server, passed, limit
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator["StdioChannel"]:
+        environment = get_default_environment()
+        # The reaper comes first, so that the server is never without one.
+        reaper = await asyncio.create_subprocess_exec(
+            "/bin/sh", "-c", _REAPER, stdin=PIPE, stderr=DEVNULL, env=environment, start_new_session=True
+        )
+        assert reaper.stdin
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(reaper.wait)
+            stack.callback(reaper.stdin.close)
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *self._server.command,
+                    stdin=PIPE,
+                    stdout=PIPE,
+                    cwd=self._server.cwd,
+                    env={**environment, **self._passed},
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                raise Unreached(f"cannot start {self._server.command[0]!r}: {error}") from None
+            reaper.stdin.write(b"%d\n" % process.pid)
+            assert process.stdin
+            channel = StdioChannel(self.name, process, self._passed.values(), self._limit)
+            reader = asyncio.create_task(channel.read())
+            try:
+                yield channel
+            finally:
+                process.stdin.close()
+                await stack.aclose()  # still reading, since a server that cannot write cannot leave
+                reader.cancel()
+
+
+class StdioChannel(JsonRpcChannel):
+    stateful = True
+
+    def __init__(self, name: str, process: Process, secrets: Iterable[str], limit: int) -> None:
+        super().__init__(secrets)
+        assert process.stdin and process.stdout
+        self._name, self._input, self._output, self._limit = name, process.stdin, process.stdout, limit
+        self._waiting: dict[RequestId | None, asyncio.Future[Message]] = {}
+
+    async def notify(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> None:
+        self._send_soon(frame(method=method, params=params))
+
+    def _send_soon(self, message: bytes) -> None:
+        if not self._input.is_closing():
+            self._input.write(message + b"\n")
+
+    async def _exchange(self, request_id: RequestId, request: bytes, headers: Mapping[str, str]) -> Message:
+        if self.lost.is_set() or self._input.is_closing():
+            raise Unreached("its process has ended")
+        response: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self._waiting[request_id] = response
+        try:
+            self._send_soon(request)
+            return await response
+        finally:
+            del self._waiting[request_id]
+
+    async def read(self) -> None:
+        line, oversized = bytearray(), False
+        try:
+            while chunk := await self._output.read(1 << 16):
+                pieces = chunk.split(b"\n")
+                for number, piece in enumerate(pieces, 1):
+                    line += piece
+                    if len(line) > self._limit:
+                        oversized = True
+                        del line[_EDGE:-_EDGE]
+                    if number < len(pieces):
+                        await self._receive(bytes(line), oversized)
+                        line, oversized = bytearray(), False
+        finally:
+            self.lost.set()
+            for response in self._waiting.values():
+                if not response.done():
+                    response.set_exception(Broken("its process has ended"))
+
+    async def _receive(self, line: bytes, oversized: bool) -> None:
+        try:
+            if oversized:
+                raise too_large(self._limit)
+            message = parse(line)
+        except Unreadable as error:
+            # Fail only the request that the line answers. Many servers also print banners here.
+            found = _ID.search(line[:_EDGE] + line[_EDGE:][-_EDGE:])
+            if found and (response := self._unanswered(int(found[1] or found[2]))):
+                response.set_exception(error)
+            elif line.strip():
+                log.warning("MCP server %r wrote a line that is not JSON-RPC", self._name)
+            return
+        if message.method is not None:
+            await self._heard(message)
+        elif response := self._unanswered(message.id):
+            response.set_result(message)
+
+    def _unanswered(self, request_id: RequestId | None) -> asyncio.Future[Message] | None:
+        response = self._waiting.get(request_id)
+        return None if response is None or response.done() else response

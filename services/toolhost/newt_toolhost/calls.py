@@ -1,0 +1,209 @@
+"""One tool call, from its request to its outcome. A call that may have started is never sent again."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+from mcp import MCPError
+from mcp.shared.inbound import mcp_param_headers
+
+from newt_toolhost import results
+from newt_toolhost.catalog import Catalog
+from newt_toolhost.channel import Broken, Unreached, Unreadable
+from newt_toolhost.connection import Connection, Wire
+from newt_toolhost.link import Line, Link, Listing, Spawn
+from newt_toolhost.resources import session_meta
+from newt_toolhost.results import Result
+from newtcore.codec import JsonObject, excerpt
+from newtcore.errors import Invalid, Unavailable
+from newtcore.tools import CallGroup, Status, ToolOutcome, ToolRequest
+from newtinfra.settings import Settings
+
+_ROUNDS = 10  # of an `input_required` that asks nothing
+_PROGRESS_CHARS = 500
+_CANCEL_SECONDS = 2
+
+
+class _Failure(Wire):
+    message: str = ""
+
+
+class _Task(Wire):
+    status: str
+    status_message: str | None = None
+    poll_interval_ms: float | None = None
+    result: Result | None = None
+    error: _Failure | None = None
+
+
+class _Unknown(Unavailable):
+    """The call may have had its effect, and must not be made again."""
+
+
+class Call:
+    def __init__(
+        self,
+        group: CallGroup,
+        request: ToolRequest,
+        report: Callable[[str], None],
+        settings: Settings,
+        spawn: Spawn,
+    ) -> None:
+        self._group, self._request, self._report, self._spawn = group, request, report, spawn
+        self._tools, self._limits = settings.tools, settings.limits
+        self._clock = asyncio.get_running_loop().time
+        self._deadline = asyncio.timeout(None)
+        self._last_moment = 0.0
+
+    async def make(self, link: Link | None) -> ToolOutcome:
+        try:
+            if link is None:
+                raise Invalid(f"there is no MCP server {self._request.server!r}")
+            outcome = await link.use(self._over, self._expected)
+        except Invalid as error:
+            return self._failed("error", f"Nothing was done: {error}.")
+        except MCPError as error:
+            return self._failed("error", f"The tool call failed: {error.message}")
+        except Unavailable as error:
+            status: Status = "unknown"
+            if isinstance(error, Unreached | Broken):
+                status = "unreached" if isinstance(error, Unreached) else "broken"
+            return self._failed(status, f"MCP server {self._request.server!r}: {error}")
+        if outcome.summary and len(outcome.summary) > self._limits.summary_chars:
+            return msgspec.structs.replace(
+                outcome, summary=excerpt(outcome.summary, self._limits.summary_chars)
+            )
+        return outcome
+
+    def _failed(self, status: Status, text: str) -> ToolOutcome:
+        return ToolOutcome(status, self._cut(text))
+
+    def _cut(self, text: str) -> str:
+        return excerpt(text, self._limits.result_chars)
+
+    def _expected(self, catalog: Catalog) -> bool:
+        request = self._request
+        tool = catalog.tools.get(request.name)
+        return tool is not None and (tool.retention, tool.idempotent) == (
+            request.retention,
+            request.idempotent,
+        )
+
+    async def _over(self, listing: Listing) -> ToolOutcome:
+        name, connection = self._request.name, listing.line.connection
+        if not self._expected(listing.catalog):
+            change = "has changed" if name in listing.catalog.tools else "is no longer offered"
+            raise Invalid(f"the tool {name!r} {change}")
+        mirrored = listing.catalog.headers.get(name)
+        headers = mcp_param_headers(mirrored, self._request.arguments) if mirrored else None
+        result = await self._send(connection, headers)
+        if result.result_type == "task":
+            result = await self._await_task(listing.line, result)
+        if result.result_type == "input_required":
+            outcome = results.asked(result)
+            return msgspec.structs.replace(outcome, content=self._cut(outcome.content))
+        if result.result_type != "complete":
+            raise Unreadable(f"the result is of an unknown type, {result.result_type[:40]!r}")
+        if result.is_error:
+            return self._failed("error", connection.channel.redact(results.text_of(result)))
+        return results.succeeded(name, self._cut(results.text_of(result)), result.meta)
+
+    def _params(self) -> JsonObject:
+        group, request = self._group, self._request
+        meta = session_meta(group.session) | {
+            "newt/idempotency_key": request.idempotency_key,
+            "newt/skills_loaded": sorted(group.skills_loaded),
+            "newt/pages_read": sorted(group.pages_read, key=lambda page: page.path),
+        }
+        if request.traceparent:
+            meta["traceparent"] = request.traceparent
+        return {"name": request.name, "arguments": request.arguments, "_meta": meta}
+
+    async def _send(self, connection: Connection, headers: dict[str, str] | None) -> Result:
+        params = self._params()
+        answers = results.input_params(self._request.input) if self._request.input else {}
+        self._last_moment = self._clock() + self._tools.total_seconds
+        self._deadline = asyncio.timeout_at(self._next_deadline())
+        try:
+            async with self._deadline:
+                for attempt in range(_ROUNDS):
+                    try:
+                        result = await connection.request(
+                            "tools/call",
+                            params | answers,
+                            Result,
+                            headers=headers,
+                            on_progress=self._progressed,
+                        )
+                    except Unreached as error:
+                        if attempt:  # an earlier round did reach the tool
+                            raise Broken(str(error)) from None
+                        raise
+                    if result.result_type != "input_required" or result.input_requests:
+                        return result
+                    if result.request_state is None:
+                        raise Unreadable("the result asks for input, but does not say which")
+                    answers = {"requestState": result.request_state}
+                    await asyncio.sleep(min(0.01 * 2**attempt, 0.25))
+        except TimeoutError:
+            if self._deadline.when() == self._last_moment:
+                raise _Unknown(f"no result within {self._tools.total_seconds:g} s") from None
+            raise _Unknown(f"no result or progress for {self._tools.quiet_seconds:g} s") from None
+        raise Invalid(f"the tool was still not ready after {_ROUNDS} tries")
+
+    def _next_deadline(self) -> float:
+        return min(self._clock() + self._tools.quiet_seconds, self._last_moment)
+
+    async def _progressed(self, progress: float, total: float | None, message: str | None) -> None:
+        if self._deadline.expired():
+            return
+        self._deadline.reschedule(self._next_deadline())
+        counted = f"{progress:.15g}" if total is None else f"{progress:.15g} of {total:.15g}"
+        self._report(excerpt(message or counted, _PROGRESS_CHARS))
+
+    async def _await_task(self, line: Line, created: Result) -> Result:
+        if not created.task_id:
+            raise Unreadable("the task has no `taskId`")
+        task = None
+        try:
+            async with asyncio.timeout(self._tools.task_seconds):
+                task = await self._poll(line.connection, created)
+        except TimeoutError:
+            raise _Unknown(f"its task did not end within {self._tools.task_seconds:g} s") from None
+        finally:
+            if task is None or task.status not in ("completed", "failed", "cancelled"):
+                line.hold_until(self._spawn(_cancel_task(line.connection, created.task_id)))
+        if task.status == "completed" and task.result:
+            return task.result
+        detail = task.error.message if task.error else task.status_message
+        cause = f"its task stopped as {task.status!r}" + (f": {detail}" if detail else "")
+        raise _Unknown(line.connection.channel.redact(cause))
+
+    async def _poll(self, connection: Connection, created: Result) -> _Task:
+        """The task, once it has stopped working. It outlives a short outage, so polling does too."""
+        interval, said, heard_at = created.poll_interval_ms, None, self._clock()
+        while True:
+            await asyncio.sleep(1 if interval is None else min(max(interval / 1000, 0.25), 10))
+            try:
+                async with asyncio.timeout(self._tools.quiet_seconds):
+                    task = await connection.request("tasks/get", {"taskId": created.task_id}, _Task)
+            except MCPError as error:
+                raise _Unknown(f"its task cannot be read: {error.message}") from None
+            except (Unreached, Broken, TimeoutError) as error:
+                if connection.channel.stateful or self._clock() - heard_at > self._tools.quiet_seconds:
+                    raise _Unknown(f"its task cannot be read: {str(error) or 'no answer'}") from None
+                continue
+            if task.status != "working":
+                return task
+            if task.status_message and task.status_message != said:
+                said = task.status_message
+                self._report(excerpt(said, _PROGRESS_CHARS))
+            interval = interval if task.poll_interval_ms is None else task.poll_interval_ms
+            heard_at = self._clock()
+
+
+async def _cancel_task(connection: Connection, task_id: str) -> None:
+    with suppress(Unavailable, MCPError, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            await connection.request("tasks/cancel", {"taskId": task_id}, Wire)

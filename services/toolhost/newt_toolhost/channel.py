@@ -1,0 +1,60 @@
+"""The port to one MCP server, and the ways in which a request to it can fail."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from mcp.shared.dispatcher import Dispatcher
+from mcp.shared.transport_context import TransportContext
+
+from newtcore.errors import Unavailable
+
+
+class Unreached(Unavailable):
+    """The request certainly did not run."""
+
+
+class Outdated(Unreached):
+    """The server has forgotten this connection, or has changed since it was made. Make another."""
+
+
+class Throttled(Unreached):
+    """The server is over its rate limit. The connection is sound."""
+
+
+class Down(Unreached):
+    """Nothing answers at the server's address."""
+
+
+class Broken(Unavailable):
+    """The connection was lost. The request may have run."""
+
+
+class ProxyFailed(Broken):
+    """Something in front of the server answered for it."""
+
+
+class Unreadable(Unavailable):
+    """The request ran, but its answer is malformed or too large. The connection is sound."""
+
+
+class Channel(Dispatcher[TransportContext], Protocol):
+    """Requests raise the errors above, or `MCPError` for the server's own. Cancelling tells the server."""
+
+    @property
+    def stateful(self) -> bool:
+        """Whether the server would lose anything if this channel were replaced."""
+
+    @property
+    def lost(self) -> asyncio.Event:
+        """Set once no request can succeed any more."""
+
+    def redact(self, text: str) -> str:
+        """An error of the server's, without the credentials that it was given."""
+
+
+class Endpoint(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def open(self) -> AbstractAsyncContextManager[Channel]: ...

@@ -1,0 +1,218 @@
+"""One connection to an MCP server: its protocol version, its requests and its subscriptions.
+
+The SDK's session negotiates and subscribes. Other requests go straight to the channel, with the SDK's
+envelope and headers: the session would refuse, after the tool has run, results that newt can read.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from importlib.metadata import version
+from typing import Any, Generic, TypeVar
+
+import mcp_types as types
+import msgspec
+from mcp import ClientSession, MCPError
+from mcp.client import MCPMessage, SendNext
+from mcp.client.subscriptions import Subscription, SubscriptionLost, listen
+from mcp.extensions.skills.types import EXTENSION_ID as SKILLS
+from mcp.shared import inbound
+from mcp.shared.dispatcher import CallOptions, ProgressFnT
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from newt_toolhost.channel import Channel, Down, Endpoint, ProxyFailed, Throttled, Unreadable
+from newtcore.codec import JsonObject
+from newtcore.errors import Unavailable
+
+T = TypeVar("T")
+
+TASKS = "io.modelcontextprotocol/tasks"
+_NEWT = types.Implementation(name="newt", version=version("newt-runtime"))
+_NAMED_BY = {**inbound.NAME_BEARING_METHODS, "tasks/get": "taskId", "tasks/cancel": "taskId"}
+_listen_meta: ContextVar[JsonObject] = ContextVar("listen_meta")
+
+
+class Wire(msgspec.Struct, rename="camel", kw_only=True):
+    """The base of what is read from a server's answers. Fields that newt does not use are ignored."""
+
+
+class Paged(Wire, Generic[T]):
+    next_cursor: str | None = None
+
+    def entries(self) -> list[T]:
+        raise NotImplementedError
+
+
+def convert(answer: object, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(answer, kind)
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"the answer is malformed: {error}") from None
+
+
+async def _declared_only(context: object, params: object) -> types.ErrorData:
+    """The SDK declares elicitation only to a session with a callback. Questions come as results instead."""
+    return types.ErrorData(code=types.INVALID_REQUEST, message="newt takes no requests in mid-call")
+
+
+async def _add_listen_meta(message: MCPMessage[ClientSession], call_next: SendNext) -> dict[str, Any]:
+    meta = _listen_meta.get(None)
+    return await call_next(message.with_meta(meta) if meta else message)
+
+
+@asynccontextmanager
+async def connect(endpoint: Endpoint, probe_seconds: float) -> AsyncIterator["Connection"]:
+    """Enter and leave in one task. The connection can be used from any."""
+    async with endpoint.open() as channel, _session(channel) as session:
+        if await _discovered(session, probe_seconds) or not channel.lost.is_set():
+            if session.protocol_version is None:
+                await _fall_back(session)
+            yield Connection(channel, session)
+            return
+    # Some older processes exit on a request that they do not know.
+    async with endpoint.open() as channel, _session(channel) as session:
+        await _shake_hands(session)
+        yield Connection(channel, session)
+
+
+@asynccontextmanager
+async def _session(channel: Channel) -> AsyncIterator[ClientSession]:
+    session = ClientSession(
+        dispatcher=channel,
+        client_info=_NEWT,
+        elicitation_callback=_declared_only,
+        extensions={TASKS: {}, SKILLS: {}},
+        middleware=[_add_listen_meta],
+    )
+    await session.__aenter__()
+    try:
+        yield session
+    finally:
+        await session.__aexit__(None, None, None)  # given an error, it would wrap it in a group
+
+
+async def _discovered(session: ClientSession, seconds: float) -> bool:
+    try:
+        async with asyncio.timeout(seconds):
+            await session.discover()
+    except (Down, Throttled, ProxyFailed):
+        raise  # falling back just as an outage ends would cost approvals and subscriptions
+    except (MCPError, Unavailable, TimeoutError, ValidationError, RuntimeError):
+        return False  # older servers refuse in every way
+    return True
+
+
+async def _fall_back(session: ClientSession) -> None:
+    try:
+        await _shake_hands(session)
+    except MCPError as refusal:
+        if refusal.code != types.UNSUPPORTED_PROTOCOL_VERSION:
+            raise
+        await session.discover()  # a process that was slow to start has answered the probe after all
+
+
+async def _shake_hands(session: ClientSession) -> None:
+    # Not `session.initialize()`, which would declare elicitation. In this version a server asks in
+    # mid-call and waits, and a person cannot answer until the turn has ended.
+    params = types.InitializeRequestParams(
+        protocol_version=LATEST_HANDSHAKE_VERSION,
+        capabilities=types.ClientCapabilities(extensions={SKILLS: {}}),
+        client_info=_NEWT,
+    )
+    try:
+        result = await session.send_request(types.InitializeRequest(params=params), types.InitializeResult)
+    except ValidationError:
+        raise Unreadable("its answer to `initialize` is malformed") from None
+    if result.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:
+        raise Unreadable(f"it speaks MCP {result.protocol_version[:40]!r}, which newt does not")
+    session.adopt(result)
+    await session.send_notification(types.InitializedNotification())
+
+
+class Connection:
+    def __init__(self, channel: Channel, session: ClientSession) -> None:
+        assert session.protocol_version and session.server_capabilities
+        self.channel = channel
+        self.capabilities = session.server_capabilities
+        self.instructions = session.instructions or ""
+        self.modern = session.protocol_version in MODERN_PROTOCOL_VERSIONS
+        self._session = session
+        self._version = session.protocol_version
+        self._envelope = {
+            types.PROTOCOL_VERSION_META_KEY: self._version,
+            types.CLIENT_INFO_META_KEY: {"name": _NEWT.name, "version": _NEWT.version},
+            types.CLIENT_CAPABILITIES_META_KEY: {
+                "elicitation": {"form": {}, "url": {}},
+                "extensions": {TASKS: {}, SKILLS: {}},
+            },
+        }
+
+    async def request(
+        self,
+        method: str,
+        params: JsonObject,
+        kind: type[T],
+        *,
+        headers: Mapping[str, str] | None = None,
+        on_progress: ProgressFnT | None = None,
+    ) -> T:
+        sent = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._version, **(headers or {})}
+        if self.modern:
+            params = {**params, "_meta": {**params.get("_meta", {}), **self._envelope}}
+            sent[inbound.MCP_METHOD_HEADER] = method
+            if field := _NAMED_BY.get(method):
+                sent[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[field])
+        options: CallOptions = {"headers": sent}
+        if on_progress:
+            options["on_progress"] = on_progress
+        return convert(await self.channel.send_raw_request(method, params, options), kind)
+
+    async def list_all(self, method: str, params: JsonObject, kind: type[Paged[T]]) -> list[T]:
+        entries: list[T] = []
+        cursors: set[str] = set()
+        while True:
+            page = await self.request(method, params, kind)
+            entries += page.entries()
+            if not page.next_cursor:
+                return entries
+            if page.next_cursor in cursors:
+                raise Unreadable(f"`{method}` repeats a cursor")
+            cursors.add(page.next_cursor)
+            params = {**params, "cursor": page.next_cursor}
+
+    @asynccontextmanager
+    async def subscribe(
+        self, *, tools: bool = False, resources: Sequence[str] | None = None, meta: JsonObject | None = None
+    ) -> AsyncIterator[Subscription | None]:
+        """Gives None if the server offers no such subscription. Raises `Unavailable` if one is cut."""
+        if not self.modern:
+            yield None
+            return
+        subscribing = listen(
+            self._session,
+            tools_list_changed=tools,
+            resources_list_changed=resources is not None,
+            resource_subscriptions=resources or (),
+        )
+        token = _listen_meta.set(meta or {})
+        try:
+            subscription = await subscribing.__aenter__()
+        except (MCPError, SubscriptionLost):
+            subscription = None
+        finally:
+            _listen_meta.reset(token)
+        if subscription is None:
+            yield None
+            return
+        try:
+            honored = subscription.honored
+            accepted = (
+                honored.tools_list_changed or honored.resources_list_changed or honored.resource_subscriptions
+            )
+            yield subscription if accepted else None
+        except SubscriptionLost:
+            raise Unavailable("the subscription was cut") from None
+        finally:
+            await subscribing.__aexit__(None, None, None)

@@ -1,0 +1,97 @@
+"""A session's resources, read as pages. Nothing is cached: two sessions may share a URI."""
+
+import asyncio
+import hashlib
+import logging
+
+import msgspec
+from mcp import MCPError
+from mcp_types import INVALID_PARAMS
+
+from newt_toolhost.channel import Unreadable
+from newt_toolhost.connection import Connection, Paged, Wire
+from newt_toolhost.together import together
+from newtcore.codec import JsonObject
+from newtcore.errors import Invalid
+from newtcore.pages import Key, Page, check_pages, covered
+from newtcore.tools import Resource, Resources
+
+log = logging.getLogger(__name__)
+
+_READS_AT_ONCE = 8
+_NOT_FOUND = (INVALID_PARAMS, -32002)  # since 2026-07-28, and before
+
+
+class _Tags(Wire):
+    key: Key | None = msgspec.field(name="newt/key", default=None)
+
+
+class _Listed(Wire):
+    uri: str
+    name: str
+    meta: _Tags | None = msgspec.field(name="_meta", default=None)
+
+    @property
+    def key(self) -> Key:
+        return (self.uri,) if self.meta is None or self.meta.key is None else self.meta.key
+
+
+class _Page(Paged[_Listed], kw_only=True):
+    resources: list[_Listed]
+
+    def entries(self) -> list[_Listed]:
+        return self.resources
+
+
+class Contents(Wire):
+    uri: str = ""
+    text: str | None = None
+
+
+class _Read(Wire):
+    contents: list[Contents]
+
+
+def session_meta(session: str) -> JsonObject:
+    return {"newt/session": session}
+
+
+async def read_text(connection: Connection, uri: str, meta: JsonObject) -> str | None:
+    read = await connection.request("resources/read", {"uri": uri, "_meta": meta}, _Read)
+    texts = [part.text for part in read.contents if part.uri == uri and part.text is not None]
+    return "\n".join(texts) if texts else None
+
+
+async def read_pages(connection: Connection, session: str, keys: tuple[Key, ...], limit: int) -> Resources:
+    if connection.capabilities.resources is None:
+        return Resources((), ())
+    meta = session_meta(session)
+    found = await connection.list_all("resources/list", {"_meta": meta}, _Page)
+    listed = [entry for entry in found if not entry.uri.startswith("skill://")]
+    try:
+        check_pages(Page(entry.key, entry.name, "", "") for entry in listed)
+    except Invalid as error:
+        raise Unreadable(f"its resources are not valid pages: {error}") from None
+    slots = asyncio.Semaphore(_READS_AT_ONCE)
+    size = 0
+
+    async def read(entry: _Listed) -> Page | None:
+        nonlocal size
+        try:
+            async with slots:
+                text = await read_text(connection, entry.uri, meta)
+        except MCPError as error:
+            if error.code not in _NOT_FOUND:
+                raise
+            text = None  # deleted since it was listed
+        if text is None:
+            log.warning("leaving out resource %r: it has no text", entry.name)
+            return None
+        data = text.encode()
+        size += len(data)
+        if size > limit:
+            raise Unreadable(f"the session's resources are larger than {limit} bytes (limits.answer_bytes)")
+        return Page(entry.key, entry.name, f"sha256:{hashlib.sha256(data).hexdigest()}", text)
+
+    pages = await together([read(entry) for entry in listed if covered(entry.key, keys)])
+    return Resources(tuple(Resource(entry.uri, entry.key) for entry in listed), tuple(filter(None, pages)))

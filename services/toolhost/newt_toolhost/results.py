@@ -1,0 +1,122 @@
+"""What a tool's result means: the text that the model reads, and what its `_meta` asks for."""
+
+import logging
+
+import msgspec
+
+from newt_toolhost.connection import Wire
+from newt_toolhost.resources import Contents
+from newtcore.codec import JsonObject, encode
+from newtcore.errors import Invalid
+from newtcore.pages import EVERY_PAGE, Key, Page, check_pages
+from newtcore.tools import Input, InputRequired, ToolOutcome
+
+log = logging.getLogger(__name__)
+
+
+class _Block(Wire):
+    type: str = ""
+    text: str | None = None
+    resource: Contents | None = None
+
+
+class _Request(Wire):
+    method: str
+    params: JsonObject | None = None
+
+
+class Result(Wire):
+    """Any answer to `tools/call`. `result_type` says which fields count."""
+
+    result_type: str = "complete"
+    content: list[_Block] | None = None
+    structured_content: object = None
+    is_error: bool | None = None
+    meta: object = msgspec.field(name="_meta", default=None)
+    input_requests: dict[str, _Request] | None = None
+    request_state: str | None = None
+    task_id: str = ""
+    poll_interval_ms: float | None = None
+
+
+class _Effects(msgspec.Struct, rename=lambda field: f"newt/{field}"):
+    summary: str | None = None
+    invalidate: tuple[Key, ...] | None = None
+    pages: tuple[Page, ...] | None = None
+
+
+def text_of(result: Result) -> str:
+    if result.content:
+        return "\n".join([_block_text(block) for block in result.content])
+    return "" if result.structured_content is None else encode(result.structured_content).decode()
+
+
+def _block_text(block: _Block) -> str:
+    if block.type == "text":
+        return block.text or ""
+    if block.type in ("image", "audio"):
+        return f"[{block.type}]"
+    if block.resource and block.resource.text is not None:
+        return block.resource.text
+    return "[resource]"
+
+
+def succeeded(tool: str, text: str, meta: object) -> ToolOutcome:
+    if meta is None:
+        return ToolOutcome("ok", text)
+    try:
+        effects = msgspec.convert(meta, _Effects)
+        check_pages(effects.pages or ())
+    except (msgspec.ValidationError, Invalid) as error:
+        log.error("tool %r returned a malformed `_meta`: %s", tool, error)
+        note = "(The tool ran, but its metadata was malformed and was ignored. Any page may have changed.)"
+        return ToolOutcome("ok", f"{text}\n{note}", invalidate=EVERY_PAGE)
+    return ToolOutcome("ok", text, effects.summary, effects.invalidate or (), effects.pages or ())
+
+
+def asked(result: Result) -> ToolOutcome:
+    requests = result.input_requests or {}
+    if others := sorted({request.method for request in requests.values()} - {"elicitation/create"}):
+        return ToolOutcome(
+            "error", f"Nothing was done: the tool needs {', '.join(others)}, which is not offered."
+        )
+    question = InputRequired(
+        {name: request.params or {} for name, request in requests.items()}, result.request_state
+    )
+    text = _wording(question)
+    return ToolOutcome("question", text, text, question=question)
+
+
+def _wording(question: InputRequired) -> str:
+    lines = ["Nothing was done yet. The tool needs the person's answer first:"]
+    for name, params in question.requests.items():
+        lines.append(f"- {_json(name)}: {params.get('message', '')}")
+        if params.get("mode") == "url":
+            lines.append(f"  They must open {params.get('url')} and finish there. It has no fields.")
+        elif isinstance(schema := params.get("requestedSchema"), dict) and schema.get("properties"):
+            required = f", required: {_json(schema['required'])}" if schema.get("required") else ""
+            lines.append(f"  Fields: {_json(schema['properties'])}{required}")
+    answers = ", ".join(f'{_json(name)}: {{ ...fields }} or "decline"' for name in question.requests)
+    state = "" if question.state is None else f', "state": {_json(question.state)}'
+    lines.append(
+        "Ask the person. Once they have answered, call the tool again with the same arguments plus "
+        f'"_input": {{ "answers": {{ {answers} }}{state} }}'
+    )
+    return "\n".join(lines)
+
+
+def _json(value: object) -> str:
+    return encode(value).decode()
+
+
+def input_params(given: Input) -> JsonObject:
+    """The parameters of `tools/call` that carry the answers. Raises `Invalid`."""
+    responses: JsonObject = {}
+    for name, answer in given.answers.items():
+        if answer == "decline":
+            responses[name] = {"action": "decline"}
+        elif isinstance(answer, dict):
+            responses[name] = {"action": "accept", "content": answer}
+        else:
+            raise Invalid(f'the answer to {name!r} must be an object with its fields, or "decline"')
+    return {"inputResponses": responses} | ({} if given.state is None else {"requestState": given.state})
