@@ -5,29 +5,40 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from newtcore.errors import Unavailable
-from newtinfra.programs import find_nats, find_postgres, install, server_user
+from newtinfra.programs import INSTALLED, cache_folder, find_nats, find_postgres, install, server_user
 
-AS_ROOT = {
-    "apt-get": ["apt-get update -q", "apt-get install -qy --no-install-recommends nats-server"],
-    "dnf": ["dnf install -y nats-server"],
-    "apk": ["apk add nats-server"],
-}
-AS_USER = {"brew": ["brew install nats-server"]}
+AS_ROOT = ["dnf install -y nats-server", "apk add nats-server"]
+AS_USER = ["brew install nats-server"]
+
+
+def unpack_debian_nats() -> None:
+    """Unpacking needs no root, and does not start a NATS service open to the network, as installing does."""
+    prefix = cache_folder() / "nats-server-deb"
+    print(f"Unpacking the system's nats-server package into {prefix}", file=sys.stderr, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "partial").mkdir()
+        options = [f"Dir::State::Lists={scratch}", f"Dir::Cache={scratch}", "APT::Sandbox::User=root"]
+        apt = ["apt-get", "-qq", *(f"-o{option}" for option in options)]
+        subprocess.run([*apt, "update"])
+        subprocess.run([*apt, "download", "nats-server"], cwd=scratch)
+        for package in Path(scratch).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", package, scratch], check=True)
+            (prefix / "bin").mkdir(parents=True, exist_ok=True)
+            shutil.copy(next(Path(scratch).glob("usr/*bin/nats-server")), prefix / "bin")
+            (prefix / INSTALLED).touch()
 
 
 def install_system_nats() -> None:
-    for manager, commands in (AS_ROOT if os.geteuid() == 0 else AS_USER).items():
-        if shutil.which(manager):
-            print(f"Installing nats-server with {manager}", file=sys.stderr, flush=True)
-            for command in commands:
-                subprocess.run(command.split(), env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
-            # Debian starts it as a service, open to the network. The tests start their own.
-            if Path("/run/systemd/system").exists():
-                subprocess.run(["systemctl", "disable", "--now", "nats-server"])
-            return
+    if shutil.which("apt-get"):
+        unpack_debian_nats()
+    for command in AS_ROOT if os.geteuid() == 0 else AS_USER:
+        if not find_nats() and shutil.which(command.split()[0]):
+            print(f"Running {command}", file=sys.stderr, flush=True)
+            subprocess.run(command.split())
 
 
 async def main() -> None:

@@ -25,7 +25,7 @@ _POSTGRES_FOLDERS = (
     "usr/local/opt/postgresql*/bin",
     "Applications/Postgres.app/Contents/Versions/*/bin",
 )
-_INSTALLED = ".installed"
+INSTALLED = ".installed"  # marks a folder in the cache as whole
 
 
 def cache_folder() -> Path:
@@ -47,7 +47,7 @@ def server_user() -> User | None:
 
 
 def _installed(package: str) -> list[Path]:
-    return [mark.parent / "bin" for mark in sorted(cache_folder().glob(f"{package}*/{_INSTALLED}"))]
+    return [mark.parent / "bin" for mark in sorted(cache_folder().glob(f"{package}*/{INSTALLED}"))]
 
 
 def _postgres_folders() -> Iterator[Path]:
@@ -109,13 +109,13 @@ async def install(name: str, spec: str) -> Path:
         prefix.mkdir(parents=True, exist_ok=True)
         with (prefix.parent / f"{name}.lock").open("w") as lock:
             await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
-            if not (prefix / _INSTALLED).exists():
+            if not (prefix / INSTALLED).exists():
                 print(f"Installing {spec} from conda-forge into {prefix}", file=sys.stderr, flush=True)
                 records = await rattler.solve(
                     ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
                 )
                 await rattler.install(records, prefix, prefix.parent / "packages", show_progress=False)
-                (prefix / _INSTALLED).touch()
+                (prefix / INSTALLED).touch()
     except Exception as error:  # rattler's errors share no base class
         raise Unavailable(f"could not install {spec} from conda-forge: {error}") from None
     finally:

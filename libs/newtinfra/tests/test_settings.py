@@ -82,6 +82,8 @@ def test_every_setting_is_documented_with_its_default(table, fields):
         ("[database]", '[server]\nlisten = "7878"\n[database]', "server.listen: expected HOST:PORT"),
         ("[database]", '[server]\nlisten = "a:65536"\n[database]', "server.listen: expected HOST:PORT"),
         ("[database]", '[cluster.tls]\ncrt = "a"\n[database]', "cluster.tls.crt: unknown key. Did you mean"),
+        ("chain = ", "chain =\u00a0", "The file has a no-break space"),
+        ('"ASSISTANT_TOKEN"', '""', "agents.assistant.token_env: is empty"),
         ("agents.assistant", 'agents."a/b"', "agents.a/b: the name goes into URLs"),
         (PROVIDER, "", "agents.assistant: set either context_provider, or mcp and model"),
         (PROVIDER, f'{PROVIDER}\nmcp = "http://app"', "agents.assistant: set either context_provider"),

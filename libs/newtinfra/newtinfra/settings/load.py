@@ -1,7 +1,9 @@
 """Reading `server.toml`. An error names the full key and never repeats a value, which may be a secret."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +53,9 @@ def parse_settings(text: str) -> Settings:
     try:
         document = tomllib.loads(text.removeprefix("\N{BYTE ORDER MARK}"))
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"not valid TOML: {error}") from None
+        pasted = re.search("[\u00a0\u200b\u2018\u2019\u201c\u201d]", text)  # from a web page or a chat
+        hint = f". The file has a {unicodedata.name(pasted[0]).lower()}: retype it" if pasted else ""
+        raise SettingsError(f"not valid TOML: {error}{hint}") from None
     settings: Settings = _table(document, Settings, "")
     check(settings)
     return settings
@@ -88,6 +92,8 @@ def _value(value: object, annotation: Any, key: str) -> None:
                 _table(entry, table, f"{key}.{name}")
         case inspect.LiteralType(values=choices) if value not in choices:
             raise SettingsError(f"{key}: expected one of {', '.join(map(repr, choices))}")
+        case inspect.StrType() if value == "":
+            raise SettingsError(f"{key}: is empty. Give it a value")
         case _:
             _convert(value, annotation, key)
 
