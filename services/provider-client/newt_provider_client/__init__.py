@@ -1,0 +1,1 @@
+"""Calls to both kinds of provider: context providers and models."""

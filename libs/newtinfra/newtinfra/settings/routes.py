@@ -1,10 +1,29 @@
 """`[routes.NAME]` and `[models.ALIAS]`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from newtinfra.settings.base import Count, Table, Url
+from newtinfra.settings.base import Count, Seconds, Table, Url
+
+HeaderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")]
+HeaderValue = Annotated[str, Meta(pattern=r"^[ -~]*\Z")]
+
+_MESSAGES, _RESPONSES, _CHAT = "anthropic-messages", "openai-responses", "openai-chat"
+_ONLY_FOR = {
+    "thinking": (_MESSAGES,),
+    "effort_updates": (_RESPONSES,),
+    "cache_markers": (_MESSAGES, _RESPONSES),
+    "cache_key": (_RESPONSES, _CHAT),
+    "max_tokens_field": (_CHAT,),
+    "stream_usage": (_CHAT,),
+    "alternate_roles": (_CHAT,),
+    "short_call_ids": (_CHAT,),
+    "echo_reasoning": (_CHAT,),
+    "thought_signatures": (_CHAT,),
+}
+_LIFETIMES = {_MESSAGES: ("5m", "1h"), _RESPONSES: ("30m", "12h"), _CHAT: ()}
+_WRITTEN_BY_NEWT = {"input", "messages", "model", "stream", "system", "tools"}
 
 
 class Route(Table, frozen=True, kw_only=True):
@@ -12,7 +31,45 @@ class Route(Table, frozen=True, kw_only=True):
     model: str
     base_url: Url
     key_env: str | None = None
+    key_header: HeaderName | None = None  # carries the bare key, in place of a bearer token
+    headers: dict[HeaderName, HeaderValue] = {}
+    extra_body: dict[str, Any] = {}
     max_concurrent: Count = 64
+
+    connect_seconds: Seconds = 10
+    first_byte_seconds: Seconds = 120
+    idle_seconds: Seconds = 180
+    total_seconds: Seconds = 600
+    max_retry_wait_seconds: Annotated[float, Meta(ge=0, le=600)] = 10
+
+    effort: str | None = None  # sent with every call, whatever the agent asks for
+    send_effort: bool = True
+    effort_updates: bool = False
+    thinking: Literal["adaptive"] | Annotated[int, Meta(ge=1024)] | None = None
+
+    cache_markers: bool = True
+    cache_ttl: str | None = None
+    cache_key: Literal["agent", "session", "none"] | None = None  # None: the protocol's default
+
+    drop_schema_keywords: tuple[str, ...] = ()
+    max_tokens_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
+    stream_usage: bool = True
+    alternate_roles: bool = False
+    short_call_ids: bool = False
+    echo_reasoning: Literal["reasoning_content", "reasoning"] | None = None
+    thought_signatures: bool = False
+
+    def __post_init__(self) -> None:
+        names = self.__struct_fields__
+        defaults = dict(zip(reversed(names), reversed(self.__struct_defaults__), strict=False))
+        for name, protocols in _ONLY_FOR.items():
+            if self.protocol not in protocols and getattr(self, name) != defaults[name]:
+                raise ValueError(f"`{name}` is only for {' and '.join(protocols)} routes")
+        lifetimes = _LIFETIMES[self.protocol]
+        if self.cache_ttl is not None and self.cache_ttl not in lifetimes:
+            raise ValueError(f"`cache_ttl` must be {' or '.join(lifetimes) or 'unset'} for {self.protocol}")
+        if taken := _WRITTEN_BY_NEWT & self.extra_body.keys():
+            raise ValueError(f"`extra_body` cannot set `{min(taken)}`, which newt writes")
 
 
 class Model(Table, frozen=True, kw_only=True):

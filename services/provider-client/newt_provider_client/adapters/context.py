@@ -1,0 +1,114 @@
+"""Context providers over HTTP."""
+
+import asyncio
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from typing import TypeVar
+
+import aiohttp
+
+from newt_provider_client.adapters.http import (
+    ERROR_BYTES,
+    Http,
+    describe,
+    dropped,
+    endpoint,
+    header_safe,
+    quoted,
+    read_up_to,
+)
+from newtcore.codec import Value, decode, encode
+from newtcore.context import Bootstrap, TurnContext
+from newtcore.errors import Invalid, Unavailable
+from newtcore.pages import Key, Page, check_pages
+from newtinfra.settings.agents import Agent
+from newtinfra.settings.tables import Limits
+
+
+class Pages(Value, frozen=True, forbid_unknown_fields=True):
+    pages: tuple[Page, ...]
+
+
+Answer = TypeVar("Answer", Bootstrap, TurnContext, Pages)
+
+
+class _App:
+    def __init__(self, name: str, agent: Agent, base: str) -> None:
+        variable = "app_token_env" if agent.app_token_env else "token_env"
+        self.token = header_safe(agent.app_token(name), f"agents.{name}.{variable}")
+        self.urls = {
+            path: endpoint(base, path, f"agents.{name}.context_provider")
+            for path in ("/bootstrap", "/turn", "/pages")
+        }
+
+    async def request(
+        self, session: aiohttp.ClientSession, path: str, body: bytes | None
+    ) -> aiohttp.ClientResponse:
+        headers = {"Authorization": f"Bearer {self.token}"}
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+        method = "GET" if body is None else "POST"
+        return await session.request(
+            method, self.urls[path], data=body, headers=headers, allow_redirects=False
+        )
+
+
+class HttpContextProviders:
+    def __init__(self, http: Http, agents: Mapping[str, Agent], limits: Limits) -> None:
+        self._http = http
+        self._limits = limits
+        self._apps = {
+            name: _App(name, agent, agent.context_provider)
+            for name, agent in agents.items()
+            if agent.context_provider
+        }
+
+    async def bootstrap(self, agent: str) -> Bootstrap:
+        return await self._ask(agent, "/bootstrap", None, Bootstrap)
+
+    async def turn(self, agent: str, session: str) -> TurnContext:
+        return await self._ask(agent, "/turn", encode({"session": session}), TurnContext)
+
+    async def pages(self, agent: str, session: str, keys: tuple[Key, ...]) -> tuple[Page, ...]:
+        return (await self._ask(agent, "/pages", encode({"session": session, "keys": keys}), Pages)).pages
+
+    async def _ask(self, agent: str, path: str, body: bytes | None, kind: type[Answer]) -> Answer:
+        app = self._apps.get(agent)
+        if app is None:
+            raise Unavailable(f"context provider for `{agent}`: none in the provider-client's settings")
+        try:
+            async with asyncio.timeout(self._limits.context_seconds):
+                data = await self._fetch(app, path, body)
+            answer = decode(data.removeprefix(BOM_UTF8), kind)
+            if not isinstance(answer, Bootstrap):
+                check_pages(answer.pages or ())
+        except aiohttp.ClientError as error:
+            reason = describe(error)
+        except TimeoutError:
+            reason = f"no answer within {self._limits.context_seconds:g} s (limits.context_seconds)"
+        except Invalid as error:
+            reason = f"bad answer: {quoted(str(error), app.token)}"
+        except Unavailable as error:
+            reason = str(error)
+        else:
+            return answer
+        raise Unavailable(f"context provider for `{agent}`: {path}: {reason}")
+
+    async def _fetch(self, app: _App, path: str, body: bytes | None) -> bytes:
+        try:
+            response = await app.request(self._http.pooled, path, body)
+        except aiohttp.ClientError as error:
+            if not dropped(error):
+                raise
+            # All three calls only read, so sending one twice does no harm.
+            response = await app.request(self._http.fresh, path, body)
+        async with response:
+            if not 200 <= response.status < 300:
+                text = (await read_up_to(response, ERROR_BYTES)).decode(errors="replace")
+                raise Unavailable(f"HTTP {response.status}: {quoted(text, app.token)}")
+            limit = self._limits.answer_bytes
+            if (response.content_length or 0) > limit or len(
+                data := await read_up_to(response, limit)
+            ) > limit:
+                raise Unavailable(f"the answer is larger than {limit} bytes (limits.answer_bytes)")
+            return data

@@ -1,0 +1,132 @@
+"""One streamed request to a model's host."""
+
+import asyncio
+from contextlib import suppress
+
+import aiohttp
+from multidict import CIMultiDict
+
+from newt_provider_client.adapters.http import (
+    ERROR_BYTES,
+    Http,
+    describe,
+    dropped,
+    endpoint,
+    header_safe,
+    quoted,
+    read_up_to,
+)
+from newt_provider_client.failure import Failure
+from newt_provider_client.wire.dialect import Dialect
+from newt_provider_client.wire.errors import from_response
+from newt_provider_client.wire.reader import Call, Reader
+from newtcore.model import ModelListener, ModelReply, ModelRequest
+from newtinfra.settings import secret
+from newtinfra.settings.routes import Route
+from newtinfra.settings.tables import Limits
+
+LINGER_SECONDS = 0.1
+
+
+class HttpHost:
+    def __init__(self, http: Http, name: str, dialect: Dialect, limits: Limits) -> None:
+        route = dialect.route
+        # A route may be pointed at another model between a crash and the recovery.
+        self.owner = f"{name} {route.protocol} {route.model}"
+        self._http = http
+        self._name = name
+        self._dialect = dialect
+        self._limits = limits
+        self._url = endpoint(route.base_url, dialect.path, f"routes.{name}.base_url")
+        self._timeout = aiohttp.ClientTimeout(connect=route.connect_seconds)
+        self._headers = CIMultiDict({"Content-Type": "application/json", **dialect.headers})
+        self._headers.update(route.headers)
+        self._key = ""
+        if route.key_env:
+            setting = f"routes.{name}.key_env"
+            self._key = header_safe(secret(route.key_env, setting), setting)
+            value = self._key if route.key_header else f"Bearer {self._key}"
+            self._headers[route.key_header or "Authorization"] = value
+
+    async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
+        body, names = self._dialect.render(request)
+        reader = self._dialect.reader(
+            Call(
+                route=self._name,
+                model=self._dialect.route.model,
+                owner=self.owner,
+                names=names,
+                request_bytes=len(body),
+                cap=self._dialect.cap(request),
+                stream_text=request.stream_text,
+                keep_thoughts=self._dialect.route.echo_reasoning is not None,
+                limits=self._limits,
+            ),
+            listener,
+        )
+        session = self._http.fresh if again else self._http.pooled
+        watchdog = _Watchdog(self._dialect.route)
+        try:
+            async with watchdog.timeout:
+                watchdog.check()
+                async with session.post(
+                    self._url, data=body, headers=self._headers, allow_redirects=False, timeout=self._timeout
+                ) as response:
+                    await _read(response, reader, watchdog)
+            return reader.finish()
+        except aiohttp.ClientError as error:
+            raise Failure("transient", describe(error), 0 if dropped(error) else None) from None
+        except TimeoutError:
+            raise Failure("transient", watchdog.complaint, 0) from None
+        except Failure as failure:
+            raise Failure(failure.cause, quoted(str(failure), self._key), failure.wait) from None
+        finally:
+            watchdog.stop()
+
+
+async def _read(response: aiohttp.ClientResponse, reader: Reader, watchdog: "_Watchdog") -> None:
+    if response.status != 200:
+        raise from_response(response.status, response.headers, await read_up_to(response, ERROR_BYTES))
+    content = response.content
+    while not reader.ended and (chunk := await content.readany()):
+        watchdog.heard()
+        reader.feed(chunk)
+    watchdog.stop()
+    if not content.is_eof():
+        # The connection can be used again only once the body has ended, which may take another packet.
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                await content.wait_eof()
+
+
+class _Watchdog:
+    """Three deadlines on one timer, which a chunk does not have to move."""
+
+    def __init__(self, route: Route) -> None:
+        self.timeout = asyncio.timeout(None)
+        self.complaint = "timed out"
+        self._route = route
+        self._loop = asyncio.get_running_loop()
+        self._began = self._loop.time()
+        self._last_heard: float | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    def heard(self) -> None:
+        self._last_heard = self._loop.time()
+
+    def check(self) -> None:
+        route, now = self._route, self._loop.time()
+        if self._last_heard is None:
+            quiet = (self._began + route.first_byte_seconds, "first_byte_seconds")
+        else:
+            quiet = (self._last_heard + route.idle_seconds, "idle_seconds")
+        deadline, setting = min(quiet, (self._began + route.total_seconds, "total_seconds"))
+        if now >= deadline:
+            self.complaint = f"timed out after {getattr(route, setting):g} s ({setting})"
+            self.timeout.reschedule(now)
+        else:
+            self._timer = self._loop.call_at(min(deadline, now + route.idle_seconds), self.check)
+
+    def stop(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()

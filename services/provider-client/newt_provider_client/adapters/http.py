@@ -1,0 +1,88 @@
+"""What requests to apps and to models have in common."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import aiohttp
+from yarl import URL
+
+from newtcore.codec import clean, encode
+from newtinfra.settings import SettingsError
+
+ERROR_BYTES = 64 << 10
+QUOTED_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Http:
+    pooled: aiohttp.ClientSession
+    # A new connection each time. When a server has closed one idle connection, it has closed others.
+    fresh: aiohttp.ClientSession
+
+
+@asynccontextmanager
+async def open_http() -> AsyncIterator[Http]:
+    async with (
+        _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=30)) as pooled,
+        _session(aiohttp.TCPConnector(limit=0, force_close=True)) as fresh,
+    ):
+        yield Http(pooled, fresh)
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()
+    )
+
+
+def endpoint(base: str, path: str, key: str) -> URL:
+    try:
+        url = URL(base)
+    except ValueError:
+        raise SettingsError(f"{key}: not a valid URL") from None
+    if url.user or url.password:
+        raise SettingsError(f"{key}: a URL cannot hold a user name or a password")
+    return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
+
+
+def header_safe(credential: str, key: str) -> str:
+    if not (credential.isascii() and credential.isprintable()):
+        raise SettingsError(f"{key}: the variable holds a character that an HTTP header cannot carry")
+    return credential
+
+
+def dropped(error: BaseException) -> bool:
+    """Whether this is how a connection fails that the server closed while it was idle."""
+    return isinstance(
+        error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | aiohttp.ClientConnectionResetError
+    ) and not isinstance(error, aiohttp.ClientConnectorError)
+
+
+def describe(error: aiohttp.ClientError) -> str:
+    """aiohttp's other messages may quote the URL's query, or what the server sent."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return str(error)
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return "timed out while connecting"
+    return f"the connection failed ({type(error).__name__})"
+
+
+async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body, or more than `limit` bytes of it."""
+    chunks = []
+    size = 0
+    while size <= limit and (chunk := await response.content.readany()):
+        chunks.append(chunk)
+        size += len(chunk)
+    return b"".join(chunks)
+
+
+def quoted(text: str, credential: str) -> str:
+    """The start of what a server said, on one line. Servers do echo the credential they were sent."""
+    if credential:
+        escaped = encode(credential)[1:-1].decode()
+        for form in (credential, escaped, escaped.replace("/", "\\/"), quote(credential, safe="")):
+            text = text.replace(form, "[redacted]")
+    return "".join(c if c.isprintable() else " " for c in clean(text[:QUOTED_CHARACTERS])).strip()

@@ -1,0 +1,124 @@
+"""A model call: the routes of an alias, tried in order until one answers."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from newt_provider_client.failure import Failure
+from newt_provider_client.reasoning import fresh_start, replayable
+from newt_provider_client.slots import Slots
+from newtcore.errors import Overflow, Rejected, Unavailable
+from newtcore.model import ModelListener, ModelReply, ModelRequest
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.5
+
+
+class Host(Protocol):
+    owner: str  # the name on the reasoning state that it makes
+
+    async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
+        """One request. `again` says that the last one failed. Raises `Failure`."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """A route, as chains see it."""
+
+    name: str
+    host: Host
+    slots: Slots
+    max_wait: float
+
+
+class Chains:
+    def __init__(self, chains: Mapping[str, Sequence[Link]]) -> None:
+        self._chains = chains
+
+    async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
+        chain = self._chains.get(request.model)
+        if chain is None:
+            raise Unavailable(f"there is no [models.{request.model}] in the provider-client's settings")
+        relay = _Relay(listener)
+        reasons = []
+        outage = False
+        for link in chain:
+            try:
+                return await _call(link, request, relay)
+            except Failure as failure:
+                reasons.append(f"route `{link.name}`: {failure}")
+                if failure.cause == "overflow":
+                    raise Overflow(reasons[-1]) from None
+                outage = outage or failure.cause in ("transient", "down")
+                # A fallback's refusal is not final: the route that is down may well take the request.
+                if not outage and failure.cause != "garbled":
+                    break
+        raise (Unavailable if outage else Rejected)("; ".join(reasons))
+
+
+async def _call(link: Link, request: ModelRequest, relay: "_Relay") -> ModelReply:
+    owner = link.host.owner
+    scratch = replayable(request.prompt.scratch, owner)
+    again = stripped = False
+    while True:
+        try:
+            sent = replace(request, prompt=replace(request.prompt, scratch=scratch))
+            reply = await _attempt(link, sent, relay, again)
+        except Failure as failure:
+            # Not the failure's text: a host may quote the prompt in it.
+            log.warning("a call on route %s failed (%s)", link.name, failure.cause)
+            relay.reset()
+            if failure.cause == "signature" and (bare := replayable(scratch, None)) != scratch:
+                scratch, stripped = bare, True
+                continue
+            wait = failure.wait
+            if wait is None:
+                wait = min(RETRY_SECONDS * random.uniform(0.75, 1.25), link.max_wait)
+            if again or failure.cause not in ("transient", "garbled") or wait > link.max_wait:
+                raise
+            again = True
+            await asyncio.sleep(wait)
+        else:
+            return _starting_afresh(reply, owner) if stripped else reply
+
+
+async def _attempt(link: Link, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
+    await link.slots.acquire(request.lane)
+    try:
+        return await link.host.attempt(request, listener, again)
+    finally:
+        link.slots.release(request.lane)
+
+
+def _starting_afresh(reply: ModelReply, owner: str) -> ModelReply:
+    malformed = tuple(position + 1 for position in reply.malformed)
+    return replace(reply, parts=(fresh_start(owner), *reply.parts), malformed=malformed)
+
+
+class _Relay:
+    """Makes several attempts look like one call: one start, and a reset only after text."""
+
+    def __init__(self, listener: ModelListener) -> None:
+        self._listener = listener
+        self._started = False
+        self._spoke = False
+
+    def started(self) -> None:
+        if not self._started:
+            self._started = True
+            self._listener.started()
+
+    def text(self, delta: str) -> None:
+        self._spoke = True
+        self._listener.text(delta)
+
+    def reset(self) -> None:
+        if self._spoke:
+            self._spoke = False
+            self._listener.reset()

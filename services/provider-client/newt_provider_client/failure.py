@@ -1,0 +1,19 @@
+"""Why one attempt on a route failed, in terms of what the chain should do next."""
+
+from typing import Literal
+
+Cause = Literal[
+    "transient",  # the same request may work in a moment
+    "garbled",  # the model wrote something unusable: worth another try, but not an endless wait
+    "down",  # out of quota or misconfigured: only another route can help now
+    "signature",  # the host no longer accepts reasoning state that it gave out
+    "overflow",
+    "rejected",
+]
+
+
+class Failure(Exception):
+    def __init__(self, cause: Cause, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.wait = wait  # seconds, if the host said how long

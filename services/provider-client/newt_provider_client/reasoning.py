@@ -1,0 +1,36 @@
+"""Which reasoning state a route gets back.
+
+A signature covers everything before it. So when a host has refused the turn's state and a call has
+succeeded without it, later calls must leave it out too. That call's reply starts with a `fresh_start`,
+which travels in the journal like any other state and keeps this service free of sessions.
+"""
+
+from collections.abc import Sequence
+
+from newtcore.messages import Message, Reasoning
+
+
+def fresh_start(owner: str) -> Reasoning:
+    return Reasoning(owner, "")
+
+
+def replayable(scratch: Sequence[Message], owner: str | None) -> tuple[Message, ...]:
+    """Scratch with only the state that `owner` made since its last fresh start."""
+    kept = []
+    for message in reversed(scratch):
+        if message.role == "assistant" and (
+            states := [part for part in message.parts if type(part) is Reasoning]
+        ):
+            parts = [
+                part
+                for part in message.parts
+                if type(part) is not Reasoning or (part.route == owner and part.data)
+            ]
+            # Hosts refuse state that nothing follows.
+            while parts and type(parts[-1]) is Reasoning:
+                parts.pop()
+            if owner is not None and fresh_start(owner) in states:
+                owner = None
+            message = Message("assistant", tuple(parts))
+        kept.append(message)
+    return tuple(reversed(kept))

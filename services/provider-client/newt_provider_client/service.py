@@ -1,0 +1,48 @@
+"""Wires the provider-client."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from newt_provider_client.adapters.context import HttpContextProviders
+from newt_provider_client.adapters.host import HttpHost
+from newt_provider_client.adapters.http import open_http
+from newt_provider_client.chains import Chains, Link
+from newt_provider_client.slots import Slots
+from newt_provider_client.wire.anthropic import Anthropic
+from newt_provider_client.wire.chat import Chat
+from newt_provider_client.wire.dialect import Dialect, new_cache
+from newt_provider_client.wire.responses import Responses
+from newtcore.context import ContextProviders
+from newtcore.model import Models
+from newtinfra.settings import Settings
+
+DIALECTS: dict[str, type[Dialect]] = {
+    "anthropic-messages": Anthropic,
+    "openai-responses": Responses,
+    "openai-chat": Chat,
+}
+
+
+@dataclass(frozen=True)
+class ProviderClient:
+    models: Models
+    providers: ContextProviders
+
+
+@asynccontextmanager
+async def open_provider_client(settings: Settings) -> AsyncIterator[ProviderClient]:
+    """Raises `SettingsError` if a model key or an app's token is missing."""
+    async with open_http() as http:
+        cache = new_cache()
+        links = {
+            name: Link(
+                name,
+                HttpHost(http, name, DIALECTS[route.protocol](route, cache), settings.limits),
+                Slots(route.max_concurrent),
+                route.max_retry_wait_seconds,
+            )
+            for name, route in settings.routes.items()
+        }
+        chains = {alias: [links[name] for name in model.chain] for alias, model in settings.models.items()}
+        yield ProviderClient(Chains(chains), HttpContextProviders(http, settings.agents, settings.limits))

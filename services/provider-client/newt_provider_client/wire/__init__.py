@@ -1,0 +1,1 @@
+"""The three model protocols: prompts to bytes, and bytes to replies. Nothing here does I/O."""

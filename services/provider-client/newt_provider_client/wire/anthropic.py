@@ -1,0 +1,99 @@
+"""Requests in `anthropic-messages`."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from newt_provider_client.wire.anthropic_reader import AnthropicReader
+from newt_provider_client.wire.dialect import (
+    Dialect,
+    Head,
+    Piece,
+    anchors,
+    elements,
+    last_markable,
+    result_text,
+)
+from newt_provider_client.wire.names import RealNames, call_id, property_name, to_wire, tool_name
+from newt_provider_client.wire.schemas import acceptable
+from newtcore.codec import JsonObject, encode
+from newtcore.messages import Message, Reasoning, Text, ToolCall, ToolResult
+from newtcore.model import ModelRequest
+from newtcore.prompt import ToolDefinition
+
+_MARKER = b',"cache_control":{"type":"ephemeral"}'
+_HOUR_MARKER = b',"cache_control":{"type":"ephemeral","ttl":"1h"}'
+_MAX_MARKERS = 4
+_MIN_THINKING = 1024
+
+
+class Anthropic(Dialect):
+    path = "/v1/messages"
+    headers = {"anthropic-version": "2023-06-01"}
+    reader = AnthropicReader
+
+    def _options(self, request: ModelRequest) -> JsonObject:
+        options: JsonObject = {"max_tokens": self.cap(request)}
+        if effort := self._effort(request):
+            options["output_config"] = {"effort": effort}
+        thinking = self.route.thinking
+        if thinking == "adaptive":
+            options["thinking"] = {"type": "adaptive"}
+        elif thinking and (budget := min(thinking, self.cap(request) - 1)) >= _MIN_THINKING:
+            options["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        return options
+
+    def _tool(self, tool: ToolDefinition) -> JsonObject:
+        schema = acceptable(tool.schema, self.route.drop_schema_keywords)
+        schema["properties"] = {property_name(name): value for name, value in schema["properties"].items()}
+        if "required" in schema:
+            schema["required"] = [property_name(name) for name in schema["required"]]
+        return {"name": tool_name(tool.name), "description": tool.description, "input_schema": schema}
+
+    def _real_names(self, tools: Sequence[ToolDefinition]) -> RealNames:
+        properties = (name for tool in tools for name in acceptable(tool.schema)["properties"])
+        return RealNames((tool.name for tool in tools), properties)
+
+    def _system(self, text: str) -> Piece:
+        if not text.strip():
+            return Piece(b"")
+        data = encode({"type": "text", "text": text})
+        return Piece(data, len(data) - len(b"}"))
+
+    def _message(self, message: Message, in_scratch: bool) -> Piece:
+        """The host joins neighbours of one role itself, so no message depends on the next."""
+        results: list[object] = []
+        blocks: list[object] = []
+        for part in message.parts:
+            if type(part) is ToolResult:
+                result: JsonObject = {
+                    "type": "tool_result",
+                    "tool_use_id": call_id(part.call_id, 64),
+                    "content": result_text(part),
+                }
+                results.append(result | {"is_error": True} if part.is_error else result)
+            elif type(part) is ToolCall:
+                name, arguments = to_wire(part, property_name)
+                blocks.append(
+                    {"type": "tool_use", "id": call_id(part.id, 64), "name": name, "input": arguments}
+                )
+            elif type(part) is Reasoning:
+                blocks.append(Raw(part.data))
+            elif type(part) is Text and part.text.strip():
+                blocks.append({"type": "text", "text": part.text})
+        if not results and not blocks:
+            return Piece(b"")
+        data = encode({"role": message.role, "content": results + blocks})
+        return Piece(data, len(data) - len(b"}]}"))
+
+    def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
+        prompt = request.prompt
+        pieces = self._pieces(prompt, head)
+        if self.route.cache_markers:
+            lasting = _HOUR_MARKER if self.route.cache_ttl == "1h" else _MARKER
+            wanted = {*anchors(prompt, pieces), last_markable(pieces, len(pieces))} - {-1}
+            # Five are wanted only late in a turn, when the first has done its work.
+            for at in sorted(wanted)[-_MAX_MARKERS:]:
+                pieces[at] = pieces[at].marked(lasting if at < 2 + len(prompt.history) else _MARKER)
+        body = [b',"system":[', system, b"]"] if (system := elements(pieces[:2])) else []
+        return [*body, b',"messages":[', elements(pieces[2:]), b"]"]

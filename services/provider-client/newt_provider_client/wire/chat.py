@@ -1,0 +1,113 @@
+"""Requests in `openai-chat`, the protocol of most compatible hosts."""
+
+from collections.abc import Sequence
+
+from newt_provider_client.wire.chat_reader import ChatReader
+from newt_provider_client.wire.dialect import Dialect, Head, Piece, elements, result_text
+from newt_provider_client.wire.names import call_id, short_call_id, to_wire, tool_name
+from newt_provider_client.wire.schemas import acceptable
+from newtcore.codec import JsonObject, encode, restore
+from newtcore.messages import Message, Reasoning, Text, ToolCall, ToolResult
+from newtcore.model import ModelRequest
+from newtcore.prompt import ToolDefinition
+
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# Templates that demand alternation do not count calls and results, and want a reply after them.
+_AFTER_RESULTS = b',{"role":"assistant","content":"Noted."},'
+
+
+class Chat(Dialect):
+    path = "/chat/completions"
+    reader = ChatReader
+
+    def _options(self, request: ModelRequest) -> JsonObject:
+        options: JsonObject = {self.route.max_tokens_field: self.cap(request)}
+        if self.route.stream_usage:
+            options["stream_options"] = {"include_usage": True}
+        if effort := self._effort(request):
+            options["reasoning_effort"] = effort
+        return options | self._cache_key(request, "none")
+
+    def _tool(self, tool: ToolDefinition) -> JsonObject:
+        schema = acceptable(tool.schema, self.route.drop_schema_keywords)
+        function = {"name": tool_name(tool.name), "description": tool.description, "parameters": schema}
+        return {"type": "function", "function": function}
+
+    def _system(self, text: str) -> Piece:
+        """The inside of a JSON string: many templates take only one system message."""
+        return Piece(encode(text)[1:-1])
+
+    def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
+        instructions, suffix, *messages = self._pieces(request.prompt, head)
+        body = [b',"messages":[']
+        if instructions.data or suffix.data:
+            body += (b'{"role":"system","content":"', instructions.data, suffix.data, b'"},')
+        return [*body, self._join(messages).data, b"]"]
+
+    def _id(self, real: str) -> str:
+        return short_call_id(real) if self.route.short_call_ids else call_id(real, 40)
+
+    def _message(self, message: Message, in_scratch: bool) -> Piece:
+        texts = [part.text for part in message.parts if type(part) is Text and part.text.strip()]
+        if message.role == "assistant":
+            items = self._assistant(message, "\n\n".join(texts), in_scratch)
+        else:
+            items = [
+                {"role": "tool", "tool_call_id": self._id(part.call_id), "content": result_text(part)}
+                for part in message.parts
+                if type(part) is ToolResult
+            ]
+            if texts:
+                items.append({"role": "user", "content": "\n\n".join(texts)})
+        if self.route.alternate_roles:
+            return self._join([Piece(encode(item), 0, item["role"], item["role"]) for item in items])
+        return Piece(encode(items)[1:-1])
+
+    def _assistant(self, message: Message, text: str, in_scratch: bool) -> list[JsonObject]:
+        route = self.route
+        state: JsonObject = {}
+        calls: list[JsonObject] = []
+        for part in message.parts:
+            if type(part) is Reasoning:
+                state |= restore(part.data.encode(), JsonObject)
+            elif type(part) is ToolCall:
+                name, arguments = to_wire(part)
+                function = {"name": name, "arguments": encode(arguments).decode()}
+                calls.append({"id": self._id(part.id), "type": "function", "function": function})
+                if "extra_content" in state:
+                    calls[-1]["extra_content"] = state.pop("extra_content")
+        if not text and not calls:
+            return []
+        item: JsonObject = {"role": "assistant"}
+        if text or route.alternate_roles:
+            item["content"] = text
+        if calls:
+            item["tool_calls"] = calls
+            if in_scratch and route.thought_signatures:
+                calls[0].setdefault("extra_content", _UNSIGNED)
+            if in_scratch and route.echo_reasoning:
+                item[route.echo_reasoning] = state.get("text", "")
+        if "reasoning_details" in state:
+            item["reasoning_details"] = state["reasoning_details"]
+        return [item]
+
+    def _join(self, pieces: Sequence[Piece]) -> Piece:
+        if not self.route.alternate_roles:
+            return Piece(elements(pieces))
+        joined: list[bytes] = []
+        opens = closes = ""
+        for piece in pieces:
+            if not piece.data:
+                continue
+            start = b'{"role":"%b","content":"' % closes.encode()
+            if not joined:
+                opens = piece.opens
+                joined.append(piece.data)
+            elif piece.opens == closes != "tool" and joined[-1].endswith(b'"}'):
+                # Both are `{"role":…,"content":"…"`, and the first has no more: make the two strings one.
+                joined[-1] = joined[-1][:-2]
+                joined += (b"\\n\\n", piece.data.removeprefix(start))
+            else:
+                joined += (_AFTER_RESULTS if (closes, piece.opens) == ("tool", "user") else b",", piece.data)
+            closes = piece.closes
+        return Piece(b"".join(joined), 0, opens, closes)

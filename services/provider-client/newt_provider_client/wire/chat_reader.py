@@ -1,0 +1,212 @@
+"""Replies in `openai-chat`, with the liberties that compatible hosts take."""
+
+from typing import Any
+
+import msgspec
+
+from newt_provider_client.failure import Failure
+from newt_provider_client.wire.errors import from_stream
+from newt_provider_client.wire.reader import Call, RawCall, Reader, Stop, Wire, argument_text, count
+from newtcore.codec import JsonObject, decode
+from newtcore.errors import Invalid
+from newtcore.messages import Reasoning, Text
+from newtcore.model import ModelListener, Usage
+
+_STOPS: dict[str, Stop] = {"length": "cut", "model_length": "cut", "content_filter": "refused"}
+
+
+class _Function(Wire):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _CallDelta(Wire):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None
+
+
+class _ContentPart(Wire):
+    text: str | None = None
+
+
+class _Delta(Wire):
+    content: str | list[_ContentPart] | None = None
+    refusal: str | None = None
+    tool_calls: list[_CallDelta] | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+    reasoning_details: list[JsonObject] | None = None
+
+
+class _Choice(Wire):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class CacheDetails(Wire):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class _Usage(Wire):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: CacheDetails | None = None
+
+
+class _Groq(Wire):
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class _Chunk(Wire):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    x_groq: _Groq | None = None
+    error: Any = None
+
+
+class _OpenCall(RawCall):
+    extra_content: Any = None
+
+    def is_followed_by(self, name: str, fragment: str) -> bool:
+        """Whether a delta that no id or index tells apart is another call. Hosts may repeat the name."""
+        if not name or not self.name:
+            return False
+        if name != self.name:
+            return True
+        if not (fragment.startswith("{") and self.fragments and self.fragments[-1].rstrip().endswith("}")):
+            return False
+        try:
+            decode("".join(self.fragments).encode(), object)
+        except Invalid:
+            return False
+        return True
+
+
+class ChatReader(Reader):
+    decoder = msgspec.json.Decoder(_Chunk)
+
+    def __init__(self, call: Call, listener: ModelListener) -> None:
+        super().__init__(call, listener)
+        self._text: list[str] = []
+        self._refused = False
+        self._thoughts: list[str] = []
+        self._details: list[JsonObject] = []
+        self._calls: list[_OpenCall] = []
+        self._open: dict[tuple[int | None, str], _OpenCall] = {}  # by index and id; "" is the latest
+        self._counts: dict[str, int] = {}
+
+    def _take(self, event: _Chunk) -> None:
+        if event.error:
+            raise from_stream(event.error)
+        if event.choices:
+            choice = event.choices[0]
+            if choice.delta is not None:
+                self._add(choice.delta)
+            if choice.error or choice.finish_reason == "error":
+                raise from_stream(choice.error or "the host gave up on the reply")
+            if choice.finish_reason and self._stop in (None, "complete"):
+                self._stop = "refused" if self._refused else _STOPS.get(choice.finish_reason, "complete")
+        if event.x_groq is not None:
+            if event.x_groq.error:
+                raise from_stream(event.x_groq.error)
+            event.usage = event.usage or event.x_groq.usage
+        if (usage := event.usage) is not None:
+            reported = msgspec.structs.asdict(usage)
+            reported |= msgspec.structs.asdict(reported.pop("prompt_tokens_details") or CacheDetails())
+            self._counts |= {name: count(tokens) for name, tokens in reported.items() if tokens is not None}
+
+    def _irregular(self, data: bytes) -> None:
+        if data != b"[DONE]":
+            super()._irregular(data)
+            return
+        if self._stop is None:
+            if not self._started:
+                raise Failure("transient", "the stream ended before the reply began")
+            self._stop = "refused" if self._refused else "complete"
+        self.ended = True
+
+    def _unknown(self, data: bytes) -> bool:
+        return not data.startswith(b"{")
+
+    def _add(self, delta: _Delta) -> None:
+        text = delta.content
+        if isinstance(text, list):
+            text = "".join(part.text or "" for part in text)
+        if delta.refusal:
+            self._refused = True
+            text = (text or "") + delta.refusal
+        if text:
+            self._text.append(text)
+            self._say(text)
+        if (thought := delta.reasoning_content or delta.reasoning) and isinstance(thought, str):
+            self._begin()
+            self._thoughts.append(thought)
+        if delta.reasoning_details:
+            self._begin()
+            self._details += delta.reasoning_details
+        if delta.tool_calls:
+            self._begin()
+            for call in delta.tool_calls:
+                self._add_to_call(call)
+
+    def _add_to_call(self, delta: _CallDelta) -> None:
+        function = delta.function or _Function()
+        given, name, fragment = delta.id or "", function.name or "", argument_text(function.arguments)
+        call = self._open.get((delta.index, given))
+        if call is None and fragment and not name:
+            # Arguments cannot open a call, whatever id they come under.
+            call = self._open.get((delta.index, "")) or self._open.get((None, ""))
+        if call is None or call.is_followed_by(name, fragment):
+            if not (given or name or fragment):
+                return
+            call = _OpenCall(given, name, [])
+            self._calls.append(call)
+            self._open[delta.index, given] = self._open[delta.index, ""] = self._open[None, ""] = call
+        call.id = call.id or given
+        call.name = call.name or name
+        call.extra_content = delta.extra_content or call.extra_content
+        if fragment:
+            call.fragments.append(fragment)
+
+    def _output(self) -> list[Text | Reasoning | RawCall]:
+        state: JsonObject = {}
+        if self._thoughts and self._call.keep_thoughts:
+            state["text"] = "".join(self._thoughts)
+        if self._details:
+            state["reasoning_details"] = _whole_details(self._details)
+        output: list[Text | Reasoning | RawCall] = [self._state(state)] if state else []
+        output.append(Text("".join(self._text)))
+        for call in self._calls:
+            if call.extra_content:
+                output.append(self._state({"extra_content": call.extra_content}))
+            output.append(call)
+        return output
+
+    def _usage(self) -> Usage:
+        counts = self._counts
+        prompt = counts.get("prompt_tokens", 0)
+        # Gemini counts reasoning in the total alone.
+        beyond_prompt = counts.get("total_tokens", 0) - prompt if prompt else 0
+        output = max(counts.get("completion_tokens", 0), beyond_prompt)
+        return Usage(prompt, counts.get("cached_tokens", 0), counts.get("cache_write_tokens", 0), output)
+
+
+def _whole_details(fragments: list[JsonObject]) -> list[JsonObject]:
+    """OpenRouter streams a signed text in fragments, and wants it back in one."""
+    details: list[tuple[JsonObject, str, list[str]]] = []
+    for fragment in fragments:
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(fragment.get("type")), "")
+        last = details[-1][0] if details else {}
+        same = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+        if field and same and not last.get("signature"):
+            last |= {key: value for key, value in fragment.items() if value}
+        else:
+            details.append((fragment, field, []))
+        details[-1][2].append(str(fragment.get(field) or ""))
+    return [detail | {field: "".join(texts)} if field else detail for detail, field, texts in details]

@@ -1,0 +1,194 @@
+"""How a prompt becomes a request body, in any protocol.
+
+The shared prefix and each block of history are rendered once and kept as bytes. A call encodes only
+its scratch, and splices. A cache marker is spliced in too, at an offset that each piece remembers, so a
+piece has the same bytes with and without one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any, ClassVar
+
+import msgspec
+from cachetools import LRUCache
+
+from newt_provider_client.wire.names import RealNames
+from newt_provider_client.wire.reader import Reader
+from newtcore.codec import JsonObject, encode, restore
+from newtcore.messages import Message, ToolResult
+from newtcore.model import ModelRequest
+from newtcore.prompt import Prompt, Shared, ToolDefinition, show_block
+from newtinfra.settings.routes import Route
+
+CACHE_BYTES = 64 << 20
+_ENTRY_BYTES = 400  # what Python spends on an entry besides its text
+# Both vendors look 20 blocks back from a marker for an earlier entry.
+_LOOK_BACK = 18
+
+
+class Piece(msgspec.Struct, frozen=True, gc=False):
+    """Elements of a JSON array, without its brackets."""
+
+    data: bytes
+    mark: int = 0  # the last offset at which a cache marker may go; 0 if there is none
+    opens: str = ""  # the roles of the first and the last message, where seams matter
+    closes: str = ""
+
+    def marked(self, marker: bytes) -> "Piece":
+        return Piece(b"".join((self.data[: self.mark], marker, self.data[self.mark :])))
+
+
+class Head(msgspec.Struct, frozen=True):
+    """A rendered `Shared`."""
+
+    tools: bytes  # a member of the body, with the comma before it; or nothing
+    instructions: Piece
+    names: RealNames
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    rendered: Any
+    size: int
+
+
+Cache = LRUCache[tuple[object, bytes], _Entry]
+
+
+def new_cache(size: int = CACHE_BYTES) -> Cache:
+    return LRUCache(size, getsizeof=lambda entry: entry.size)
+
+
+class Dialect(ABC):
+    """A protocol, as one route speaks it."""
+
+    path: ClassVar[str]
+    headers: ClassVar[dict[str, str]] = {}
+    reader: ClassVar[type[Reader]]
+
+    def __init__(self, route: Route, cache: Cache) -> None:
+        self.route = route
+        self._cache = cache
+
+    @abstractmethod
+    def _options(self, request: ModelRequest) -> JsonObject:
+        """The body's small members."""
+
+    @abstractmethod
+    def _tool(self, tool: ToolDefinition) -> JsonObject: ...
+
+    @abstractmethod
+    def _system(self, text: str) -> Piece: ...
+
+    @abstractmethod
+    def _message(self, message: Message, in_scratch: bool) -> Piece:
+        """Empty if nothing is left of the message."""
+
+    @abstractmethod
+    def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
+        """The body's large members, each with the comma before it."""
+
+    def render(self, request: ModelRequest) -> tuple[bytes, RealNames]:
+        head = self._head(request.prompt.shared)
+        options = {"model": self.route.model, "stream": True, **self._options(request)}
+        for name, value in self.route.extra_body.items():
+            ours = options.get(name)
+            options[name] = ours | value if isinstance(ours, dict) and isinstance(value, dict) else value
+        body = (encode(options)[:-1], head.tools, *self._conversation(request, head), b"}")
+        return b"".join(body), head.names
+
+    def cap(self, request: ModelRequest) -> int:
+        return request.max_output_tokens
+
+    def _effort(self, request: ModelRequest) -> str | None:
+        return (self.route.effort or request.effort) if self.route.send_effort else None
+
+    def _cache_key(self, request: ModelRequest, default: str) -> JsonObject:
+        scope = self.route.cache_key or default
+        if scope == "none":
+            return {}
+        name = request.agent if scope == "agent" else f"{request.agent}/{request.session}"
+        return {"prompt_cache_key": sha256(name.encode()).hexdigest()[:32]}
+
+    def _real_names(self, tools: Sequence[ToolDefinition]) -> RealNames:
+        return RealNames(tool.name for tool in tools)
+
+    def _head(self, data: bytes) -> Head:
+        key = ((self, Head), data)
+        try:
+            head: Head = self._cache[key].rendered
+        except KeyError:
+            shared = restore(data, Shared)
+            tools = [self._tool(tool) for tool in shared.tools]
+            head = Head(
+                b',"tools":' + encode(tools) if tools else b"",
+                self._system(shared.instructions),
+                self._real_names(shared.tools),
+            )
+            self._keep(key, head, len(head.tools) + len(head.instructions.data))
+        return head
+
+    def _block(self, data: bytes) -> Piece:
+        key = (self, data)
+        try:
+            piece: Piece = self._cache[key].rendered
+        except KeyError:
+            piece = self._join([self._message(message, False) for message in show_block(data)])
+            self._keep(key, piece, len(piece.data))
+        return piece
+
+    def _keep(self, key: tuple[object, bytes], rendered: Head | Piece, size: int) -> None:
+        size += len(key[1]) + _ENTRY_BYTES
+        if size <= self._cache.maxsize:
+            self._cache[key] = _Entry(rendered, size)
+
+    def _join(self, pieces: Sequence[Piece]) -> Piece:
+        mark = offset = 0
+        for piece in pieces:
+            if piece.data:
+                mark = offset + piece.mark if piece.mark else mark
+                offset += len(piece.data) + 1
+        return Piece(elements(pieces), mark)
+
+    def _pieces(self, prompt: Prompt, head: Head) -> list[Piece]:
+        """The instructions, the system suffix, each block of history, and each message of scratch."""
+        return [
+            head.instructions,
+            self._system(prompt.system_suffix),
+            *map(self._block, prompt.history),
+            *[self._message(message, True) for message in prompt.scratch],
+        ]
+
+
+def elements(pieces: Sequence[Piece]) -> bytes:
+    return b",".join([piece.data for piece in pieces if piece.data])
+
+
+def last_markable(pieces: Sequence[Piece], before: int) -> int:
+    """The position of the last piece ahead of `before` that can take a marker, or -1."""
+    return next((at for at in range(before - 1, -1, -1) if pieces[at].mark), -1)
+
+
+def anchors(prompt: Prompt, pieces: Sequence[Piece]) -> list[int]:
+    """The positions in `Dialect._pieces` where an earlier call left a cache entry, or a later one wants it.
+
+    The end of the instructions serves the agent's other sessions. The end of history is for the next
+    turn, and the end before that is where the previous turn left its entry, however long it then ran.
+    """
+    scratch_at = 2 + len(prompt.history)
+    history_end = last_markable(pieces, scratch_at)
+    found = {last_markable(pieces, 1), last_markable(pieces, history_end), history_end}
+    # The previous call ended just before the last reply. Hosts find that unaided, unless it is far back.
+    distance = 0
+    for at in range(len(prompt.scratch) - 1, -1, -1):
+        distance += len(prompt.scratch[at].parts)
+        if prompt.scratch[at].role == "assistant":
+            if distance > _LOOK_BACK:
+                found.add(last_markable(pieces, scratch_at + at))
+            break
+    return sorted(found - {-1})
+
+
+def result_text(result: ToolResult) -> str:
+    """Some hosts refuse a blank result."""
+    return result.content if result.content and not result.content.isspace() else "(no output)"

@@ -1,0 +1,116 @@
+"""What a host's error means. Hosts agree on little, so this reads statuses, codes and wording."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from math import isfinite
+from typing import Any
+
+from newt_provider_client.failure import Cause, Failure
+from newtcore.codec import decode, encode
+from newtcore.errors import Invalid
+
+_OVERFLOW = re.compile(
+    "context_length_exceeded|prompt is too long|exceeds the context window|maximum context length"
+    "|available context size|input token count|reduce the length|exceed context limit|request_too_large",
+    re.IGNORECASE,
+)
+_SPENT = re.compile("insufficient_quota|spend_limit_reached|API usage limits|credit balance is too low")
+_DAILY_QUOTA = re.compile(r'"quotaId":"[^"]*PerDay')
+_RETRY_DELAY = re.compile(r'"retryDelay":"([\d.]+)s"')
+_SIGNATURE = re.compile(
+    "signature|bound to a different conversation|encrypted.content|`(?:redacted_)?thinking`"
+    "|type 'reasoning'|'rs_",
+    re.IGNORECASE,
+)
+_BAD_KEY = re.compile("API_KEY_INVALID|API key not valid|valid API key")
+_MISCONFIGURED = {401, 402, 403, 404, 405, 407}
+# An error inside a stream has no status. These are the ones that it would have had; the rest are 500.
+_STATUS_OF = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "invalid_encrypted_content": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "server_error": 500,
+    "server_is_overloaded": 503,
+}
+
+
+def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    try:
+        error = _unwrap(decode(body, object))
+    except Invalid:
+        error = {"message": body.decode(errors="replace")}
+    text = encode(error).decode()
+    cause = _cause(status, text)
+    match headers.get("x-should-retry"), cause:
+        case "true", "down" | "rejected":
+            cause = "transient"
+        case "false", "transient":
+            cause = "down"
+    return Failure(cause, f"HTTP {status}: {error.get('message') or text}", _wait(headers, text))
+
+
+def from_stream(event: object) -> Failure:
+    """An error that followed HTTP 200."""
+    error = _unwrap(event)
+    text = encode(error).decode()
+    code = str(error.get("code"))
+    if re.fullmatch("[45][0-9][0-9]", code):
+        status = int(code)
+    else:
+        usual = 400 if _OVERFLOW.search(text) else 500
+        status = _STATUS_OF.get(code) or _STATUS_OF.get(str(error.get("type")), usual)
+    return Failure(
+        _cause(status, text), f"error in the stream: {error.get('message') or text}", _wait({}, text)
+    )
+
+
+def _unwrap(body: object) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and body.get("error"):
+        body = body["error"]
+    return body if isinstance(body, dict) else {"message": str(body)}
+
+
+def _cause(status: int, text: str) -> Cause:
+    if status < 400 or status in _MISCONFIGURED or _SPENT.search(text) or _DAILY_QUOTA.search(text):
+        return "down"
+    # Before the wording: rate limits, too, advise a shorter prompt.
+    if status in (408, 409, 429):
+        return "transient"
+    if "tool_use_failed" in text:
+        return "garbled"
+    # 413 includes a prompt larger than a minute's allowance of tokens, which no wait will let through.
+    if status == 413 or _OVERFLOW.search(text):
+        return "overflow"
+    if status >= 500:
+        return "transient"
+    if _BAD_KEY.search(text):
+        return "down"
+    return "signature" if _SIGNATURE.search(text) else "rejected"
+
+
+def _wait(headers: Mapping[str, str], text: str) -> float | None:
+    after = headers.get("retry-after", "")
+    in_body = _RETRY_DELAY.search(text)
+    for number, unit in ((headers.get("retry-after-ms"), 0.001), (after, 1), (in_body and in_body[1], 1)):
+        with suppress(ValueError):
+            if number and isfinite(seconds := float(number) * unit) and seconds >= 0:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(after)
+        return max(0, (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+    return None

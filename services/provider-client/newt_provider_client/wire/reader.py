@@ -1,0 +1,194 @@
+"""What reading a reply takes in any protocol."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from newt_provider_client.failure import Failure
+from newt_provider_client.wire.errors import from_stream
+from newt_provider_client.wire.names import RealNames
+from newt_provider_client.wire.sse import EventStream
+from newtcore.codec import JsonObject, decode, encode, estimate_tokens, nested_deeper
+from newtcore.errors import Invalid
+from newtcore.messages import Part, Reasoning, Text, ToolCall
+from newtcore.model import ModelListener, ModelReply, Usage
+from newtinfra.settings.tables import Limits
+
+Stop = Literal["complete", "cut", "refused"]
+
+_OPENING_BYTES = 8192
+
+
+class Wire(msgspec.Struct, gc=False):
+    """Part of an event. Only the fields that are declared get decoded."""
+
+
+class Call(msgspec.Struct, frozen=True):
+    """What a reader must know of the request."""
+
+    route: str
+    model: str
+    owner: str
+    names: RealNames
+    request_bytes: int
+    cap: int
+    stream_text: bool
+    keep_thoughts: bool  # reasoning in plain text, which few hosts want back
+    limits: Limits
+
+
+class RawCall(msgspec.Struct):
+    """A tool call as the host wrote it."""
+
+    id: str
+    name: str
+    fragments: list[str]
+
+
+class Reader(ABC):
+    """Takes a response's bytes, and gives the reply. Whatever the bytes, it raises only `Failure`."""
+
+    decoder: ClassVar[msgspec.json.Decoder[Any]]
+
+    def __init__(self, call: Call, listener: ModelListener) -> None:
+        self.ended = False  # nothing more will be read
+        self._stop: Stop | None = None
+        self._call = call
+        self._listener = listener
+        self._stream = EventStream()
+        self._started = False
+        self._size = 0
+        self._opening: bytes | None = b""  # the body, until it shows itself to be a stream
+
+    @abstractmethod
+    def _take(self, event: Any) -> None: ...
+
+    @abstractmethod
+    def _output(self) -> list[Text | Reasoning | RawCall]: ...
+
+    @abstractmethod
+    def _usage(self) -> Usage:
+        """As reported, with 0 for what was not."""
+
+    def feed(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > (limit := self._call.limits.answer_bytes):
+            raise Failure("garbled", f"the answer is larger than {limit} bytes (limits.answer_bytes)")
+        if events := self._stream.feed(chunk):
+            self._read(events)
+        elif self._opening is not None and len(self._opening) < _OPENING_BYTES:
+            self._opening += chunk
+
+    def finish(self) -> ModelReply:
+        if not self.ended and (events := self._stream.close()):
+            self._read(events)
+        if self._stop is None:
+            raise self._unfinished()
+        call, usage, stop = self._call, self._usage(), self._stop
+        # Some hosts call a reply complete although the cap ended it.
+        if stop == "complete" and usage.output_tokens >= call.cap:
+            stop = "cut"
+        parts: list[Part] = []
+        malformed = []
+        for item in self._output():
+            if isinstance(item, RawCall):
+                arguments = self._arguments("".join(item.fragments).encode(), stop)
+                if arguments is None:
+                    malformed.append(len(parts))
+                parts.append(call.names.restore(ToolCall(item.id, item.name, arguments or {})))
+            elif isinstance(item, Reasoning) or item.text.strip():
+                parts.append(item)
+        if not (usage.input_tokens and usage.output_tokens):
+            usage = msgspec.structs.replace(
+                usage,
+                input_tokens=usage.input_tokens or estimate_tokens(call.request_bytes),
+                output_tokens=usage.output_tokens or (estimate_tokens(len(encode(parts))) if parts else 0),
+            )
+        return ModelReply(tuple(parts), stop, tuple(malformed), usage, call.route, call.model)
+
+    def _read(self, events: list[bytes]) -> None:
+        self._opening = None
+        decode_event = self.decoder.decode
+        for data in events:
+            if self.ended:
+                return
+            try:
+                event = decode_event(data)
+            except (ValueError, RecursionError):
+                self._irregular(data)
+            else:
+                self._take(event)
+
+    def _irregular(self, data: bytes) -> None:
+        """An event that does not decode as it stands."""
+        try:
+            event = self.decoder.decode(data.decode(errors="replace"))
+        except (ValueError, RecursionError) as error:
+            if not self._unknown(data):
+                # Skipping it could lose part of a call's arguments.
+                raise Failure("transient", f"an event in the stream is malformed: {error}") from None
+        else:
+            self._take(event)
+
+    def _unknown(self, data: bytes) -> bool:
+        """Whether the event is of a kind that adds nothing to the reply."""
+        return False
+
+    def _begin(self) -> None:
+        if not self._started:
+            self._started = True
+            self._listener.started()
+
+    def _say(self, delta: str) -> None:
+        self._begin()
+        if self._call.stream_text:
+            self._listener.text(delta)
+
+    def _state(self, value: object) -> Reasoning:
+        return Reasoning(self._call.owner, encode(value).decode())
+
+    def _arguments(self, data: bytes, stop: Stop) -> JsonObject | None:
+        if not data.strip():
+            return {} if stop == "complete" else None
+        if nested_deeper(data, self._call.limits.json_depth):
+            return None
+        try:
+            return decode(data, JsonObject)
+        except Invalid:
+            return None
+
+    def _unfinished(self) -> Failure:
+        if not self._opening:
+            return Failure("transient", "the stream ended before the reply did")
+        try:
+            body = decode(self._opening, object)
+        except Invalid:
+            body = None
+        if isinstance(body, dict) and body.get("error"):
+            return from_stream(body)
+        return Failure("transient", "the answer holds no server-sent events")
+
+
+class _Typed(Wire):
+    type: str = ""
+
+
+def type_of(data: bytes) -> str | None:
+    """The `type` of an event, or None if it is not a JSON object."""
+    try:
+        return decode(data, _Typed).type
+    except Invalid:
+        return None
+
+
+def argument_text(arguments: object) -> str:
+    """Some hosts send an object where the protocol has a string of JSON."""
+    if arguments is None:
+        return ""
+    return arguments if isinstance(arguments, str) else encode(arguments).decode()
+
+
+def count(*reported: int | None) -> int:
+    """The sum of token counts, within what any store or wire can hold."""
+    return min(sum(max(0, tokens or 0) for tokens in reported), 2**31 - 1)

@@ -1,0 +1,108 @@
+"""Requests in `openai-responses`."""
+
+from msgspec import Raw
+
+from newt_provider_client.wire.dialect import Dialect, Head, Piece, anchors, elements, result_text
+from newt_provider_client.wire.names import call_id, to_wire, tool_name
+from newt_provider_client.wire.responses_reader import ResponsesReader
+from newt_provider_client.wire.schemas import acceptable
+from newtcore.codec import JsonObject, encode
+from newtcore.messages import Message, Reasoning, Text, ToolCall, ToolResult
+from newtcore.model import ModelRequest
+from newtcore.prompt import ToolDefinition
+
+_MARKER = b',"prompt_cache_breakpoint":{"mode":"explicit"}'
+_MIN_CAP = 16
+
+
+class Responses(Dialect):
+    path = "/responses"
+    reader = ResponsesReader
+
+    def cap(self, request: ModelRequest) -> int:
+        return max(_MIN_CAP, request.max_output_tokens)
+
+    def _options(self, request: ModelRequest) -> JsonObject:
+        options: JsonObject = {
+            "max_output_tokens": self.cap(request),
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+        }
+        if (effort := self._effort(request)) and not self.route.effort_updates:
+            options["reasoning"] = {"effort": effort}
+        if self.route.cache_ttl:
+            options["prompt_cache_options"] = {"ttl": self.route.cache_ttl}
+        # Requests with different keys do not meet in the cache, and sessions should share their prefix.
+        return options | self._cache_key(request, "agent")
+
+    def _tool(self, tool: ToolDefinition) -> JsonObject:
+        return {
+            "type": "function",
+            "name": tool_name(tool.name),
+            "description": tool.description,
+            "parameters": acceptable(tool.schema, self.route.drop_schema_keywords),
+            "strict": False,  # or the host makes every optional field required
+        }
+
+    def _system(self, text: str) -> Piece:
+        if not text.strip():
+            return Piece(b"")
+        data = encode(_input(text))
+        return Piece(data, len(data) - len(b"}"))
+
+    def _message(self, message: Message, in_scratch: bool) -> Piece:
+        if message.role == "assistant":
+            return Piece(encode(_output_items(message))[1:-1])
+        items: list[JsonObject] = [
+            {
+                "type": "function_call_output",
+                "call_id": call_id(part.call_id, 64),
+                "output": [_input(result_text(part))],
+            }
+            for part in message.parts
+            if type(part) is ToolResult
+        ]
+        if texts := [_input(part.text) for part in message.parts if type(part) is Text and part.text.strip()]:
+            items.append({"type": "message", "role": "user", "content": texts})
+        data = encode(items)[1:-1]
+        return Piece(data, len(data) - len(b"}]}") if data else 0)
+
+    def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
+        pieces = self._pieces(request.prompt, head)
+        if self.route.cache_markers:
+            # The host itself marks the end of scratch.
+            for at in anchors(request.prompt, pieces):
+                pieces[at] = pieces[at].marked(_MARKER)
+        if self.route.effort_updates and (effort := self._effort(request)):
+            # Last, so that it is behind every cache entry.
+            pieces.append(Piece(encode({"type": "configuration_update", "reasoning": {"effort": effort}})))
+        body = [b',"input":[']
+        if system := elements(pieces[:2]):
+            body += (b'{"type":"message","role":"developer","content":[', system, b"]},")
+        return [*body, elements(pieces[2:]), b"]"]
+
+
+def _input(text: str) -> JsonObject:
+    return {"type": "input_text", "text": text}
+
+
+def _output_items(message: Message) -> list[object]:
+    """Without item ids: one with an id needs its reasoning, which history does not keep."""
+    items: list[object] = []
+    for part in message.parts:
+        if type(part) is ToolCall:
+            name, arguments = to_wire(part)
+            items.append(
+                {
+                    "type": "function_call",
+                    "call_id": call_id(part.id, 64),
+                    "name": name,
+                    "arguments": encode(arguments).decode(),
+                }
+            )
+        elif type(part) is Reasoning:
+            items.append(Raw(part.data))
+        elif type(part) is Text and part.text.strip():
+            item = {"type": "message", "role": "assistant", "content": part.text}
+            items.append(item | {"phase": part.phase} if part.phase else item)
+    return items
