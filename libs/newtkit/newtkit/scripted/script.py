@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from newtcore.codec import encode
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -13,6 +15,10 @@ class Call:
     name: str
     arguments: Any = field(default_factory=dict)  # a str goes out as it is, so it may be broken JSON
     id: str | None = None  # None gets a fresh id; "" is a host that sends none
+
+    @property
+    def raw_arguments(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else encode(self.arguments).decode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +40,8 @@ class Reply:
     def __post_init__(self) -> None:
         if self.chunk_size is not None and self.chunk_size < 1:
             raise ValueError("chunk_size must be 1 or more")
+        # Arguments that JSON cannot hold must fail here, in the script, and not halfway through a stream.
+        encode([call.arguments for call in self.calls])
 
     @property
     def is_empty(self) -> bool:

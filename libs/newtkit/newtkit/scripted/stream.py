@@ -33,9 +33,7 @@ class Answer:
 
     def calls(self, id_prefix: str) -> list[WireCall]:
         return [
-            WireCall(
-                id_prefix + token_hex(10) if call.id is None else call.id, call.name, _text(call.arguments)
-            )
+            WireCall(id_prefix + token_hex(10) if call.id is None else call.id, call.name, call.raw_arguments)
             for call in self.reply.calls
         ]
 
@@ -44,13 +42,9 @@ class Answer:
         if cap and reply.stop in ("cut", "mislabelled_cut"):
             return cap
         size = len(reply.text) + len(reply.reasoning or "")
-        tokens = estimate_tokens(size + sum(len(call.name + _text(call.arguments)) for call in reply.calls))
+        tokens = estimate_tokens(size + sum(len(call.name + call.raw_arguments) for call in reply.calls))
         # Clients take a full cap for a cut, and the script did not ask for one.
         return min(tokens, cap - 1) if cap else tokens
-
-
-def _text(arguments: object) -> str:
-    return arguments if isinstance(arguments, str) else encode(arguments).decode()
 
 
 def named_event(name: str, fields: JsonObject, output: bool = False) -> Event:
