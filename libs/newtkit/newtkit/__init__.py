@@ -1,0 +1,6 @@
+"""What an application imports. Each part loads its own libraries, so this module imports nothing.
+
+- `newtkit.app`: define an agent and serve it to newt.
+- `newtkit.client`: call newt's event API.
+- `newtkit.scripted`: a model that follows a script, for tests and demos.
+"""

@@ -1,0 +1,22 @@
+"""The app kit: define an agent with decorators, and serve it to newt."""
+
+from mcp.server.mcpserver.exceptions import ToolError
+
+from newtkit.app.agent import Agent
+from newtkit.app.handlers import Context, Result, Turn
+from newtkit.app.once import Postgres, Sqlite, Store
+from newtkit.app.serving import RequireToken, run, serve
+
+__all__ = [
+    "Agent",
+    "Context",
+    "Postgres",
+    "RequireToken",
+    "Result",
+    "Sqlite",
+    "Store",
+    "ToolError",
+    "Turn",
+    "run",
+    "serve",
+]

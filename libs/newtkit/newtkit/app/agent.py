@@ -1,0 +1,222 @@
+"""The decorators that define an agent, and the two ways to serve it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, overload
+
+import msgspec
+from mcp.server.subscriptions import InMemorySubscriptionBus, ResourceUpdated, SubscriptionBus
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
+from newtcore.context import Bootstrap
+from newtcore.tools import Retention
+from newtkit.app.definition import Definition, Skill, turn_of
+from newtkit.app.handlers import Handler, listed
+from newtkit.app.mcp_server import McpEndpoint
+from newtkit.app.once import Store
+from newtkit.app.pages import Pages, Source, key_of
+from newtkit.app.provider import ContextProvider
+from newtkit.app.resources import uri_of
+from newtkit.app.serving import RequireToken, run
+from newtkit.app.tools import Tool
+
+F = TypeVar("F", bound=Handler)
+
+_TURN_PAGE = "turn.md"
+
+
+class Agent:
+    """One agent: its instructions, tools, pages and skills. Each function may be plain or async."""
+
+    def __init__(
+        self,
+        name: str,
+        instructions: str,
+        *,
+        model: str = "default",
+        lazy_pages: bool = False,
+        changes: SubscriptionBus | None = None,
+        **settings: Any,
+    ) -> None:
+        """`settings` are further fields of the bootstrap, such as `effort` or `max_model_calls`."""
+        if own := settings.keys() & {"version", "skills"}:
+            raise TypeError(f"agent {name!r}: {min(own)!r} is derived from the definition")
+        fields = {"version": "-", "instructions": inspect.cleandoc(instructions), "model": model, **settings}
+        try:
+            self._bootstrap = msgspec.convert(fields, Bootstrap)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"agent {name!r}: {error}") from None
+        self.name = name
+        self._lazy_pages = lazy_pages
+        self._changes = changes or InMemorySubscriptionBus()
+        self._tools: dict[str, Tool] = {}
+        self._sources: list[Source] = []
+        self._skills: dict[str, Skill] = {}
+        self._turn: Handler | None = None
+        self._served = False
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        retention: Retention = "durable",
+        once: Store | None = None,
+        idempotent: bool = False,
+        invalidates: Sequence[str] = (),
+        refreshes: Sequence[str] = (),
+        summary: str | None = None,
+        approval: str | Handler | None = None,
+    ) -> Callable[[F], F]: ...
+
+    def tool(
+        self,
+        function: Handler | None = None,
+        /,
+        *,
+        name: str | None = None,
+        retention: Retention = "durable",
+        once: Store | None = None,
+        idempotent: bool = False,
+        invalidates: Sequence[str] = (),
+        refreshes: Sequence[str] = (),
+        summary: str | None = None,
+        approval: str | Handler | None = None,
+    ) -> Handler:
+        """Offer `function(ctx, ...)` to the model. Its docstring and annotations describe it.
+
+        Args:
+            retention: What history keeps of a call, and whether its effect leaves the application.
+            once: Run it in a transaction of this store, as `ctx.db`, once for each idempotency key.
+            idempotent: Promise, without a store, that a second call with the same key does no harm.
+            invalidates: Pages or folders that newt fetches again when the model next reads them.
+            refreshes: Pages or folders that are rendered at once and sent with the result.
+            summary: What history keeps of the result, with `{argument}` filled in.
+            approval: A question for the person, with `{argument}` filled in; or a function with the
+                tool's parameters that returns the question, or None when there is no need to ask.
+        """
+
+        def add(function: F) -> F:
+            tool = Tool(
+                function=function,
+                name=name or function.__name__,
+                retention=retention,
+                once=once,
+                idempotent=idempotent,
+                invalidates=listed(invalidates),
+                refreshes=listed(refreshes),
+                summary=summary,
+                approval=approval,
+            )
+            self._check_new(f"tool {tool.name!r}", taken=tool.name in self._tools)
+            self._tools[tool.name] = tool
+            return function
+
+        return add(function) if function else add
+
+    def page(self, path: str) -> Callable[[F], F]:
+        """`function(session)` gives the page's text, or None if the session has no such page."""
+        return partial(self._add_source, path, None)
+
+    def folder(self, path: str, *, names: Handler) -> Callable[[F], F]:
+        """`names(session)` lists the folder's pages, and `function(session, name)` gives the text of one."""
+        return partial(self._add_source, path, names)
+
+    @overload
+    def skill(self, function: F, /) -> F: ...
+
+    @overload
+    def skill(self, /, *, files: Mapping[str, str]) -> Callable[[F], F]: ...
+
+    def skill(self, function: Handler | None = None, /, *, files: Mapping[str, str] | None = None) -> Handler:
+        """`function()` gives instructions for one kind of task, and its docstring says when to load them."""
+
+        def add(function: F) -> F:
+            name = function.__name__.replace("_", "-")
+            self._check_new(f"skill {name!r}", taken=name in self._skills)
+            if not (description := " ".join((function.__doc__ or "").split())):
+                raise ValueError(f"skill {name!r} needs a docstring: it tells the model when to load it")
+            self._skills[name] = Skill(name, description, inspect.cleandoc(function()), files or {})
+            return function
+
+        return add(function) if function else add
+
+    def turn(self, function: F) -> F:
+        """`function(session)` gives a `Turn`, or None, at the start of each turn."""
+        self._check_new("the turn context", taken=self._turn is not None)
+        self._turn = function
+        return function
+
+    async def changed(self, session: str, *paths: str) -> None:
+        """Tell a running turn of an MCP-only agent that pages changed other than through its tools."""
+        for key in Pages(self._sources).known(paths):
+            await self._changes.publish(ResourceUpdated(uri_of(session, key)))
+
+    def provider_app(self, token: str | Sequence[str] | None = None, *, url: str | None = None) -> ASGIApp:
+        """The context provider and its tools, to mount or to serve. It needs no lifespan.
+
+        Args:
+            token: What newt must send, or several while it is changed. By default `$NEWT_TOKEN`.
+            url: Where newt reaches this app, for a proxy that does not say so in its headers.
+        """
+        definition = self._complete()
+        routes = [*ContextProvider(definition, url).routes(), Route("/mcp", McpEndpoint(definition))]
+        return RequireToken(Router(routes, redirect_slashes=False), token)
+
+    def mcp_app(self, token: str | Sequence[str] | None = None) -> ASGIApp:
+        """The whole agent as one MCP server, at `/mcp`. It needs no lifespan."""
+        definition = self._complete()
+        if self._turn:
+            # Such an agent has no turn context, and to drop its constraints unsaid would be worse.
+            instructions = f"{self._bootstrap.instructions}\n\nRead {_TURN_PAGE} first in every turn."
+            definition = replace(
+                definition,
+                bootstrap=msgspec.structs.replace(self._bootstrap, instructions=instructions),
+                pages=Pages([*self._sources, Source((_TURN_PAGE,), self._turn_as_page)]),
+            )
+        route = Route("/mcp", McpEndpoint(definition, whole_agent=True))
+        return RequireToken(Router([route], redirect_slashes=False), token)
+
+    def run(self, host: str = "127.0.0.1", port: int = 8000, *, token: str | None = None) -> None:
+        """Serve `provider_app` until the process is told to stop."""
+        run(self.provider_app(token), host, port)
+
+    async def _turn_as_page(self, session: str) -> str:
+        turn = await turn_of(self._turn, session)
+        rules = (f"You must obey: {rule}" for rule in listed(turn.constraints))
+        return "\n".join(filter(None, [turn.pinned, turn.instructions, *rules])) or "Nothing to add."
+
+    def _add_source(self, path: str, names: Handler | None, function: F) -> F:
+        self._check_new(f"page {path!r}", taken=False)
+        self._sources.append(Source(key_of(path), function, names))
+        return function
+
+    def _check_new(self, what: str, *, taken: bool) -> None:
+        if taken:
+            raise ValueError(f"agent {self.name!r} already has {what}")
+        if self._served:
+            raise RuntimeError(f"{what} comes too late: define all of agent {self.name!r} before serving it")
+
+    def _complete(self) -> Definition:
+        pages = Pages(self._sources)
+        for tool in self._tools.values():
+            pages.known([*tool.invalidates, *tool.refreshes])
+        self._served = True
+        return Definition(
+            name=self.name,
+            bootstrap=self._bootstrap,
+            # Sorted, so that the order of imports does not change the prompt.
+            tools=dict(sorted(self._tools.items())),
+            skills=[skill for _, skill in sorted(self._skills.items())],
+            pages=pages,
+            turn=self._turn,
+            lazy_pages=self._lazy_pages,
+            changes=self._changes,
+        )

@@ -1,0 +1,36 @@
+"""An agent as its servers see it, once it is complete."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mcp.server.subscriptions import SubscriptionBus
+
+from newtcore.context import Bootstrap
+from newtkit.app.handlers import Handler, Turn, invoke
+from newtkit.app.pages import Pages
+from newtkit.app.tools import Tool
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    content: str
+    files: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    name: str
+    bootstrap: Bootstrap  # its version, skills and servers are filled in when it is served
+    tools: Mapping[str, Tool]
+    pages: Pages
+    skills: Sequence[Skill]
+    turn: Handler | None
+    lazy_pages: bool
+    changes: SubscriptionBus
+
+
+async def turn_of(handler: Handler | None, session: str) -> Turn:
+    turn: Turn | None = await invoke(handler, session) if handler else None
+    return turn or Turn()

@@ -1,0 +1,70 @@
+"""What an application's functions are given and may return, and how they are called."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+import anyio.to_thread
+
+Handler = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Context:
+    """One call of a tool."""
+
+    session: str
+    idempotency_key: str
+    skills_loaded: frozenset[str]
+    pages_read: Mapping[str, str]  # path: the version that the model saw
+    traceparent: str | None
+    _report: Callable[[float, float | None, str | None], Awaitable[None]]
+    db: Any = None  # with `once=`: the connection whose open transaction holds the key
+
+    async def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Show on the live feed that the call is at work, and restart its quiet limit."""
+        await self._report(done, total, message)
+
+    def has_read(self, path: str, content: str) -> bool:
+        """Whether the model has read the page in this turn, and saw exactly this content."""
+        return self.pages_read.get(path) == version_of(content)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A tool's answer, when there is more to say than its text. Paths add to the decorator's."""
+
+    text: str
+    summary: str | None = None  # what history keeps in place of the text
+    invalidates: Sequence[str] = ()
+    refreshes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """What the model is told about one session at the start of a turn."""
+
+    pinned: str | None = None  # joins the cached prefix, so it should rarely change
+    instructions: str | None = None
+    constraints: Sequence[str] = ()
+
+
+def version_of(content: str) -> str:
+    """The form that newt gives a resource's version, so it is the same however a page is served."""
+    return f"sha256:{sha256(content.encode()).hexdigest()}"
+
+
+def listed(texts: Sequence[str]) -> tuple[str, ...]:
+    """A lone string is one item, and not a sequence of letters."""
+    return (texts,) if isinstance(texts, str) else tuple(texts)
+
+
+async def invoke(function: Handler, /, *arguments: Any, **named: Any) -> Any:
+    """A plain function runs on a thread, so that it may block."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments, **named)
+    value = await anyio.to_thread.run_sync(partial(function, *arguments, **named))
+    return await value if inspect.isawaitable(value) else value

@@ -1,0 +1,62 @@
+"""An agent's MCP server, on the official SDK. It keeps nothing between requests."""
+
+import logging
+from typing import Any
+
+import mcp_types as types
+from mcp.extensions.skills.server import SkillDefinition, Skills
+from mcp.server import Server, apply_extensions
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Receive, Scope, Send
+
+from newtkit.app.definition import Definition
+from newtkit.app.resources import Resources
+from newtkit.app.tools import Request, failure
+
+
+class McpEndpoint:
+    def __init__(self, agent: Definition, *, whole_agent: bool = False) -> None:
+        self._agent = agent
+        self._server: Server[Any] = Server(
+            agent.name,
+            instructions=agent.bootstrap.instructions if whole_agent else None,
+            get_tool_input_schema=self._schema,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        if whole_agent:
+            Resources(agent.pages, agent.changes).add_to(self._server)
+        skills = [
+            SkillDefinition(name=s.name, description=s.description, instructions=s.content, files=s.files)
+            for s in agent.skills
+            if whole_agent or s.files
+        ]
+        if skills:
+            apply_extensions(self._server, [Skills(*skills)])
+        logging.getLogger(StreamableHTTPSessionManager.__module__).addFilter(_is_news)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The SDK's manager must be running, and a mounted app is sent no lifespan events. Without
+        # sessions a manager is only a task group, so each request has its own.
+        manager = StreamableHTTPSessionManager(self._server, stateless=True)
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)
+
+    def _schema(self, name: str) -> dict[str, Any] | None:
+        tool = self._agent.tools.get(name)
+        return tool.listing.input_schema if tool else None
+
+    async def _list_tools(self, request: Request, _: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool.listing for tool in self._agent.tools.values()])
+
+    async def _call_tool(
+        self, request: Request, call: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if tool := self._agent.tools.get(call.name):
+            return await tool.call(request, call, self._agent.pages)
+        return failure(f"There is no tool {call.name!r}.")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A manager logs its start and its end, which here would be two lines for every request."""
+    return not str(record.msg).startswith("StreamableHTTP session manager")

@@ -1,0 +1,116 @@
+"""Stores that make an effect happen once for each idempotency key.
+
+The key is written before the handler runs and in the same transaction, so the two commit together or
+not at all. A repeat that arrives meanwhile waits on the database's own lock, whichever process it is in.
+"""
+
+import sqlite3
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, closing
+from os import PathLike
+from typing import Any, Protocol
+
+import anyio
+from anyio.to_thread import run_sync
+
+Effect = Callable[[Any], Awaitable[str]]
+
+# Seen by a repeat only if the handler committed by itself, and its result has not been stored since.
+_NO_RESULT = '{"text": "This call was made before. Its result is not known: check before going on."}'
+
+_TABLE = """
+CREATE TABLE IF NOT EXISTS newt_calls (
+    key TEXT PRIMARY KEY,
+    result TEXT NOT NULL,
+    called_at TIMESTAMPTZ NOT NULL DEFAULT CURRENT_TIMESTAMP
+)"""
+
+
+class Store(Protocol):
+    async def once(self, key: str, effect: Effect) -> str:
+        """The text stored under the key, or else that of `effect(connection)`, stored with its writes.
+
+        If the effect raises, nothing is kept.
+        """
+
+
+class Sqlite:
+    """A SQLite file. A handler's `ctx.db` is a `sqlite3.Connection`."""
+
+    def __init__(self, path: str | PathLike[str], schema: str = "") -> None:
+        """`schema` is run before the first use in each process, so it should say `IF NOT EXISTS`."""
+        if str(path) in ("", ":memory:"):
+            raise ValueError("Sqlite needs a file: keys that are kept in memory do not outlive a crash")
+        self._path = path
+        self._schema = f"{_TABLE};{schema}"
+        # Writers queue here and not on threads, of which the one that holds the lock needs another.
+        self._writing = anyio.Lock()
+
+    def query(self, sql: str, *parameters: Any) -> list[Any]:
+        """Run one statement in a transaction of its own, as a page does, and return its rows."""
+        with closing(self._connect()) as db, db:
+            return db.execute(sql, parameters).fetchall()
+
+    async def once(self, key: str, effect: Effect) -> str:
+        async with self._writing:
+            with closing(await run_sync(self._connect)) as db:  # closing rolls back what is not committed
+                if (first := await run_sync(self._claim, db, key)) is not None:
+                    return first
+                result = await effect(db)
+                await run_sync(self._commit, db, key, result)
+                return result
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
+        db.execute("PRAGMA foreign_keys = ON")
+        if self._schema:
+            db.executescript(self._schema)
+            self._schema = ""
+        return db
+
+    @staticmethod
+    def _claim(db: sqlite3.Connection, key: str) -> str | None:
+        db.execute("BEGIN IMMEDIATE")
+        if row := db.execute("SELECT result FROM newt_calls WHERE key = ?", (key,)).fetchone():
+            return str(row[0])
+        db.execute("INSERT INTO newt_calls (key, result) VALUES (?, ?)", (key, _NO_RESULT))
+        return None
+
+    @staticmethod
+    def _commit(db: sqlite3.Connection, key: str, result: str) -> None:
+        db.execute("REPLACE INTO newt_calls (key, result) VALUES (?, ?)", (key, result))
+        db.commit()
+
+
+class Postgres:
+    """An asyncpg pool. A handler's `ctx.db` is one of its connections."""
+
+    def __init__(self, acquire: Callable[[], AbstractAsyncContextManager[Any]]) -> None:
+        """Pass `pool.acquire`, or `lambda: pool.acquire()` for a pool that a lifespan opens later."""
+        self._acquire = acquire
+        self._has_table = False
+
+    async def once(self, key: str, effect: Effect) -> str:
+        async with self._acquire() as db:
+            if not self._has_table:
+                await self._create_table(db)
+            try:
+                async with db.transaction():
+                    # No ON CONFLICT: a plain insert waits and then fails alike at every isolation level.
+                    await db.execute("INSERT INTO newt_calls (key, result) VALUES ($1, $2)", key, _NO_RESULT)
+                    result = await effect(db)
+                    await db.execute("UPDATE newt_calls SET result = $2 WHERE key = $1", key, result)
+                    return result
+            except Exception:
+                first: str | None = await db.fetchval("SELECT result FROM newt_calls WHERE key = $1", key)
+                if first is None:
+                    raise
+                return first
+
+    async def _create_table(self, db: Any) -> None:
+        # A role that may not create tables is refused even IF NOT EXISTS, so look first.
+        if not await db.fetchval("SELECT to_regclass('newt_calls') IS NOT NULL"):
+            async with db.transaction():
+                await db.execute("SELECT pg_advisory_xact_lock(hashtext('newt_calls'))")
+                await db.execute(_TABLE)
+        self._has_table = True

@@ -1,0 +1,84 @@
+"""An agent's pages. A page's key is its path split at `/`, so a folder's name covers all that is in it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from newtcore.pages import Key, Page, covered
+from newtkit.app.handlers import Handler, invoke, version_of
+
+
+def key_of(path: str) -> Key:
+    key = tuple(path.removesuffix("/").split("/"))
+    if "" in key:
+        raise ValueError(f"{path!r} is not a page's path: write it like 'tasks.md' or 'orders/17.md'")
+    return key
+
+
+def _overlap(one: Key, other: Key) -> bool:
+    return covered(one, [other]) or covered(other, [one])
+
+
+@dataclass(frozen=True)
+class Source:
+    """One page, or with `names` a folder of them."""
+
+    key: Key
+    render: Handler
+    names: Handler | None = None
+
+    async def keys(self, session: str) -> list[Key]:
+        if self.names is None:
+            return [self.key]
+        names = dict.fromkeys(map(str, await invoke(self.names, session)))
+        return [(*self.key, *name.split("/")) for name in names]
+
+    async def page(self, session: str, key: Key) -> Page | None:
+        name = () if self.names is None else ("/".join(key[len(self.key) :]),)
+        content = await invoke(self.render, session, *name)
+        if content is None:
+            return None
+        path = "/".join(key)
+        if not isinstance(content, str):
+            raise TypeError(f"page {path!r} must be rendered as str, not {type(content).__name__}")
+        return Page(key, path, version_of(content), content)
+
+
+class Pages:
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._sources: list[Source] = []
+        for source in sources:
+            if self._near(source.key):
+                raise ValueError(f"two pages or folders claim the path {'/'.join(source.key)!r}")
+            self._sources.append(source)
+
+    def known(self, paths: Iterable[str]) -> tuple[Key, ...]:
+        """The keys of the paths. A misspelt one would leave the real page stale, so it is refused."""
+        keys = tuple(map(key_of, paths))
+        for key in keys:
+            if not self._near(key):
+                raise ValueError(f"the agent has no page or folder {'/'.join(key)!r}")
+        return keys
+
+    async def keys(self, session: str) -> list[Key]:
+        return [key for source in self._sources for key in await source.keys(session)]
+
+    async def read(self, session: str, key: Key) -> Page | None:
+        for source in self._sources:
+            if covered(key, [source.key]) and (key == source.key) == (source.names is None):
+                return await source.page(session, key)
+        return None
+
+    async def render(self, session: str, prefixes: Iterable[Key]) -> list[Page]:
+        """Every page whose key starts with one of the prefixes."""
+        wanted = set(prefixes)
+        pages = [
+            await source.page(session, key)
+            for source in self._sources
+            if any(_overlap(source.key, prefix) for prefix in wanted)
+            for key in await source.keys(session)
+            if any(key[:length] in wanted for length in range(len(key) + 1))
+        ]
+        return [page for page in pages if page is not None]
+
+    def _near(self, key: Key) -> bool:
+        return any(_overlap(source.key, key) for source in self._sources)

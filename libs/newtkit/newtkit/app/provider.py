@@ -1,0 +1,107 @@
+"""The three endpoints of a context provider."""
+
+from collections.abc import Awaitable, Callable
+from hashlib import sha256
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from newtcore.codec import decode, encode
+from newtcore.context import Bootstrap, McpServer, Skill, TurnContext
+from newtcore.errors import Invalid
+from newtcore.pages import EVERY_PAGE, Key
+from newtkit.app.definition import Definition, turn_of
+from newtkit.app.handlers import listed
+from newtkit.app.serving import refusal
+
+Body = TypeVar("Body")
+
+
+class _TurnRequest(msgspec.Struct):
+    session: str
+
+
+class _PagesRequest(msgspec.Struct):
+    session: str
+    keys: tuple[Key, ...]
+
+
+class ContextProvider:
+    def __init__(self, agent: Definition, url: str | None) -> None:
+        if url is not None and not url.startswith(("http://", "https://")):
+            raise ValueError("url must start with http:// or https://")
+        self._agent = agent
+        self._url = url
+        # A bootstrap's skill is one text. Those with files are served over MCP.
+        skills = tuple(Skill(s.name, s.description, s.content) for s in agent.skills if not s.files)
+        self._bootstrap = msgspec.structs.replace(agent.bootstrap, skills=skills)
+        # The tools are not in the bootstrap, but a new version is what makes newt list them again.
+        tools = [tool.listing.model_dump(mode="json") for tool in agent.tools.values()]
+        self._content = sha256(encode([self._bootstrap, tools, agent.skills])).digest()
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/bootstrap", self._get_bootstrap),
+            _post("/turn", _TurnRequest, self._turn),
+            _post("/pages", _PagesRequest, self._pages),
+        ]
+
+    async def _get_bootstrap(self, request: Request) -> Response:
+        own = McpServer(self._agent.name, self._mcp_url(request), auth="agent_token")
+        bootstrap: Bootstrap = msgspec.structs.replace(
+            self._bootstrap, version=self._version(request), mcp_servers=(own, *self._bootstrap.mcp_servers)
+        )
+        return _json(bootstrap)
+
+    async def _turn(self, request: Request, body: _TurnRequest) -> TurnContext:
+        agent = self._agent
+        turn = await turn_of(agent.turn, body.session)
+        pages = None if agent.lazy_pages else tuple(await agent.pages.render(body.session, EVERY_PAGE))
+        return TurnContext(
+            self._version(request), pages, turn.pinned, turn.instructions, listed(turn.constraints)
+        )
+
+    async def _pages(self, request: Request, body: _PagesRequest) -> object:
+        return {"pages": await self._agent.pages.render(body.session, body.keys)}
+
+    def _version(self, request: Request) -> str:
+        return sha256(self._content + self._mcp_url(request).encode()).hexdigest()[:16]
+
+    def _mcp_url(self, request: Request) -> str:
+        return f"{(self._url or _reached_at(request)).rstrip('/')}/mcp"
+
+
+def _reached_at(request: Request) -> str:
+    """The URL by which newt reached this app.
+
+    The headers can be believed: only a caller with the token gets here, and the answer goes to it alone.
+    """
+
+    def forwarded(name: str) -> str:
+        return request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()
+
+    path = quote(request.scope.get("root_path", ""))  # the server's root path, then each mount's prefix
+    prefix = forwarded("prefix").rstrip("/")
+    if prefix == request.scope.get("app_root_path", path):  # the server was told of the same proxy
+        prefix = ""
+    scheme, host = forwarded("proto") or request.url.scheme, forwarded("host") or request.url.netloc
+    return f"{scheme}://{host}{prefix}{path}"
+
+
+def _post(path: str, kind: type[Body], answer: Callable[[Request, Body], Awaitable[object]]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            body = decode(await request.body(), kind)
+        except Invalid as error:
+            return refusal(400, str(error))
+        return _json(await answer(request, body))
+
+    return Route(path, endpoint, methods=["POST"])
+
+
+def _json(value: object) -> Response:
+    return Response(encode(value), media_type="application/json", headers={"cache-control": "no-store"})

@@ -1,0 +1,103 @@
+"""The token check in front of an agent, and uvicorn under it."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from hashlib import sha256
+from hmac import compare_digest
+
+import anyio
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from newtkit.app.handlers import listed
+
+_SERVER = "newtkit.server"
+# Longer than newt keeps an idle connection, so that it never sends a call down one that is being closed.
+_KEEP_ALIVE_SECONDS = 120
+
+
+def refusal(status: int, error: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"error": error}, status, headers)
+
+
+class RequireToken:
+    """Lets through to `app` only the requests that bear the token."""
+
+    def __init__(self, app: ASGIApp, token: str | Sequence[str] | None) -> None:
+        tokens = [
+            each.strip() for each in listed(os.environ.get("NEWT_TOKEN", "") if token is None else token)
+        ]
+        if not tokens or not all(tokens):
+            raise ValueError("the agent has no token: pass token=..., or set NEWT_TOKEN")
+        self._app = app
+        # Digests are all of one length, so the time of a comparison does not give away the token's.
+        self._digests = [sha256(each.encode()).digest() for each in tokens]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or self._admits(Headers(scope=scope).get("authorization", "")):
+            await self._app(scope, receive, send)
+        else:
+            await refusal(401, "missing or wrong token", {"www-authenticate": "Bearer"})(scope, receive, send)
+
+    def _admits(self, authorization: str) -> bool:
+        scheme, _, token = authorization.partition(" ")
+        given = sha256(token.strip().encode("latin-1")).digest()
+        matches = [compare_digest(given, digest) for digest in self._digests]
+        return scheme.lower() == "bearer" and any(matches)
+
+
+async def until_stopping(scope: Scope) -> None:
+    """Return once the uvicorn that serves this request wants to stop.
+
+    ASGI tells an app so only after its requests have ended. A uvicorn that someone else started is found
+    as the owner of the signal handler.
+    """
+    server = scope.get(_SERVER) or getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    while True:
+        await anyio.sleep(0.5)
+        if getattr(server, "should_exit", False):
+            return
+
+
+def run(app: ASGIApp, host: str, port: int) -> None:
+    """Serve an app until the process is told to stop."""
+    uvicorn.run(app, host=host, port=port, access_log=False, timeout_keep_alive=_KEEP_ALIVE_SECONDS)
+
+
+class _GuestServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # signals belong to the program that this server is a part of
+
+
+@asynccontextmanager
+async def serve(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
+    """Serve an app in this event loop, by default on a free loopback port, and yield its URL."""
+
+    async def hosted(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, _SERVER: server}, receive, send)
+
+    server = _GuestServer(
+        uvicorn.Config(
+            hosted,
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=10,
+        )
+    )
+    # The socket listens already, so a request that comes before uvicorn is ready waits for it.
+    with socket.create_server((host, port)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield f"http://{host}:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving

@@ -1,0 +1,205 @@
+"""A function as a tool: how it is listed, and one call from its arguments to its result."""
+
+import inspect
+import logging
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from string import Formatter
+from typing import Any, get_args
+
+import mcp_types as types
+import msgspec
+import pydantic_core
+from mcp.server import ServerRequestContext
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.tools import Tool as Signature
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from newtcore import builtins
+from newtcore.pages import PageRead
+from newtcore.tools import Retention
+from newtkit.app.approval import Unapproved, require_approval
+from newtkit.app.handlers import Context, Handler, Result, invoke, listed
+from newtkit.app.once import Store
+from newtkit.app.pages import Pages, key_of
+
+logger = logging.getLogger(__name__)
+
+Request = ServerRequestContext[Any, Any]
+
+
+class _CallMeta(msgspec.Struct, rename=lambda field: field if field == "traceparent" else f"newt/{field}"):
+    session: str
+    idempotency_key: str
+    skills_loaded: tuple[str, ...] = ()
+    pages_read: tuple[PageRead, ...] = ()
+    traceparent: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    function: Handler
+    name: str
+    retention: Retention
+    once: Store | None
+    idempotent: bool
+    invalidates: tuple[str, ...]
+    refreshes: tuple[str, ...]
+    summary: str | None
+    approval: str | Handler | None
+
+    def __post_init__(self) -> None:
+        # The timers' names are taken only where `schedule` is set, which the app cannot see.
+        if self.name in builtins.ARGUMENTS.keys() - builtins.TIMERS:
+            raise ValueError(f"tool {self.name!r} has the name of one of newt's own tools")
+        if self.retention not in get_args(Retention):
+            raise ValueError(f"tool {self.name!r}: retention must be one of {get_args(Retention)}")
+        if self.retention == "outward" and not (self.once or self.idempotent):
+            raise ValueError(
+                f"outward tool {self.name!r} is called again after a crash: pass once=STORE, or "
+                "idempotent=True if it hands ctx.idempotency_key to a service that deduplicates"
+            )
+        for template in (self.summary, self.approval):
+            if isinstance(template, str) and (unknown := _fields(template) - self._parameters):
+                raise ValueError(f"tool {self.name!r} has no argument {min(unknown)!r} for {template!r}")
+        if not self._signature.description:
+            raise ValueError(f"tool {self.name!r} needs a docstring: it tells the model what the tool does")
+
+    @cached_property
+    def _signature(self) -> Signature:
+        first = next(iter(inspect.signature(self.function, eval_str=True).parameters.values()), None)
+        if first is None or first.annotation not in (Context, first.empty):
+            raise TypeError(f"tool {self.name!r} must take `ctx: Context` first")
+        return Signature.from_function(
+            self.function,
+            name=self.name,
+            description=inspect.getdoc(self.function),
+            context_kwarg=first.name,
+            structured_output=False,
+        )
+
+    @cached_property
+    def _parameters(self) -> set[str]:
+        return set(self._signature.parameters.get("properties", ()))
+
+    @cached_property
+    def listing(self) -> types.Tool:
+        return types.Tool(
+            name=self.name,
+            description=self._signature.description,
+            input_schema=self._signature.parameters,
+            _meta={
+                "newt/retention": self.retention,
+                "newt/idempotent": self.idempotent or self.once is not None,
+                "newt/invalidates": [list(key_of(path)) for path in self.invalidates],
+            },
+        )
+
+    async def call(
+        self, request: Request, call: types.CallToolRequestParams, pages: Pages
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        try:
+            context = _context(request)
+            result = await self._once(context, call)
+        except Unapproved as unapproved:
+            if request.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                return unapproved.result
+            return failure("This tool asks the person first, which needs MCP 2026-07-28. Nothing was done.")
+        except ToolError as error:
+            return failure(str(error))
+        except Exception:
+            # The exception's text may hold anything, so it stays in the application's log.
+            logger.exception("tool %s failed", self.name)
+            return failure(f"{self.name} failed unexpectedly. Check whether it took effect before going on.")
+        meta = await self._page_changes(context.session, result, pages)
+        if result.summary is not None:
+            meta["newt/summary"] = result.summary
+        return types.CallToolResult(content=[types.TextContent(text=result.text)], _meta=meta)
+
+    async def _once(self, context: Context, call: types.CallToolRequestParams) -> Result:
+        # The approval is checked inside, so that a repeat gets the first result and is not asked again.
+        run = partial(self._run, call, self._validated(call.arguments or {}))
+        if self.once is None:
+            return await run(context)
+
+        async def effect(db: Any) -> str:
+            return msgspec.json.encode(await run(replace(context, db=db))).decode()
+
+        return msgspec.json.decode(await self.once.once(context.idempotency_key, effect), type=Result)
+
+    async def _run(
+        self, call: types.CallToolRequestParams, arguments: dict[str, Any], context: Context
+    ) -> Result:
+        if isinstance(self.approval, str):
+            require_approval(self.approval.format_map(arguments), context.session, call)
+        elif self.approval and (question := await invoke(self.approval, context, **arguments)) is not None:
+            require_approval(question, context.session, call)
+        # Worded first: a template that fails must not report an effect that took place as an error.
+        summary = self.summary.format_map(arguments) if self.summary else None
+        value = await invoke(self.function, context, **arguments)
+        result = value if isinstance(value, Result) else Result(value)
+        return Result(
+            _as_text(result.text),
+            summary if result.summary is None else result.summary,
+            listed(result.invalidates),
+            listed(result.refreshes),
+        )
+
+    def _validated(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if unknown := arguments.keys() - self._parameters:
+            known = ", ".join(sorted(self._parameters)) or "none"
+            raise ToolError(f"{self.name} has no argument {min(unknown)!r}. Its arguments: {known}.")
+        try:
+            return self._signature.fn_metadata.validate_arguments(arguments)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise ToolError(f"Wrong arguments for {self.name}. {'; '.join(problems)}") from error
+
+    async def _page_changes(self, session: str, result: Result, pages: Pages) -> dict[str, Any]:
+        """Pages are rendered after the commit and never stored, so a repeat gets today's."""
+        try:
+            fresh = pages.known([*self.refreshes, *result.refreshes])
+            meta = {
+                # Those that are refreshed are also invalidated, which is how one that is gone disappears.
+                "newt/invalidate": [*pages.known(result.invalidates), *fresh],
+                "newt/pages": await pages.render(session, fresh),
+            }
+        except Exception:
+            # The effect stands, so the call has succeeded. newt asks for the pages when it needs them.
+            logger.exception("the pages that tool %s changed could not be rendered", self.name)
+            return {"newt/invalidate": [[]]}
+        return {name: msgspec.to_builtins(value) for name, value in meta.items() if value}
+
+
+def failure(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+
+
+def _context(request: Request) -> Context:
+    try:
+        meta = msgspec.convert(request.meta or {}, _CallMeta)
+    except msgspec.ValidationError as error:
+        raise ToolError(f"The call's _meta is not what newt sends: {error}") from error
+    return Context(
+        meta.session,
+        meta.idempotency_key,
+        # newt puts the server's name before that of a skill that came over MCP.
+        frozenset(name.rpartition("/")[2] for name in meta.skills_loaded),
+        {page.path: page.version for page in meta.pages_read},
+        meta.traceparent,
+        request.session.report_progress,
+    )
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return "Done."
+    return value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str).decode()
+
+
+def _fields(template: str) -> set[str]:
+    return {
+        re.split(r"[.\[]", field)[0] for _, field, _, _ in Formatter().parse(template) if field is not None
+    }
