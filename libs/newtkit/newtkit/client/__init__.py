@@ -1,0 +1,43 @@
+"""A typed async client for newt's event API."""
+
+from newtcore.messages import Message, Text, ToolCall, ToolResult
+from newtcore.model import Usage
+from newtcore.records import TurnRecord
+from newtkit.client.agent import Client
+from newtkit.client.errors import ApiError, ClientError, TurnFailed, Unreachable
+from newtkit.client.session import Session
+from newtkit.client.types import (
+    Accepted,
+    AgentUsage,
+    Approval,
+    Forked,
+    Frame,
+    HistoryEntry,
+    InboxEvent,
+    Recorded,
+    Status,
+)
+
+__all__ = [
+    "Accepted",
+    "AgentUsage",
+    "ApiError",
+    "Approval",
+    "Client",
+    "ClientError",
+    "Forked",
+    "Frame",
+    "HistoryEntry",
+    "InboxEvent",
+    "Message",
+    "Recorded",
+    "Session",
+    "Status",
+    "Text",
+    "ToolCall",
+    "ToolResult",
+    "TurnFailed",
+    "TurnRecord",
+    "Unreachable",
+    "Usage",
+]

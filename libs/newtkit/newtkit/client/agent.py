@@ -1,0 +1,62 @@
+"""The client of one agent."""
+
+import os
+from collections.abc import AsyncIterator
+from typing import Literal, Self
+
+import httpx
+
+from newtkit.client.session import Session
+from newtkit.client.types import AgentUsage, Status
+from newtkit.client.wire import Wire, segment
+
+
+class Client:
+    def __init__(
+        self, url: str, agent: str, token: str | None = None, *, http: httpx.AsyncClient | None = None
+    ) -> None:
+        """`token` is by default `$NEWT_TOKEN`. An `http` of your own is used as it is, and left open."""
+        token = (os.environ.get("NEWT_TOKEN", "") if token is None else token).strip()
+        # Checked here because httpx would quote a header that it cannot send.
+        if not (token and token.isascii() and token.isprintable()):
+            raise ValueError("the client needs a token of printable ASCII: pass one, or set NEWT_TOKEN")
+        if not url.startswith(("http://", "https://")):
+            raise ValueError("newt's URL must start with http:// or https://")
+        self.url = url.rstrip("/")
+        self._owns_http = http is None
+        # Each open feed holds a connection, so a bounded pool would in the end block every request.
+        self._http = http or httpx.AsyncClient(timeout=30, limits=httpx.Limits(max_keepalive_connections=20))
+        self._wire = Wire(self._http, f"{self.url}/v1/agents/{segment(agent)}", token)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        if self._owns_http:
+            await self._http.aclose()
+
+    def session(self, key: str) -> Session:
+        """It need not exist: its first event creates it."""
+        return Session(self._wire, key)
+
+    def sessions(
+        self, state: Literal["failing", "running", "paused"] | None = None, *, page_size: int | None = None
+    ) -> AsyncIterator[Status]:
+        return self._wire.pages("/sessions", Status, state=state, limit=page_size)
+
+    async def usage(self) -> AgentUsage:
+        return await self._wire.get("/usage", AgentUsage)
+
+    async def retry_dead(self) -> int:
+        """Queue the dead events of all sessions again, and give their number."""
+        return int((await self._wire.post("/events/retry", dict))["retried"])
+
+    async def healthy(self) -> bool:
+        """Whether newt answers, and its database too."""
+        try:
+            return (await self._http.get(f"{self.url}/healthz")).status_code == 200
+        except httpx.TransportError:
+            return False

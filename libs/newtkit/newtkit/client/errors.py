@@ -1,0 +1,53 @@
+"""What a call to newt raises."""
+
+import httpx
+import msgspec
+
+from newtkit.client.types import Frame
+
+
+class ClientError(Exception):
+    """The root."""
+
+
+class Unreachable(ClientError):
+    """No answer came. The request may or may not have been acted on."""
+
+
+class ApiError(ClientError):
+    """newt refused the request, and `message` says why."""
+
+    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
+        super().__init__(status, message, retry_after)
+        self.status = status
+        self.message = message
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.message}"
+
+
+class TurnFailed(ClientError):
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        self.frame = frame
+
+    def __str__(self) -> str:
+        return f"{self.frame.code}: {self.frame.error}"
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
+def refusal(response: httpx.Response) -> ApiError:
+    try:
+        message = msgspec.json.decode(response.content, type=_Refusal).error
+    except msgspec.DecodeError:  # a proxy's own page
+        message = response.reason_phrase
+    wait = response.headers.get("retry-after", "")
+    return ApiError(response.status_code, message, float(wait) if wait.isdecimal() else None)
+
+
+def unreachable(error: httpx.TransportError) -> Unreachable:
+    return Unreachable(f"newt did not answer: {str(error) or type(error).__name__}")

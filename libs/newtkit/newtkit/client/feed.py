@@ -1,0 +1,73 @@
+"""The live feed, as one iterator over any number of connections."""
+
+import asyncio
+import logging
+import random
+from collections.abc import AsyncGenerator, AsyncIterator
+
+import httpx
+import msgspec
+
+from newtkit.client.errors import ApiError, refusal
+from newtkit.client.types import Frame
+
+log = logging.getLogger(__name__)
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 10.0
+# newt sends keep-alives far more often, so a connection that is silent for this long is dead.
+_SILENCE = httpx.Timeout(10, read=60)
+
+
+async def follow(
+    http: httpx.AsyncClient, url: str, headers: dict[str, str], after: int | None
+) -> AsyncGenerator[Frame, None]:
+    wait = _FIRST_WAIT
+    while True:
+        resume = {} if after is None else {"last-event-id": str(after)}
+        try:
+            async with http.stream(
+                "GET", url, headers=headers | resume, timeout=_SILENCE, follow_redirects=False
+            ) as response:
+                await _check(response)
+                async for frame in _frames(response.aiter_bytes()):
+                    after, wait = after if frame.seq is None else frame.seq, _FIRST_WAIT
+                    yield frame
+        except ApiError as error:
+            if error.status < 500 and error.status not in (408, 429):
+                raise
+            wait = max(wait, error.retry_after or 0)
+            log.warning("the live feed was refused with status %d; trying again", error.status)
+        except httpx.TransportError as error:
+            log.warning("the live feed broke (%s); resuming", type(error).__name__)
+        await asyncio.sleep(wait * random.uniform(1, 1.5))
+        wait = min(wait * 2, _LONGEST_WAIT)
+
+
+async def _check(response: httpx.Response) -> None:
+    if not response.is_success:
+        await response.aread()
+        raise refusal(response)
+    if not response.headers.get("content-type", "").startswith("text/event-stream"):
+        raise ApiError(response.status_code, "the answer is not an event stream: is this newt's URL?")
+
+
+async def _frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:
+    """A frame counts once its blank line has come, so one that is cut short is read again whole."""
+    fields: dict[bytes, bytes] = {}
+    pending = bytearray()
+    # Not `aiter_lines`, which also breaks at U+2028 and other characters that JSON text may hold.
+    async for chunk in chunks:
+        pending += chunk
+        if b"\n" not in chunk:
+            continue
+        *lines, pending = pending.split(b"\n")
+        for line in lines:
+            if text := bytes(line).removesuffix(b"\r"):
+                name, _, value = text.partition(b":")
+                fields[name] = value
+                continue
+            if b"data" in fields:
+                data = msgspec.json.decode(fields[b"data"])
+                seq = int(fields[b"id"]) if b"id" in fields else None
+                yield msgspec.convert({**data, "seq": seq, "data": data}, Frame)
+            fields = {}

@@ -1,0 +1,156 @@
+"""One conversation."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing
+from datetime import datetime
+from typing import Any, Literal
+from uuid import uuid4
+
+from newtcore.codec import JsonObject, Value
+from newtcore.events import Kind, Lane, Policy
+from newtcore.records import TurnRecord
+from newtkit.client.errors import TurnFailed
+from newtkit.client.feed import follow
+from newtkit.client.types import (
+    Accepted,
+    Approval,
+    EventState,
+    Forked,
+    Frame,
+    HistoryEntry,
+    InboxEvent,
+    Recorded,
+    Status,
+)
+from newtkit.client.wire import Wire, segment
+
+
+class _History(Value, frozen=True):
+    entries: list[HistoryEntry]
+
+
+class _Approvals(Value, frozen=True):
+    approvals: list[Approval]
+
+
+class Session:
+    def __init__(self, wire: Wire, key: str) -> None:
+        self.key = key
+        self._wire = wire
+        self._path = f"/sessions/{segment(key)}"
+
+    async def send(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        kind: Kind | None = None,
+        policy: Policy | None = None,
+        priority: Lane | None = None,
+        meta: Any = None,
+        deliver_at: datetime | None = None,
+    ) -> Accepted:
+        """Post an event. Give it your own `id`, and it is safe to send again."""
+        return await self._wire.post(
+            f"{self._path}/events",
+            Accepted,
+            id=uuid4().hex if id is None else id,
+            text=text,
+            kind=kind,
+            policy=policy,
+            priority=priority,
+            meta=meta,
+            deliver_at=deliver_at,
+        )
+
+    def live(self, after: int | None = None) -> AsyncGenerator[Frame, None]:
+        """The frames that follow number `after`, or all that are kept. It reconnects and never ends."""
+        return follow(self._wire.http, f"{self._wire.url}{self._path}/live", self._wire.headers, after)
+
+    async def wait(self, event_id: str, after: int | None = None) -> Frame:
+        """The `turn_completed` of the turn that takes this event, however long newt has to retry.
+
+        Raises `TurnFailed` if that turn fails for good or is cancelled. `after` skips older frames.
+        """
+        async with aclosing(self.live(after)) as frames:
+            while True:
+                frame = await anext(frames)
+                if event_id not in frame.event_ids:
+                    continue
+                if frame.type == "turn_completed":
+                    return frame
+                if frame.type == "turn_failed" and not frame.will_retry:
+                    raise TurnFailed(frame)
+
+    async def status(self) -> Status:
+        return await self._wire.get(self._path, Status)
+
+    async def history(self, *, after: int | None = None, limit: int | None = None) -> list[HistoryEntry]:
+        return (await self._wire.get(f"{self._path}/history", _History, after=after, limit=limit)).entries
+
+    def turns(self, *, page_size: int | None = None) -> AsyncIterator[TurnRecord]:
+        """The turns that have ended, newest first."""
+        return self._wire.pages(f"{self._path}/turns", TurnRecord, limit=page_size)
+
+    def events(
+        self, state: EventState = "pending", *, page_size: int | None = None
+    ) -> AsyncIterator[InboxEvent]:
+        return self._wire.pages(f"{self._path}/events", InboxEvent, state=state, limit=page_size)
+
+    async def withdraw(self, event_id: str) -> None:
+        """Remove an event, such as a timer, that no turn has taken."""
+        await self._wire.send("DELETE", f"{self._path}/events/{segment(event_id)}")
+
+    async def retry(self, event_id: str) -> None:
+        """Queue a dead event again."""
+        await self._wire.send("POST", f"{self._path}/events/{segment(event_id)}/retry")
+
+    async def cancel(self) -> None:
+        """Stop the open turn."""
+        await self._wire.send("POST", f"{self._path}/cancel")
+
+    async def pause(self) -> Status:
+        """Hold events, so that a member of staff can take over."""
+        return await self._wire.post(f"{self._path}/pause", Status)
+
+    async def record(
+        self,
+        text: str,
+        *,
+        role: Literal["user", "assistant"] = "assistant",
+        id: str | None = None,
+        file_held: bool = False,
+    ) -> Recorded:
+        """Add a message to history without a turn. `file_held` first puts the held events there."""
+        return await self._wire.post(
+            f"{self._path}/history",
+            Recorded,
+            id=uuid4().hex if id is None else id,
+            role=role,
+            text=text,
+            file_held=file_held,
+        )
+
+    async def resume(self, *, file_held: bool = False) -> Status:
+        """Hand back to the agent, which answers the held events unless they are only filed."""
+        return await self._wire.post(f"{self._path}/resume", Status, file_held=file_held)
+
+    async def approvals(self) -> list[Approval]:
+        return (await self._wire.get(f"{self._path}/approvals", _Approvals)).approvals
+
+    async def answer(
+        self, approval_id: str, answers: Mapping[str, JsonObject | Literal["decline"]]
+    ) -> Accepted:
+        """Give the person's answer to each of the approval's requests."""
+        path = f"{self._path}/approvals/{segment(approval_id)}"
+        return await self._wire.post(path, Accepted, answers=dict(answers))
+
+    async def fork(self, into: str, *, agent: str | None = None, through_turn: str | None = None) -> Forked:
+        """Start a new session with a copy of this one's history."""
+        return await self._wire.post(
+            f"{self._path}/fork", Forked, into=into, agent=agent, through_turn=through_turn
+        )
+
+    async def delete(self, *, force: bool = False) -> None:
+        """Erase the session. With `force`, even while a turn runs."""
+        await self._wire.send("DELETE", self._path, force=force)

@@ -1,0 +1,105 @@
+"""What newt answers. Fields that a later newt adds are ignored."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from newtcore.codec import JsonObject, Value
+from newtcore.events import Kind, Lane, Policy
+from newtcore.messages import Message
+from newtcore.model import Usage
+
+EventState = Literal["pending", "scheduled", "dead"]
+
+
+class Accepted(Value, frozen=True):
+    inbox_id: int
+    duplicate: bool
+    conflict: bool = False  # the id was used before, with other text
+
+
+class Recorded(Value, frozen=True):
+    duplicate: bool
+    conflict: bool = False
+
+
+class Forked(Value, frozen=True):
+    agent: str
+    key: str
+    history_entries: int
+
+
+class AgentUsage(Value, frozen=True):
+    sessions: int
+    turns: int
+    usage: Usage
+
+
+class Status(Value, frozen=True):
+    key: str
+    created_at: datetime
+    lease_owner: str | None
+    lease_epoch: int
+    running: bool
+    paused: bool
+    pending_events: int
+    scheduled_events: int
+    dead_events: int
+    history_entries: int
+    live_seq: int
+    last_error: str | None
+    retry_at: datetime | None
+    turns: int
+    usage: Usage
+
+
+class InboxEvent(Value, frozen=True):
+    id: str
+    inbox_id: int
+    state: EventState
+    received_at: datetime
+    text: str
+    kind: Kind
+    policy: Policy
+    priority: Lane
+    meta: Any
+    deliver_at: datetime | None
+    by_agent: bool
+    error: str | None
+
+
+class Approval(Value, frozen=True):
+    id: str
+    tool: str
+    arguments: JsonObject
+    requests: JsonObject  # request id: the question's `message`, and its `requestedSchema` or `url`
+
+
+class HistoryEntry(Value, frozen=True):
+    seq: int
+    turn: str
+    kind: str
+    entry: Message
+
+
+class Frame(Value, frozen=True):
+    """One frame of the live feed. `type` says which of the other fields are set."""
+
+    type: str
+    seq: int | None = None  # None on a frame that is not stored, such as `text_delta`
+    data: JsonObject = {}  # the whole frame, as it came
+    at: datetime | None = None
+    turn: str | None = None
+    event_id: str | None = None
+    event_ids: tuple[str, ...] = ()
+    compaction: bool = False
+    call_id: str | None = None
+    name: str | None = None
+    message: str | None = None
+    text: str | None = None
+    model_calls: int | None = None
+    tool_calls: int | None = None
+    usage: Usage | None = None
+    duration_ms: int | None = None
+    code: str | None = None
+    error: str | None = None
+    will_retry: bool = False

@@ -1,0 +1,70 @@
+"""Requests to one agent's part of the API."""
+
+from collections.abc import AsyncIterator
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from newtkit.client.errors import ApiError, refusal, unreachable
+
+T = TypeVar("T")
+
+
+def segment(name: str) -> str:
+    """Any name as one segment of a path. Dots are escaped too, or `..` would name another path."""
+    if not name:
+        raise ValueError("a name or an id must not be empty")
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Wire:
+    def __init__(self, http: httpx.AsyncClient, url: str, token: str) -> None:
+        self.http = http
+        self.url = url
+        self.headers = {"authorization": f"Bearer {token}"}
+
+    async def send(self, method: str, path: str, body: dict[str, Any] | None = None, **query: Any) -> bytes:
+        """Fields that are None are left out, so that newt's defaults hold."""
+        try:
+            response = await self.http.request(
+                method,
+                self.url + path,
+                params=_given(query),
+                content=None if body is None else msgspec.json.encode(_given(body)),
+                headers=self.headers | {"content-type": "application/json"},
+                follow_redirects=False,
+            )
+        except httpx.TransportError as error:
+            raise unreachable(error) from error
+        if not response.is_success:
+            raise refusal(response)
+        return response.content
+
+    async def get(self, path: str, kind: type[T], /, **query: Any) -> T:
+        return _decode(await self.send("GET", path, **query), kind)
+
+    async def post(self, path: str, kind: type[T], /, **body: Any) -> T:
+        return _decode(await self.send("POST", path, body), kind)
+
+    async def pages(self, path: str, kind: type[T], /, **query: Any) -> AsyncIterator[T]:
+        """The items of a paged list, which newt gives under the last word of its path."""
+        cursor = None
+        while True:
+            page = await self.get(path, dict[str, Any], cursor=cursor, **query)
+            for item in page[path.rpartition("/")[2]]:
+                yield msgspec.convert(item, kind)
+            if (cursor := page["next"]) is None:
+                return
+
+
+def _decode(content: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except msgspec.DecodeError as error:
+        raise ApiError(200, f"the answer is not one of newt's: {error}") from error
