@@ -1,0 +1,1 @@
+"""The demo: a personal assistant written on the app kit. Start reading at `agent.py`."""

@@ -1,0 +1,85 @@
+"""Which model answers in the demo, and which key it is sent."""
+
+import os
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from typer import BadParameter
+
+from newtinfra.settings.routes import Route
+
+Protocol = Literal["anthropic-messages", "openai-responses", "openai-chat"]
+
+
+class _Vendor(NamedTuple):
+    prefix: str  # of its variables
+    url: str
+    model: str
+    protocols: tuple[Protocol, ...]  # the best first
+    elsewhere: Protocol  # what hosts that imitate it speak
+
+    @property
+    def key_env(self) -> str | None:
+        variable = f"{self.prefix}_API_KEY"
+        return variable if os.environ.get(variable, "").strip() else None
+
+
+_VENDORS = (
+    _Vendor(
+        "ANTHROPIC",
+        "https://api.anthropic.com",
+        "claude-sonnet-5-5",
+        ("anthropic-messages",),
+        "anthropic-messages",
+    ),
+    _Vendor(
+        "OPENAI",
+        "https://api.openai.com/v1",
+        "gpt-5.6-terra",
+        ("openai-responses", "openai-chat"),
+        "openai-chat",
+    ),
+)
+
+
+def choose_model(
+    base_url: str | None, model: str | None, protocol: Protocol | None, key_env: str | None
+) -> Route | None:
+    """None is the scripted model."""
+    if key_env and not base_url:
+        raise BadParameter("it needs --base-url, to say where the key goes", param_hint="--key-env")
+    if key_env and not os.environ.get(key_env, "").strip():
+        # Not named, in case it is the key itself that was given.
+        raise BadParameter("the variable that it names is not set", param_hint="--key-env")
+    if base_url:
+        return _at(base_url, model, protocol, key_env)
+    for vendor in _VENDORS:
+        if vendor.key_env and protocol in (None, *vendor.protocols):
+            # The vendor's SDKs send the key there, so it may well be that host's key and not the vendor's.
+            url = os.environ.get(f"{vendor.prefix}_BASE_URL", "").strip() or vendor.url
+            usual = vendor.protocols[0] if _origin(url) == _origin(vendor.url) else vendor.elsewhere
+            return _at(url, model or vendor.model, protocol or usual, vendor.key_env)
+    if model or protocol:
+        raise BadParameter(
+            "a real model needs --base-url, or its vendor's key: ANTHROPIC_API_KEY, OPENAI_API_KEY"
+        )
+    return None
+
+
+def _at(url: str, model: str | None, protocol: Protocol | None, key_env: str | None) -> Route:
+    if vendor := next((each for each in _VENDORS if _origin(each.url) == _origin(url)), None):
+        model, protocol = model or vendor.model, protocol or vendor.protocols[0]
+        key_env = key_env or vendor.key_env
+    if not model:
+        raise BadParameter("it needs --model, the host's name for the model", param_hint="--base-url")
+    return Route(protocol=protocol or "openai-chat", model=model, base_url=url, key_env=key_env)
+
+
+def _origin(url: str) -> tuple[str, str, int]:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.username is None:
+            return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        pass
+    raise BadParameter("the model's URL must look like http://127.0.0.1:11434/v1, with no user or password")
