@@ -11,7 +11,7 @@ import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import cycle
-from typing import Self
+from typing import Any, Self
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -147,7 +147,7 @@ class _Link:
             cluster.nats,
             token=token,
             tls=tls,
-            tls_hostname=cluster.tls and cluster.tls.server_name,
+            tls_hostname=cluster.tls.server_name if cluster.tls else None,
             allow_reconnect=False,
             error_cb=self._on_error,
             closed_cb=self._on_closed,
@@ -175,7 +175,8 @@ class _Link:
 
     async def _until_fault(self, task: asyncio.Task[None]) -> None:
         self._tasks.append(task)
-        await asyncio.wait([task, self._fault], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [task, self._fault]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self._fault.done():
             raise self._fault.result()
         task.result()
@@ -194,7 +195,8 @@ class _Link:
                 with suppress(MaxPayloadError):
                     await self._client.publish(subject, data)
             if settled:
-                await self._client.flush(self._keepalive)  # type: ignore[arg-type]
+                for _ in range(2):  # the library writes its first PING ahead of what it has buffered
+                    await self._client.flush(self._keepalive)  # type: ignore[arg-type]
                 settled.set()
 
     async def _follow(self, subject: str) -> None:

@@ -1,0 +1,108 @@
+"""The calling end of the internal contracts. It raises newtcore's errors, and none of gRPC's."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from functools import cache
+from typing import Any, Self
+
+import grpc
+
+from newtcore.errors import Invalid, NewtError, Overflow, Unavailable
+from newtinfra.rpc.methods import COMPLETE, Method, Request, Response
+from newtinfra.rpc.transport import CODES, RAISED, Options, keepalive, request_limit
+from newtinfra.settings import Settings
+
+_OPTIONS: Options = {
+    "grpc.enable_http_proxy": 0,  # a proxy from the environment would be handed the token
+    "grpc.service_config_disable_resolution": 1,  # DNS must not be able to turn on retries
+    "grpc.lb_policy_name": "round_robin",
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 500,
+    "grpc.min_reconnect_backoff_ms": 5000,  # despite its name, how long one attempt to connect may take
+    "grpc.dns_min_time_between_resolutions_ms": 1000,
+    # A response may gather any number of answers, and the service has held each to `answer_bytes`.
+    "grpc.max_receive_message_length": -1,
+    "grpc.max_metadata_size": 64 << 10,
+}
+# Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
+_CONNECT_SECONDS = 1
+_ERRORS = {code: kind for kind, code in CODES.items()}
+
+
+class Peer:
+    """One of the other services. It need not be up. No call has a timeout, and none is made twice."""
+
+    def __init__(self, settings: Settings, name: str, address: str) -> None:
+        self._name = f"{name} at {address}"
+        self._metadata = grpc.aio.Metadata(("authorization", f"Bearer {settings.cluster.tokens()[0]}"))
+        self._limit = request_limit(settings)
+        self._channel = _channel(settings, f"dns:///{address}")
+        self._unary = cache(self._channel.unary_unary)
+        self._stream = cache(self._channel.unary_stream)
+        self._connecting: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+        await self._channel.close()
+
+    async def ask(self, method: Method[Request, Response], request: Request) -> Response:
+        data = await self._prepare(method, request)
+        try:
+            return self._load(method, await self._unary(method.path)(data, metadata=self._metadata))
+        except grpc.aio.AioRpcError as error:
+            raise self._translate(error) from None
+
+    async def follow(
+        self, method: Method[Request, Response], request: Request
+    ) -> AsyncGenerator[Response, None]:
+        """Closing the generator cancels the call."""
+        data = await self._prepare(method, request)
+        call = self._stream(method.path)(data, metadata=self._metadata)
+        try:
+            async for message in call:
+                yield self._load(method, message)
+        except grpc.aio.AioRpcError as error:
+            raise self._translate(error) from None
+        finally:
+            call.cancel()
+
+    async def _prepare(self, method: Method[Request, Any], request: Request) -> bytes:
+        data = method.request.dump(request)
+        if len(data) > self._limit:
+            # Waiting would not help, and a prompt can be made smaller.
+            kind = Overflow if method.path == COMPLETE.path else Invalid
+            raise kind(
+                f"a request of {len(data)} bytes is more than the {self._limit} that {self._name} takes"
+            )
+        if self._channel.get_state() is not grpc.ChannelConnectivity.READY:
+            # Shared, because gRPC keeps each abandoned wait until the state next changes.
+            if self._connecting is None or self._connecting.done():
+                self._connecting = asyncio.create_task(self._channel.channel_ready())
+            await asyncio.wait([self._connecting], timeout=_CONNECT_SECONDS)
+        return data
+
+    def _load(self, method: Method[Any, Response], data: bytes) -> Response:
+        try:
+            return method.response.load(data)
+        except Invalid as error:
+            raise Unavailable(f"{self._name} sent what this version cannot read: {error}") from None
+
+    def _translate(self, error: grpc.aio.AioRpcError) -> NewtError:
+        if RAISED in tuple(error.trailing_metadata() or ()):
+            return _ERRORS.get(error.code(), Unavailable)(error.details())
+        return Unavailable(f"{self._name}: {error.code().name}: {error.details()}")
+
+
+def _channel(settings: Settings, target: str) -> grpc.aio.Channel:
+    options = _OPTIONS | keepalive(settings)
+    if (tls := settings.cluster.tls) is None:
+        return grpc.aio.insecure_channel(target, list(options.items()))
+    if tls.server_name:
+        options["grpc.ssl_target_name_override"] = tls.server_name
+    credentials = grpc.ssl_channel_credentials(tls.read("ca") if tls.ca else None)
+    return grpc.aio.secure_channel(target, credentials, list(options.items()))

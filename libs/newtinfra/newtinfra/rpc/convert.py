@@ -1,0 +1,231 @@
+"""Domain values to protobuf and back, worked out once from a type and its message's descriptor.
+
+| Python                  | protobuf                                                         |
+|-------------------------|------------------------------------------------------------------|
+| Struct                  | a message with the same field names                              |
+| tuple[A, B]             | a message with those fields, in order                            |
+| a union of Structs      | a message that is one `oneof`, of messages named for the Structs |
+| Literal["a", "b"]       | an enum of NAME_UNSPECIFIED, NAME_A and NAME_B                   |
+| tuple[A, ...]           | a repeated field                                                 |
+| dict[str, str]          | a repeated message of two strings, which keeps the order         |
+| JsonObject, Any         | bytes of JSON                                                    |
+| datetime                | google.protobuf.Timestamp                                        |
+| A or None               | a field with presence                                            |
+| any of these            | also a message whose only field is that                          |
+
+Any other pairing is a `TypeError` as the converter is built, so a field or a value that is added on one
+side alone stops the import, and is never silently dropped.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+from msgspec import NODEFAULT, inspect
+from msgspec.structs import astuple
+
+from newtcore.codec import decode, encode
+from newtcore.errors import Invalid
+
+T = TypeVar("T")
+_Step = Callable[[Any], Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SCALARS: dict[type[inspect.Type], int] = {
+    inspect.StrType: FieldDescriptor.TYPE_STRING,
+    inspect.BytesType: FieldDescriptor.TYPE_BYTES,
+    inspect.BoolType: FieldDescriptor.TYPE_BOOL,
+    inspect.IntType: FieldDescriptor.TYPE_INT64,
+    inspect.FloatType: FieldDescriptor.TYPE_DOUBLE,
+}
+
+
+class Converter(Generic[T]):
+    def __init__(self, kind: type[T], message: Descriptor) -> None:
+        self._class = GetMessageClass(message)
+        self._write, self._read = _message(inspect.type_info(kind), message)
+
+    def dump(self, value: T) -> bytes:
+        return self._class(**self._write(value)).SerializeToString()
+
+    def load(self, data: bytes) -> T:
+        """Raises `Invalid`. Constraints on a field, such as a pattern, are not checked."""
+        try:
+            value: T = self._read(self._class.FromString(data))
+        except DecodeError:
+            raise Invalid(f"the bytes are not a {self._class.DESCRIPTOR.full_name}") from None
+        return value
+
+
+class _Pair(NamedTuple):
+    # Messages are written as plain dicts, from which protobuf builds the whole tree in one call in C.
+    write: _Step
+    read: _Step
+
+
+def _same(value: Any) -> Any:
+    """Marks a step that can be left out."""
+    return value
+
+
+def _message(kind: inspect.Type, message: Descriptor) -> _Pair:
+    fields = list(message.fields)
+    match kind:
+        case inspect.StructType() if {field.name for field in kind.fields} == set(message.fields_by_name):
+            return _struct(kind, message)
+        case inspect.TupleType(item_types=items) if len(items) == len(fields):
+            pairs = [_field(item, field) for item, field in zip(items, fields, strict=True)]
+            return _Pair(
+                _writer(fields, pairs, _same), lambda value: tuple([read(value) for _, read in pairs])
+            )
+        case inspect.UnionType(types=members) if len(members) == len(fields) > 1 == len(message.oneofs):
+            return _oneof(members, message)
+        case inspect.DateTimeType() if message.full_name == "google.protobuf.Timestamp":
+            return _Pair(_write_time, _read_time)
+    if len(fields) != 1:
+        raise _mismatch(kind, message.full_name)
+    name = fields[0].name
+    write, read = _field(kind, fields[0])
+    return _Pair(lambda value: {name: write(value)}, read)
+
+
+def _struct(kind: inspect.StructType, message: Descriptor) -> _Pair:
+    fields = [message.fields_by_name[field.name] for field in kind.fields]
+    pairs = [
+        _field(ours.type, theirs, ours.default) for ours, theirs in zip(kind.fields, fields, strict=True)
+    ]
+    readers = [(field.name, pair.read) for field, pair in zip(fields, pairs, strict=True)]
+    build = kind.cls
+    return _Pair(
+        _writer(fields, pairs, astuple), lambda value: build(**{name: read(value) for name, read in readers})
+    )
+
+
+def _writer(fields: Sequence[FieldDescriptor], pairs: Sequence[_Pair], values: _Step) -> _Step:
+    names = [field.name for field in fields]
+    steps = [(name, pair.write) for name, pair in zip(names, pairs, strict=True) if pair.write is not _same]
+
+    def write(value: Any) -> dict[str, Any]:
+        written = dict(zip(names, values(value)))  # noqa: B905  # a keyword doubles the cost of zip
+        for name, step in steps:
+            written[name] = step(written[name])
+        return written
+
+    return write
+
+
+def _oneof(members: Sequence[inspect.Type], message: Descriptor) -> _Pair:
+    fields = {field.message_type.name: field for field in message.oneofs[0].fields if field.message_type}
+    writers: dict[type, tuple[str, _Step]] = {}
+    readers: dict[str, _Step] = {}
+    for member in members:
+        if not isinstance(member, inspect.StructType) or member.cls.__name__ not in fields:
+            raise _mismatch(member, message.full_name)
+        field = fields[member.cls.__name__]
+        pair = _value(member, field)
+        writers[member.cls] = field.name, pair.write
+        readers[field.name] = pair.read
+    oneof = message.oneofs[0].name
+
+    def write(value: Any) -> dict[str, Any]:
+        name, step = writers[type(value)]
+        return {name: step(value)}
+
+    def read(value: Any) -> Any:
+        if (name := value.WhichOneof(oneof)) is None:
+            raise Invalid(f"{message.full_name} is empty, or of an unknown kind")
+        return readers[name](getattr(value, name))
+
+    return _Pair(write, read)
+
+
+def _field(kind: inspect.Type, field: FieldDescriptor, default: Any = NODEFAULT) -> _Pair:
+    """Its `read` takes the message that holds the field."""
+    name = field.name
+    get = attrgetter(name)
+    if field.is_repeated:
+        return _repeated(kind, field)
+    if isinstance(kind, inspect.UnionType) and kind.includes_none:
+        present = [member for member in kind.types if not isinstance(member, inspect.NoneType)]
+        if not field.has_presence or len(present) != 1:
+            raise _mismatch(kind, field.full_name)
+        write, read = _value(present[0], field, None)
+        return _Pair(
+            _same if write is _same else lambda value: None if value is None else write(value),
+            lambda holder: read(get(holder)) if holder.HasField(name) else None,
+        )
+    write, read = _value(kind, field, default)
+    return _Pair(write, get if read is _same else lambda holder: read(get(holder)))
+
+
+def _repeated(kind: inspect.Type, field: FieldDescriptor) -> _Pair:
+    get = attrgetter(field.name)
+    match kind:
+        case inspect.VarTupleType(item_type=item):
+            write, read = _value(item, field)
+            if read is _same:
+                # A slice is one call, where iterating ends in an exception.
+                return _Pair(_same, lambda holder: tuple(get(holder)[:]))
+            return _Pair(
+                lambda items: list(map(write, items)), lambda holder: tuple(map(read, get(holder)[:]))
+            )
+        case inspect.DictType(key_type=key, value_type=item):
+            write, read = _value(inspect.TupleType((key, item)), field)
+            return _Pair(
+                lambda items: list(map(write, items.items())), lambda holder: dict(map(read, get(holder)))
+            )
+    raise _mismatch(kind, field.full_name)
+
+
+def _value(kind: inspect.Type, field: FieldDescriptor, default: Any = NODEFAULT) -> _Pair:
+    if field.message_type:
+        return _message(kind, field.message_type)
+    match kind:
+        case inspect.LiteralType(values=words) if field.enum_type:
+            return _enum(words, field.enum_type, default)
+        case inspect.DictType(value_type=inspect.AnyType()) if field.type == field.TYPE_BYTES:
+            return _Pair(encode, lambda data: decode(data or b"{}", dict))
+        case inspect.AnyType() if field.type == field.TYPE_BYTES:
+            return _Pair(encode, lambda data: decode(data or b"null", object))
+    if _SCALARS.get(type(kind)) != field.type:
+        raise _mismatch(kind, field.full_name)
+    return _Pair(_same, _same)
+
+
+def _enum(words: Sequence[Any], enum: EnumDescriptor, default: Any) -> _Pair:
+    prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
+    numbers = {value.name.removeprefix(prefix).lower(): value.number for value in enum.values if value.number}
+    if set(numbers) != set(words):
+        raise _mismatch(inspect.LiteralType(tuple(words)), enum.full_name)
+    by_number = {number: word for word, number in numbers.items()}
+    if default is not NODEFAULT:
+        by_number[0] = default
+
+    def read(number: int) -> Any:
+        if number not in by_number:
+            raise Invalid(f"{enum.full_name} cannot be {number}")
+        return by_number[number]
+
+    return _Pair(numbers.__getitem__, read)
+
+
+def _write_time(at: datetime) -> dict[str, int]:
+    since = at - _EPOCH
+    return {"seconds": since.days * 86_400 + since.seconds, "nanos": since.microseconds * 1000}
+
+
+def _read_time(stamp: Any) -> datetime:
+    try:
+        return _EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000)
+    except OverflowError:
+        raise Invalid("a timestamp is outside the years 1 to 9999") from None
+
+
+def _mismatch(kind: inspect.Type, name: str) -> TypeError:
+    if isinstance(kind, inspect.StructType):
+        return TypeError(f"{name} does not match {kind.cls.__name__}{[field.name for field in kind.fields]}")
+    return TypeError(f"{name} does not match {kind}")

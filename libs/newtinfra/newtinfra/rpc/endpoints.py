@@ -1,0 +1,147 @@
+"""A service's functions as gRPC handlers: values are converted, errors cross, updates share messages."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Generic, TypeAlias, TypeVar, TypeVarTuple
+
+import grpc
+
+from newtcore.codec import clean, excerpt
+from newtcore.errors import Invalid, Unavailable
+from newtinfra.rpc.methods import Method, Request, Response
+from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED
+
+log = logging.getLogger(__name__)
+
+Arguments = TypeVarTuple("Arguments")
+Update = TypeVar("Update")
+_Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
+
+# A message costs both ends more CPU than all that it holds, so an update waits this long for company.
+_LINGER_SECONDS = 0.005
+
+
+class Outbox(Generic[Update]):
+    """A stream's updates on their way out. Whatever is waiting leaves in one message."""
+
+    def __init__(self) -> None:
+        self._updates: list[Update] = []
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def put(self, update: Update) -> None:
+        """Send it within a few milliseconds, or when the stream's work ends if that is sooner."""
+        self._updates.append(update)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
+
+    def hurry(self) -> None:
+        self._due.set()
+
+    async def take(self) -> tuple[Update, ...]:
+        await self._due.wait()
+        self._due.clear()
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        updates, self._updates = self._updates, []
+        return tuple(updates)
+
+
+class Endpoints:
+    def __init__(self) -> None:
+        self.handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
+        self.services: set[str] = set()
+        self._watches: set[asyncio.Task[None]] = set()
+        self._stopping = False
+
+    def unary(
+        self, method: Method[tuple[*Arguments], Response], answer: Callable[[*Arguments], Awaitable[Response]]
+    ) -> None:
+        async def handle(data: bytes, context: _Context) -> bytes:
+            try:
+                return method.response.dump(await answer(*_load(method, data)))
+            except Exception as error:
+                await _abort(context, method.path, error)
+                raise
+
+        self.handlers[method.path] = grpc.unary_unary_rpc_method_handler(handle)
+        self.services.add(method.service)
+
+    def stream(
+        self,
+        method: Method[tuple[*Arguments], Any],
+        work: Callable[[Outbox[Any], *Arguments], Coroutine[Any, Any, None]],
+        *,
+        watch: bool = False,
+    ) -> None:
+        """A watch has no end of its own to wait for, so a stopping server ends it at once."""
+
+        async def handle(data: bytes, context: _Context) -> None:
+            outbox: Outbox[Any] = Outbox()
+
+            async def run() -> None:
+                await work(outbox, *_load(method, data))
+
+            task = asyncio.create_task(run())
+            task.add_done_callback(lambda _: outbox.hurry())
+            if watch:
+                self._watch(task)
+            try:
+                await _relay(task, outbox, method, context)
+            finally:
+                task.cancel()
+
+        self.handlers[method.path] = grpc.unary_stream_rpc_method_handler(handle)
+        self.services.add(method.service)
+
+    def end_watches(self) -> None:
+        self._stopping = True
+        for task in self._watches:
+            task.cancel()
+
+    def _watch(self, task: asyncio.Task[None]) -> None:
+        self._watches.add(task)
+        task.add_done_callback(self._watches.discard)
+        if self._stopping:
+            task.cancel()
+
+
+async def _relay(
+    task: asyncio.Task[None], outbox: Outbox[Any], method: Method[Any, Any], context: _Context
+) -> None:
+    """An error follows every update that came before it."""
+    finished = False
+    while not finished:
+        updates = await outbox.take()
+        finished = task.done()  # before the write, during which the work may add more and end
+        if updates:
+            try:
+                data = method.response.dump(updates)
+            except Exception as error:
+                await _abort(context, method.path, error)
+                raise
+            try:
+                await context.write(data)
+            except grpc.aio.InternalError:
+                return  # the caller has gone
+    if failure := Unavailable("the service is stopping") if task.cancelled() else task.exception():
+        await _abort(context, method.path, failure)
+
+
+def _load(method: Method[Request, Any], data: bytes) -> Request:
+    try:
+        return method.request.load(data)
+    except Invalid as error:
+        # The caller is another version of newt. That passes with the upgrade, and must not fail a turn.
+        raise Unavailable(f"{method.path} cannot read its request: {error}") from None
+
+
+async def _abort(context: _Context, path: str, error: BaseException) -> None:
+    for kind, code in CODES.items():
+        if isinstance(error, kind):
+            await context.abort(code, clean(excerpt(str(error), ERROR_CHARS)), (RAISED,))
+    log.error("%s failed", path, exc_info=error)
+    # Only newt's own errors are known to hold no secret.
+    await context.abort(grpc.StatusCode.INTERNAL, f"{type(error).__name__}: see the service's log")

@@ -1,0 +1,81 @@
+"""The internal contracts: each method in proto/, with the domain's types for its two messages.
+
+A request is the tuple of the port's arguments. A stream's message is a tuple of updates.
+"""
+
+from typing import Generic, TypeVar
+
+from google.protobuf.descriptor import MethodDescriptor
+
+from newt.v1 import context_pb2, model_pb2, toolhost_pb2
+from newtcore.codec import Value
+from newtcore.context import Bootstrap, TurnContext
+from newtcore.model import ModelReply, ModelRequest
+from newtcore.pages import Key, Page
+from newtcore.tools import CallGroup, Resources, Servers, ToolOutcome, ToolSet
+from newtinfra.rpc.convert import Converter
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+A = TypeVar("A")
+
+
+def _only(argument: type[A]) -> type[tuple[A]]:
+    """`tuple[A]`, which mypy reads as `tuple[A, ...]` when it is passed as a value."""
+    return tuple[argument]  # type: ignore[valid-type, return-value]
+
+
+class Method(Generic[Request, Response]):
+    def __init__(self, method: MethodDescriptor, request: type[Request], response: type[Response]) -> None:
+        self.service = method.containing_service.full_name
+        self.path = f"/{self.service}/{method.name}"
+        self.request = Converter(request, method.input_type)
+        self.response = Converter(response, method.output_type)
+
+
+class Started(Value, frozen=True, tag=True):
+    pass
+
+
+class Delta(Value, frozen=True, tag=True):
+    text: str
+
+
+class Reset(Value, frozen=True, tag=True):
+    pass
+
+
+class Replied(Value, frozen=True, tag=True):
+    reply: ModelReply
+
+
+class Progress(Value, frozen=True, tag=True):
+    index: int
+    message: str
+
+
+class Finished(Value, frozen=True, tag=True):
+    index: int
+    outcome: ToolOutcome
+
+
+ModelUpdate = Started | Delta | Reset | Replied
+CallUpdate = Progress | Finished
+
+_models = model_pb2.DESCRIPTOR.services_by_name["ModelService"].methods_by_name
+COMPLETE = Method(_models["Complete"], _only(ModelRequest), tuple[ModelUpdate, ...])
+
+_context = context_pb2.DESCRIPTOR.services_by_name["ContextService"].methods_by_name
+GET_BOOTSTRAP = Method(_context["GetBootstrap"], _only(str), Bootstrap)
+GET_TURN = Method(_context["GetTurn"], tuple[str, str], TurnContext)
+GET_PAGES = Method(_context["GetPages"], tuple[str, str, tuple[Key, ...]], tuple[Page, ...])
+
+_toolhost = toolhost_pb2.DESCRIPTOR.services_by_name["ToolhostService"].methods_by_name
+LOAD = Method(_toolhost["Load"], _only(Servers), ToolSet)
+UNTIL_STALE = Method(_toolhost["UntilStale"], tuple[Servers, str], tuple[()])
+CALL = Method(_toolhost["Call"], _only(CallGroup), tuple[CallUpdate, ...])
+READ_SKILL = Method(_toolhost["ReadSkill"], tuple[Servers, str, str | None], str)
+READ_RESOURCES = Method(_toolhost["ReadResources"], tuple[Servers, str, tuple[Key, ...]], Resources)
+WATCH_RESOURCES = Method(
+    _toolhost["WatchResources"], tuple[Servers, str, tuple[str, ...]], tuple[str | None, ...]
+)

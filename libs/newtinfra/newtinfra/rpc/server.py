@@ -1,0 +1,100 @@
+"""A gRPC server's life: it listens, answers health checks, and drains when it stops."""
+
+import hmac
+import ssl
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from newtinfra.rpc.endpoints import Endpoints
+from newtinfra.rpc.transport import Options, keepalive, request_limit
+from newtinfra.settings import Settings, SettingsError
+from newtinfra.settings.cluster import Tls
+
+_OPTIONS: Options = {
+    "grpc.so_reuseport": 0,  # or a second server on the port would start, and take half the calls
+    "grpc.http2.max_ping_strikes": 0,
+    # gRPC sheds calls once 1,000 wait for the event loop, which a runner's reconnection can exceed.
+    "grpc.server.max_pending_requests": 100_000,
+    "grpc.server.max_pending_requests_hard_limit": 100_000,
+}
+
+
+@asynccontextmanager
+async def serve_internal(settings: Settings, key: str, endpoints: Endpoints) -> AsyncIterator[int]:
+    """Serve holders of the cluster token, at the address in that key of `[cluster]`. Gives the port."""
+    cluster = settings.cluster
+    guard = _TokenGuard(cluster.tokens(), endpoints)
+    credentials = _credentials(cluster.tls) if cluster.tls else None
+    limit = request_limit(settings)
+    server = grpc.aio.server(handlers=[guard], options=server_options(settings, limit))
+    port = bind(server, getattr(cluster, key), f"cluster.{key}", credentials)
+    async with running(server, endpoints.services, cluster.drain_seconds):
+        try:
+            yield port
+        finally:
+            endpoints.end_watches()
+
+
+def server_options(settings: Settings, request_bytes: int) -> list[tuple[str, int | str]]:
+    return list((_OPTIONS | keepalive(settings) | {"grpc.max_receive_message_length": request_bytes}).items())
+
+
+def bind(server: grpc.aio.Server, address: str, key: str, tls: grpc.ServerCredentials | None = None) -> int:
+    try:
+        return server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
+    except RuntimeError:
+        raise SettingsError(f"{key}: cannot listen on {address}: it is in use, or not this host's") from None
+
+
+@asynccontextmanager
+async def running(server: grpc.aio.Server, services: Iterable[str], drain: float) -> AsyncIterator[None]:
+    """Health checks need no token. On the way out, calls in flight get `drain` seconds to finish."""
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    for service in services:
+        await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+    await server.start()
+    try:
+        yield
+    finally:
+        await checks.enter_graceful_shutdown()
+        await server.stop(drain)
+
+
+class _TokenGuard(grpc.GenericRpcHandler):
+    """Decides from the headers alone, so a stranger's request is never read."""
+
+    def __init__(self, tokens: list[str], endpoints: Endpoints) -> None:
+        self._accepted = [f"Bearer {token}".encode() for token in tokens]
+        self._handlers = endpoints.handlers
+        self._refusal: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(_refuse)
+
+    def service(
+        self, handler_call_details: grpc.HandlerCallDetails
+    ) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        if (handler := self._handlers.get(handler_call_details.method)) is None:
+            return None
+        offered = str(dict(handler_call_details.invocation_metadata).get("authorization")).encode(
+            errors="replace"
+        )
+        return (
+            handler if any(hmac.compare_digest(offered, token) for token in self._accepted) else self._refusal
+        )
+
+
+async def _refuse(_requests: object, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
+    await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the cluster token is missing or wrong")
+
+
+def _credentials(tls: Tls) -> grpc.ServerCredentials:
+    cert, key = tls.read("cert"), tls.read("key")
+    try:
+        # gRPC would only say that it cannot listen.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(str(tls.cert), tls.key, password="")
+    except ssl.SSLError:
+        raise SettingsError("cluster.tls.key: it must be the unencrypted key of cluster.tls.cert") from None
+    return grpc.ssl_server_credentials([(key, cert)])

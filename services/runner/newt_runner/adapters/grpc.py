@@ -1,0 +1,110 @@
+"""The runner's ports to provider-client and toolhost, when those run apart."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import assert_never
+
+from newtcore.context import Bootstrap, ContextProviders, TurnContext
+from newtcore.errors import Unavailable
+from newtcore.model import ModelListener, ModelReply, ModelRequest, Models
+from newtcore.pages import Key, Page
+from newtcore.tools import CallGroup, CallListener, Resources, Servers, Toolhost, ToolSet
+from newtinfra.rpc import methods
+from newtinfra.rpc.client import Peer
+from newtinfra.rpc.methods import Delta, Finished, Progress, Replied, Reset, Started
+from newtinfra.settings import Settings
+
+
+@dataclass(frozen=True)
+class Remote:
+    models: Models
+    providers: ContextProviders
+    toolhost: Toolhost
+
+
+@asynccontextmanager
+async def open_remote(settings: Settings) -> AsyncIterator[Remote]:
+    """Opens whether or not the two services are up."""
+    async with (
+        Peer(settings, "provider-client", settings.cluster.provider_client) as provider_client,
+        Peer(settings, "toolhost", settings.cluster.toolhost) as toolhost,
+    ):
+        yield Remote(_Models(provider_client), _Providers(provider_client), _Toolhost(toolhost))
+
+
+@dataclass(frozen=True)
+class _Models:
+    peer: Peer
+
+    async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
+        reply = None
+        async with aclosing(self.peer.follow(methods.COMPLETE, (request,))) as messages:
+            async for updates in messages:
+                for update in updates:
+                    match update:
+                        case Started():
+                            listener.started()
+                        case Delta(text):
+                            listener.text(text)
+                        case Reset():
+                            listener.reset()
+                        case Replied():
+                            reply = update.reply
+                        case _:
+                            assert_never(update)
+        if reply is None:
+            raise Unavailable("provider-client ended a model call without a reply")
+        return reply
+
+
+@dataclass(frozen=True)
+class _Providers:
+    peer: Peer
+
+    async def bootstrap(self, agent: str) -> Bootstrap:
+        return await self.peer.ask(methods.GET_BOOTSTRAP, (agent,))
+
+    async def turn(self, agent: str, session: str) -> TurnContext:
+        return await self.peer.ask(methods.GET_TURN, (agent, session))
+
+    async def pages(self, agent: str, session: str, keys: tuple[Key, ...]) -> tuple[Page, ...]:
+        return await self.peer.ask(methods.GET_PAGES, (agent, session, keys))
+
+
+@dataclass(frozen=True)
+class _Toolhost:
+    peer: Peer
+
+    async def load(self, servers: Servers) -> ToolSet:
+        return await self.peer.ask(methods.LOAD, (servers,))
+
+    async def until_stale(self, servers: Servers, digest: str) -> None:
+        async with aclosing(self.peer.follow(methods.UNTIL_STALE, (servers, digest))) as messages:
+            await anext(messages, None)
+
+    async def call(self, group: CallGroup, listener: CallListener) -> None:
+        async with aclosing(self.peer.follow(methods.CALL, (group,))) as messages:
+            async for updates in messages:
+                for update in updates:
+                    match update:
+                        case Progress(index, message):
+                            listener.progress(index, message)
+                        case Finished(index, outcome):
+                            listener.finished(index, outcome)
+                        case _:
+                            assert_never(update)
+
+    async def read_skill(self, servers: Servers, name: str, file: str | None) -> str:
+        return await self.peer.ask(methods.READ_SKILL, (servers, name, file))
+
+    async def read_resources(self, servers: Servers, session: str, keys: tuple[Key, ...]) -> Resources:
+        return await self.peer.ask(methods.READ_RESOURCES, (servers, session, keys))
+
+    async def watch_resources(
+        self, servers: Servers, session: str, uris: tuple[str, ...]
+    ) -> AsyncGenerator[str | None, None]:
+        async with aclosing(self.peer.follow(methods.WATCH_RESOURCES, (servers, session, uris))) as messages:
+            async for changes in messages:
+                for uri in changes:
+                    yield uri

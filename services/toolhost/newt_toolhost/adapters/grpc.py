@@ -1,0 +1,48 @@
+"""The `Toolhost` port, served as `newt.v1.ToolhostService`."""
+
+from contextlib import AbstractAsyncContextManager, aclosing
+
+from newtcore.tools import CallGroup, Servers, Toolhost, ToolOutcome
+from newtinfra.rpc import methods
+from newtinfra.rpc.endpoints import Endpoints, Outbox
+from newtinfra.rpc.methods import CallUpdate, Finished, Progress
+from newtinfra.rpc.server import serve_internal
+from newtinfra.settings import Settings
+
+
+def serve_toolhost(settings: Settings, toolhost: Toolhost) -> AbstractAsyncContextManager[int]:
+    """Serves on `[cluster] toolhost_listen` while open, and gives the port."""
+
+    async def call(outbox: Outbox[CallUpdate], group: CallGroup) -> None:
+        await toolhost.call(group, _Sender(outbox))
+
+    async def until_stale(_: Outbox[None], servers: Servers, digest: str) -> None:
+        await toolhost.until_stale(servers, digest)
+
+    async def watch(
+        outbox: Outbox[str | None], servers: Servers, session: str, uris: tuple[str, ...]
+    ) -> None:
+        async with aclosing(toolhost.watch_resources(servers, session, uris)) as changes:
+            async for uri in changes:
+                outbox.put(uri)
+                outbox.hurry()
+
+    endpoints = Endpoints()
+    endpoints.unary(methods.LOAD, toolhost.load)
+    endpoints.unary(methods.READ_SKILL, toolhost.read_skill)
+    endpoints.unary(methods.READ_RESOURCES, toolhost.read_resources)
+    endpoints.stream(methods.CALL, call)
+    endpoints.stream(methods.UNTIL_STALE, until_stale, watch=True)
+    endpoints.stream(methods.WATCH_RESOURCES, watch, watch=True)
+    return serve_internal(settings, "toolhost_listen", endpoints)
+
+
+class _Sender:
+    def __init__(self, outbox: Outbox[CallUpdate]) -> None:
+        self._outbox = outbox
+
+    def progress(self, index: int, message: str) -> None:
+        self._outbox.put(Progress(index, message))
+
+    def finished(self, index: int, outcome: ToolOutcome) -> None:
+        self._outbox.put(Finished(index, outcome))
