@@ -1,0 +1,99 @@
+"""The ASGI application.
+
+Routes are plain ones that decode with msgspec: pydantic bodies and injected dependencies would double
+what an event costs to accept.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from functools import cache
+
+from fastapi import FastAPI
+from starlette.convertors import StringConvertor, register_url_convertor
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from newt_gateway.adapters.http.call import Call
+from newt_gateway.adapters.http.openapi import openapi_document
+from newt_gateway.adapters.http.operations import OPERATIONS, Operation
+from newt_gateway.adapters.http.responses import Error, json_response, refusal
+from newt_gateway.gateway import Gateway
+from newtcore.errors import NewtError, Unavailable
+from newtinfra.settings.tables import Limits
+
+log = logging.getLogger(__name__)
+
+
+class _Segment(StringConvertor):
+    regex = "[^/]*"  # also an empty one, which gets a better answer than "no such route"
+
+
+def build_app(gateway: Gateway, limits: Limits) -> ASGIApp:
+    register_url_convertor("segment", _Segment())
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _no_route, Exception: _crashed},
+    )
+    by_path: dict[str, dict[str, Operation]] = defaultdict(dict)
+    for operation in OPERATIONS:
+        by_path[operation.path][operation.method] = operation
+    for path, methods in by_path.items():
+        app.add_route(path.replace("}", ":segment}"), _endpoint(gateway, limits, methods), list(methods))
+
+    async def health(request: Request) -> Response:
+        if await gateway.sessions.healthy():
+            return json_response({"status": "ok"}, 200)
+        return refusal(Unavailable("Postgres does not answer"))
+
+    document = cache(openapi_document)
+
+    async def openapi(request: Request) -> Response:
+        return json_response(document(), 200)
+
+    app.add_route("/healthz", health)
+    app.add_route("/openapi.json", openapi)
+
+    async def route_undecoded(scope: Scope, receive: Receive, send: Send) -> None:
+        # Decoded first, the key `ana%2Fhistory` would reach the history of `ana`.
+        scope["path"] = scope["raw_path"].decode("ascii")
+        await app(scope, receive, send)
+
+    return route_undecoded
+
+
+def _endpoint(
+    gateway: Gateway, limits: Limits, methods: dict[str, Operation]
+) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        operation = methods["GET" if request.method == "HEAD" else request.method]
+        types = operation.handler.__annotations__
+        try:
+            call = Call(request, gateway.access, limits)
+            given = [call.query(types["query"])] if "query" in types else []
+            if "body" in types:
+                given.append(await call.body(types["body"]))
+            answer = await operation.handler(gateway, call, *given)
+        except NewtError as error:
+            if isinstance(error, Unavailable):
+                log.warning("%s failed: %s", operation.handler.__name__, error)
+            return refusal(error)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        if answer is None:
+            return Response(status_code=operation.status)
+        return answer if isinstance(answer, Response) else json_response(answer, operation.status)
+
+    return endpoint
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    message = f"{error.detail.lower()}: /openapi.json lists the routes"
+    return json_response(Error(message), error.status_code, error.headers)
+
+
+async def _crashed(request: Request, error: Exception) -> Response:
+    return json_response(Error("internal error: the gateway's log has the cause"), 500)

@@ -1,0 +1,94 @@
+"""The OpenAPI document, from the routes and from the same types that check requests."""
+
+import re
+from importlib.metadata import version
+from typing import Any
+
+from msgspec.json import schema, schema_components
+
+from newt_gateway.adapters.http.operations import OPERATIONS, Operation
+from newt_gateway.adapters.http.responses import EVENT_STREAM, JSON, Error
+from newt_gateway.requests import Id, Key
+from newtcore.codec import JsonObject
+
+_REFUSALS = {
+    400: "The body, the query or a name in the path is not valid.",
+    401: "The token is missing or wrong, or there is no such agent.",
+    404: "There is no such session, event or approval.",
+    409: "The session's state does not allow this.",
+    413: "The body is too large.",
+    429: "The session's inbox is full. Try again after `Retry-After` seconds.",
+    503: "Postgres does not answer. Try again after `Retry-After` seconds.",
+}
+_SEGMENTS = {"agent": Key, "key": Key, "id": Id}
+
+
+def openapi_document() -> JsonObject:
+    schemas: JsonObject = {}
+    paths: dict[str, JsonObject] = {}
+    for operation in OPERATIONS:
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, schemas)
+    paths["/healthz"] = {
+        "get": {
+            "operationId": "get_health",
+            "summary": "Whether the gateway can reach Postgres.",
+            "security": [],
+            "responses": {
+                "200": {"description": "It can.", "content": _content(dict[str, str], schemas)},
+                "503": {"description": _REFUSALS[503], "content": _content(Error, schemas)},
+            },
+        }
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "newt event API", "version": version("newt-runtime")},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _describe(operation: Operation, schemas: JsonObject) -> JsonObject:
+    types = operation.handler.__annotations__
+    success: JsonObject = {"description": "Done."}
+    if operation.streams == EVENT_STREAM:
+        success = {"description": "Server-sent events.", "content": {EVENT_STREAM: {}}}
+    elif answer := operation.streams or types["return"]:
+        success["content"] = _content(answer, schemas)
+    refusals = {400, 401, 503, *operation.refusals}
+    described: JsonObject = {
+        "operationId": operation.handler.__name__,
+        "summary": operation.handler.__doc__,
+        "parameters": _parameters(operation.path, types.get("query")),
+    }
+    if body := types.get("body"):
+        refusals.add(413)
+        content = _content(body, schemas)
+        described["requestBody"] = {"required": bool(schemas[body.__name__]["required"]), "content": content}
+    described["responses"] = {str(operation.status): success} | {
+        str(status): {"description": _REFUSALS[status], "content": _content(Error, schemas)}
+        for status in sorted(refusals)
+    }
+    return described
+
+
+def _parameters(path: str, query: Any) -> list[JsonObject]:
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": schema(_SEGMENTS[name])}
+        for name in re.findall(r"{(\w+)}", path)
+    ]
+    fields = schema(query)["$defs"][query.__name__]["properties"] if query else {}
+    for name, field in fields.items():
+        # A query says null by leaving the parameter out.
+        given = next(each for each in field.get("anyOf", [field]) if each.get("type") != "null")
+        parameters.append({"name": name, "in": "query", "schema": given})
+    return parameters
+
+
+def _content(kind: Any, schemas: JsonObject) -> JsonObject:
+    (described,), components = schema_components([kind], ref_template="#/components/schemas/{name}")
+    schemas.update(components)
+    return {JSON: {"schema": described}}

@@ -1,0 +1,95 @@
+"""JSON answers, errors, and the two answers that stream."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from newt_gateway.errors import Conflict, InboxFull, NotFound, TooLarge, Unauthorized
+from newt_gateway.feeds import Frame
+from newt_gateway.views import HistoryEntry
+from newtcore.codec import Value, encode
+from newtcore.errors import Invalid, NewtError, Unavailable
+
+JSON = "application/json"
+EVENT_STREAM = "text/event-stream"
+
+_RETRY = {"retry-after": "2"}
+_STATUS: dict[type[NewtError], tuple[int, dict[str, str] | None]] = {
+    Invalid: (400, None),
+    Unauthorized: (401, {"www-authenticate": "Bearer"}),
+    NotFound: (404, None),
+    Conflict: (409, None),
+    TooLarge: (413, None),
+    InboxFull: (429, _RETRY),
+    Unavailable: (503, _RETRY),
+}
+
+
+class Error(Value, frozen=True):
+    error: str
+
+
+def json_response(value: object, status: int, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encode(value), status, headers, JSON)
+
+
+def refusal(error: NewtError) -> Response:
+    status, headers = _STATUS[type(error)]
+    return json_response(Error(str(error)), status, headers)
+
+
+class Streamed(Response):
+    """Stops its source as soon as the reader hangs up, even while it has nothing to send."""
+
+    def __init__(self, first: bytes, rest: AsyncGenerator[bytes, None], media_type: str) -> None:
+        self._first = first
+        self._rest = rest
+        self.media_type = media_type
+        self.init_headers({"cache-control": "no-store", "x-accel-buffering": "no"})
+
+    @classmethod
+    async def start(cls, chunks: AsyncGenerator[bytes, None], media_type: str) -> "Streamed":
+        """An error before the first chunk can still have its status."""
+        return cls(await anext(chunks), chunks, media_type)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._rest), asyncio.TaskGroup() as group:
+            sending = group.create_task(self._send(send))
+            watching = group.create_task(_until_hung_up(receive))
+            sending.add_done_callback(lambda _: watching.cancel())
+            watching.add_done_callback(lambda _: sending.cancel())
+
+    async def _send(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self._first, "more_body": True})
+        async for chunk in self._rest:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body"})
+
+
+async def _until_hung_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def server_sent_events(batches: AsyncGenerator[list[Frame], None]) -> AsyncGenerator[bytes, None]:
+    async with aclosing(batches):
+        async for batch in batches:
+            yield (
+                b"".join(
+                    b"data: %b\n\n" % line if seq is None else b"id: %d\ndata: %b\n\n" % (seq, line)
+                    for seq, line in batch
+                )
+                or b": keep-alive\n\n"
+            )
+
+
+async def history_document(pages: AsyncGenerator[list[HistoryEntry], None]) -> AsyncGenerator[bytes, None]:
+    async with aclosing(pages):
+        yield b'{"entries":' + encode(await anext(pages, []))[:-1]
+        async for page in pages:
+            yield b"," + encode(page)[1:-1]
+        yield b"]}"

@@ -1,0 +1,142 @@
+"""`InboxStore`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from asyncpg import Record
+
+from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.errors import InboxFull, NotFound, no_session
+from newt_gateway.names import SessionName
+from newt_gateway.requests import EventsQuery, EventState
+from newt_gateway.store import Earlier, Posting, Stored
+from newt_gateway.views import EventList, InboxEvent
+from newtcore.codec import encode, restore
+from newtcore.events import Event
+from newtcore.live import Frames
+from newtcore.memory import Memory
+from newtcore.questions import Question
+from newtinfra.postgres.batch import GroupCommit
+from newtinfra.postgres.database import Database
+
+_ACCEPT = "SELECT * FROM accept_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+
+_FIND = "SELECT id, inbox_id, body FROM events WHERE session_id = $1 AND id = ANY ($2)"
+
+# A page also ends after about 4 MiB, since each event may be as large as a request.
+_EVENTS = """
+SELECT * FROM (
+    SELECT inbox_id, received_at, error, body,
+           lead(inbox_id) OVER by_id IS NOT NULL AS more,
+           sum(octet_length(body)) OVER by_id - octet_length(body) AS bytes_before
+    FROM events
+    WHERE session_id = $1 AND state = '{state}' AND shown_state(state, deliver_at) = $2 AND inbox_id > $3
+    WINDOW by_id AS (ORDER BY inbox_id)
+    ORDER BY inbox_id LIMIT $4
+) page WHERE bytes_before < 4 << 20 ORDER BY inbox_id
+"""
+
+_WITH_DEAD_EVENTS = """
+SELECT id, key FROM sessions
+WHERE agent = $1 AND id > $2
+  AND id IN (SELECT session_id FROM events WHERE state = 'dead' AND session_id > $2)
+ORDER BY id LIMIT 500
+"""
+
+
+class PostgresInbox:
+    def __init__(self, database: Database, room: int) -> None:
+        self._database = database
+        self._room = room
+        self._accepts = GroupCommit(self._accept_all)
+
+    async def accept(self, posting: Posting) -> Stored | Earlier:
+        # No row: a delete won the race for the session. The next try starts a new one.
+        while (row := await self._accepts.submit(posting)) is None:
+            if posting.only_in is not None:
+                raise no_session()
+        _, outcome, session_id, born, inbox_id, seq, data = row
+        if outcome == "stored":
+            return Stored(inbox_id, session_id, born, Frames(seq, (data,)))
+        if outcome == "duplicate":
+            return Earlier(inbox_id, restore(data, Event))
+        raise InboxFull(f"the session already has {self._room} {outcome} events (limits.pending_events)")
+
+    async def _accept_all(self, postings: Sequence[Posting]) -> list[Record | None]:
+        items = [
+            (
+                *session,
+                only_in,
+                event.id,
+                steers,
+                event.priority == "interactive",
+                event.deliver_at,
+                hold,
+                encode(event),
+            )
+            for session, event, steers, hold, only_in in postings
+        ]
+        rows = await self._database.fetch(_ACCEPT, *zip(*items, strict=True), self._room)
+        by_item = {row[0]: row for row in rows}
+        return [by_item.get(item + 1) for item in range(len(postings))]
+
+    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Earlier]:
+        rows = await self._database.fetch(_FIND, session_id, ids)
+        return {event_id: Earlier(inbox_id, restore(body, Event)) for event_id, inbox_id, body in rows}
+
+    async def events(self, session: SessionName, query: EventsQuery) -> EventList:
+        (session_id,) = await session_row(self._database, "id", session)
+        # A literal, so that a prepared plan can use the state's partial index.
+        statement = _EVENTS.format(state="dead" if query.state == "dead" else "open")
+        rows = await self._database.fetch(statement, session_id, query.state, query.cursor, query.limit)
+        cursor = rows[-1]["inbox_id"] if rows and rows[-1]["more"] else None
+        return EventList([_inbox_event(row, query.state) for row in rows], cursor)
+
+    async def withdraw(self, session: SessionName, event_id: str) -> None:
+        await change(self._database, "withdraw_event", session, event_id)
+
+    async def retry(self, session: SessionName, event_id: str) -> None:
+        await change(self._database, "retry_events", session, event_id)
+
+    async def retry_all(self, agent: str) -> int:
+        """A session at a time, so that no lock is held for long."""
+        retried = after = 0
+        while rows := await self._database.fetch(_WITH_DEAD_EVENTS, agent, after):
+            for row in rows:
+                with suppress(NotFound):  # deleted or retried meanwhile
+                    done = await change(self._database, "retry_events", SessionName(agent, row["key"]), None)
+                    retried += done["retried"]
+            after = rows[-1]["id"]
+        return retried
+
+    async def questions(self, session: SessionName) -> tuple[int, tuple[Question, ...]]:
+        session_id, memory = await session_row(self._database, "id, memory", session)
+        return session_id, restore(memory, Memory).questions if memory else ()
+
+    async def file(self, session: SessionName, inbox_ids: Sequence[int], block: bytes) -> bool:
+        (outcome,) = await change(self._database, "file_events", session, inbox_ids, block)
+        return bool(outcome == "done")
+
+    async def record(self, session: SessionName, receipt: Event, block: bytes) -> Event | None:
+        _, earlier = await change(
+            self._database, "record_message", session, receipt.id, encode(receipt), block
+        )
+        return restore(earlier, Event) if earlier else None
+
+
+def _inbox_event(row: Record, state: EventState) -> InboxEvent:
+    event = restore(row["body"], Event)
+    return InboxEvent(
+        id=event.id,
+        inbox_id=row["inbox_id"],
+        state=state,
+        received_at=row["received_at"],
+        text=event.text,
+        kind=event.kind,
+        policy=event.policy,
+        priority=event.priority,
+        meta=event.meta,
+        deliver_at=event.deliver_at,
+        by_agent=event.by_agent,
+        error=row["error"],
+    )

@@ -1,0 +1,144 @@
+"""`SessionStore`."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+import msgspec
+from asyncpg import Record
+
+from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.names import SessionName
+from newt_gateway.requests import SessionsQuery, TurnsQuery
+from newt_gateway.store import FramePage, Head, HistoryBlock
+from newt_gateway.views import AgentUsage, SessionList, Status, TurnList
+from newtcore.codec import restore
+from newtcore.live import Frames
+from newtcore.records import TurnRecord
+from newtinfra.postgres.database import Database
+
+_FRAME_ROWS = 100
+
+_OPEN = "SELECT count(*) FROM events e WHERE e.session_id = s.id AND e.state = 'open'"
+_DEAD = "SELECT count(*) FROM events e WHERE e.session_id = s.id AND e.state = 'dead'"
+
+_STATUS = f"""
+key, created_at, CASE WHEN lease_held(s) THEN owner END AS lease_owner, epoch AS lease_epoch,
+turn_open(s) AS running, paused,
+({_OPEN} AND shown_state(e.state, e.deliver_at) = 'pending') AS pending_events,
+({_OPEN} AND shown_state(e.state, e.deliver_at) = 'scheduled') AS scheduled_events,
+({_DEAD}) AS dead_events,
+history_entries, live_seq, last_error, retry_at, turns,
+input_tokens, cached_tokens, cache_write_tokens, output_tokens
+"""
+
+_FILTERS = {
+    None: "true",
+    "failing": "(last_error IS NOT NULL OR id IN (SELECT session_id FROM events WHERE state = 'dead'))",
+    "running": "turn_open(s)",
+    "paused": "paused",
+}
+
+_USAGE = """
+SELECT count(*) AS sessions, coalesce(sum(turns), 0) AS turns,
+       coalesce(sum(input_tokens), 0)::bigint AS input_tokens,
+       coalesce(sum(cached_tokens), 0)::bigint AS cached_tokens,
+       coalesce(sum(cache_write_tokens), 0)::bigint AS cache_write_tokens,
+       coalesce(sum(output_tokens), 0)::bigint AS output_tokens
+FROM sessions WHERE agent = $1
+"""
+
+_TURNS = """
+SELECT number, record FROM turns WHERE session_id = $1 AND number < $2::bigint ORDER BY number DESC LIMIT $3
+"""
+
+# The LIMIT keeps this one index probe for each name, however many sessions there are.
+_HEADS = """
+SELECT w.n, s.* FROM unnest($1::text[], $2::text[]) WITH ORDINALITY w (agent, key, n),
+LATERAL (SELECT id, live_seq, history_entries FROM sessions WHERE agent = w.agent AND key = w.key LIMIT 1) s
+"""
+
+# One snapshot for the counter and the frames: a number that is missing was pruned, and is not to come.
+_FRAMES = f"""
+SELECT s.live_seq, f.last_seq, f.lines FROM sessions s LEFT JOIN (
+    SELECT last_seq, lines FROM frames WHERE session_id = $1 AND last_seq > $2
+    ORDER BY last_seq LIMIT {_FRAME_ROWS}
+) f ON true
+WHERE s.id = $1 ORDER BY f.last_seq
+"""
+
+_BLOCKS = """
+SELECT block, turn::text, first_seq, body FROM history
+WHERE session_id = $1 AND block > $2 AND entries > 0 AND first_seq + entries - 1 > $3
+ORDER BY block LIMIT 32
+"""
+
+
+class PostgresSessions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def ping(self) -> None:
+        await self._database.execute("SELECT 1")
+
+    async def create(self, session: SessionName) -> bool:
+        return bool(await self._database.fetchval("SELECT create_sessions(ARRAY[$1], ARRAY[$2])", *session))
+
+    async def status(self, session: SessionName) -> Status:
+        return msgspec.convert(_with_usage(await session_row(self._database, _STATUS, session)), Status)
+
+    async def sessions(self, agent: str, query: SessionsQuery) -> SessionList:
+        rows = await self._database.fetch(
+            f"SELECT {_STATUS} FROM sessions s WHERE agent = $1 AND key > $2 AND {_FILTERS[query.state]}"
+            " ORDER BY key LIMIT $3",
+            agent,
+            query.cursor,
+            query.limit + 1,
+        )
+        page = [msgspec.convert(_with_usage(row), Status) for row in rows[: query.limit]]
+        return SessionList(page, page[-1].key if len(rows) > query.limit else None)
+
+    async def usage(self, agent: str) -> AgentUsage:
+        (row,) = await self._database.fetch(_USAGE, agent)
+        return msgspec.convert(_with_usage(row), AgentUsage)
+
+    async def turns(self, session: SessionName, query: TurnsQuery) -> TurnList:
+        (session_id,) = await session_row(self._database, "id", session)
+        before = 2**62 if query.cursor is None else query.cursor
+        rows = await self._database.fetch(_TURNS, session_id, before, query.limit + 1)
+        page = rows[: query.limit]
+        cursor = page[-1]["number"] if len(rows) > query.limit else None
+        return TurnList([restore(row["record"], TurnRecord) for row in page], cursor)
+
+    async def fork(self, source: SessionName, target: SessionName, through: UUID | None) -> int:
+        return int((await change(self._database, "fork_session", source, *target, through))["copied"])
+
+    async def delete(self, session: SessionName, force: bool) -> None:
+        await change(self._database, "delete_session", session, force)
+
+    async def cancel(self, session: SessionName) -> None:
+        await change(self._database, "cancel_turn", session)
+
+    async def set_paused(self, session: SessionName, paused: bool) -> None:
+        await change(self._database, "pause_session", session, paused)
+
+    async def heads(self, sessions: Sequence[SessionName]) -> dict[SessionName, Head]:
+        rows = await self._database.fetch(_HEADS, *zip(*sessions, strict=True))
+        return {sessions[n - 1]: Head(session_id, seq, entries) for n, session_id, seq, entries in rows}
+
+    async def frames(self, session_id: int, after: int) -> FramePage | None:
+        rows = await self._database.fetch(_FRAMES, session_id, after)
+        if not rows:
+            return None
+        live_seq = rows[0]["live_seq"]
+        runs = [Frames(last_seq, tuple(lines.splitlines())) for _, last_seq, lines in rows if lines]
+        return FramePage(runs, runs[-1].last_seq if len(rows) == _FRAME_ROWS else live_seq, live_seq)
+
+    async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
+        rows = await self._database.fetch(_BLOCKS, session_id, after_block, after_seq)
+        return [HistoryBlock(*row) for row in rows]
+
+
+def _with_usage(row: Record) -> dict[str, object]:
+    """The token columns belong in a nested object, which picks them out by name."""
+    columns = dict(row)
+    return columns | {"usage": columns}

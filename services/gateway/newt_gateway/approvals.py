@@ -1,0 +1,68 @@
+"""Questions that tools have asked, and the person's answers as the application took them."""
+
+from newt_gateway.errors import Conflict, NotFound
+from newt_gateway.inbox import Inbox
+from newt_gateway.names import ANSWER_PREFIX, SessionName, check_storable
+from newt_gateway.requests import Answers
+from newt_gateway.store import InboxStore
+from newt_gateway.views import Accepted, Approval, ApprovalList
+from newtcore.codec import JsonObject, encode
+from newtcore.errors import Invalid
+from newtcore.events import Answer, Event
+from newtcore.questions import Question
+
+
+class Approvals:
+    def __init__(self, store: InboxStore, inbox: Inbox) -> None:
+        self._store = store
+        self._inbox = inbox
+
+    async def unanswered(self, session: SessionName) -> ApprovalList:
+        session_id, questions = await self._store.questions(session)
+        answered = await self._store.find(session_id, [ANSWER_PREFIX + q.id for q in questions])
+        return ApprovalList(
+            [
+                Approval(q.id, q.tool, q.arguments, q.requests)
+                for q in questions
+                if q.answers is None and ANSWER_PREFIX + q.id not in answered
+            ]
+        )
+
+    async def answer(self, session: SessionName, question_id: str, given: Answers) -> Accepted:
+        """The first answer stands. Giving it again is harmless, also once the agent has acted on it."""
+        check_storable(question_id, "the approval's id")
+        event_id = ANSWER_PREFIX + question_id
+        answer = Answer(question_id, given.answers)
+        session_id, questions = await self._store.questions(session)
+        for question in questions:
+            if question.id == question_id:
+                _check(question, answer.answers)
+                event = Event(event_id, _words(question, answer.answers), "signal", answer=answer)
+                accepted = await self._inbox.accept(session, event, only_in=session_id)
+                if not accepted.duplicate:
+                    return accepted
+        earlier = (await self._store.find(session_id, [event_id])).get(event_id)
+        if earlier is None:
+            raise NotFound("there is no such open approval")
+        if earlier.event.answer != answer:
+            raise Conflict("this approval already has another answer")
+        return Accepted(earlier.inbox_id, duplicate=True)
+
+
+def _check(question: Question, answers: JsonObject) -> None:
+    """An answer cannot be corrected later, so refuse one that the tool certainly cannot use."""
+    if answers.keys() != question.requests.keys():
+        raise Invalid(f"`answers` must have exactly these keys: {', '.join(question.requests)}")
+    for request_id, fields in answers.items():
+        match question.requests[request_id]:
+            case {"requestedSchema": {"required": list(required)}} if fields != "decline":
+                if missing := [str(name) for name in required if str(name) not in fields]:
+                    raise Invalid(f"the answer to `{request_id}` lacks: {', '.join(missing)}")
+
+
+def _words(question: Question, answers: JsonObject) -> str:
+    return (
+        f"The person answered the question from `{question.tool}` in the application: "
+        f"{encode(answers).decode()}\n"
+        "To go on, call the tool again with the same arguments and these answers in `_input`."
+    )

@@ -1,0 +1,27 @@
+"""The refusals that only the gateway makes. Each adapter gives them its protocol's status."""
+
+from newtcore.errors import NewtError
+
+
+class Unauthorized(NewtError):
+    """The token is missing or wrong. An unknown agent looks the same, so names cannot be probed."""
+
+
+class NotFound(NewtError):
+    """There is no such session, event or question."""
+
+
+class Conflict(NewtError):
+    """The session's state does not allow this now."""
+
+
+class InboxFull(NewtError):
+    """Nothing was stored. Send it again once a turn has made room."""
+
+
+class TooLarge(NewtError):
+    """The request is past `[limits] request_bytes`."""
+
+
+def no_session() -> NotFound:
+    return NotFound("there is no such session")

@@ -1,0 +1,178 @@
+"""Live feeds: each stored frame once and in order, whatever the bus loses, repeats or reorders.
+
+A feed subscribes, then reads the store. From the bus it takes only what continues its numbers.
+Anything else (a gap, a full queue, a session created or deleted, the periodic check) just marks it
+stale, and a stale feed reads the store. So a wrong hint costs a query, and never a frame.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from newt_gateway.names import SessionName
+from newt_gateway.store import Head, SessionStore
+from newtcore.codec import encode, restore
+from newtcore.errors import Unavailable
+from newtcore.live import Bus, Frames, Unsubscribe, live_subject, unpack_frames
+
+CHECK_SECONDS = 2.0
+KEEP_ALIVE_SECONDS = 15.0
+_SESSIONS_SUBJECT = "newt.sessions"  # carries the name of a session that was created or deleted
+
+Frame = tuple[int | None, bytes]  # its number, if it is stored, and its JSON
+
+
+class _Feed:
+    def __init__(self, cursor: int, room: int) -> None:
+        self.session_id: int | None = None
+        self.unsubscribe: Unsubscribe | None = None
+        self.position = cursor  # the last frame that was queued
+        self.queue: list[Frame] = []
+        self.stale = True
+        self.ended = False
+        self.changed = asyncio.Event()
+        self._room = room
+
+    def hear(self, data: bytes) -> None:
+        run = unpack_frames(data)
+        fits = len(self.queue) + len(run.lines) <= self._room
+        if not run.stored:
+            if fits and run.last_seq == self.position:
+                self.queue += [(None, line) for line in run.lines]
+        elif fits and run.last_seq - len(run.lines) <= self.position:
+            self.take(run)
+        self.stale |= run.last_seq > self.position
+        self.changed.set()
+
+    def take(self, run: Frames) -> None:
+        numbered = enumerate(run.lines, run.last_seq - len(run.lines) + 1)
+        self.queue += [frame for frame in numbered if frame[0] > self.position]
+        self.position = max(self.position, run.last_seq)
+
+    def lags(self, head: Head | None) -> bool:
+        if head is None:
+            return self.session_id is not None
+        return self.stale or head.session_id != self.session_id or head.live_seq > self.position
+
+    def doubt(self) -> None:
+        self.stale = True
+        self.changed.set()
+
+
+class Feeds:
+    def __init__(self, store: SessionStore, bus: Bus, queued_frames: int) -> None:
+        self._store = store
+        self._bus = bus
+        self._room = queued_frames
+        self._open: dict[SessionName, set[_Feed]] = {}
+        self._closed = False
+
+    async def follow(self, session: SessionName, cursor: int) -> AsyncGenerator[list[Frame], None]:
+        """The frames after `cursor`, until the session is deleted or the gateway stops.
+
+        The first batch comes at once, and may be empty. A later empty one asks for a keep-alive.
+        """
+        feed = _Feed(cursor, self._room)
+        self._open.setdefault(session, set()).add(feed)
+        try:
+            await self._catch_up(session, feed)
+            while True:
+                batch, feed.queue = feed.queue, []
+                yield batch
+                await self._wait(session, feed)
+                if self._closed or (feed.ended and not feed.queue):
+                    return
+        finally:
+            self._open[session].discard(feed)
+            if not self._open[session]:
+                del self._open[session]
+            if feed.unsubscribe:
+                await feed.unsubscribe()
+
+    async def publish(self, session_id: int, frames: Frames) -> None:
+        await self._bus.publish(live_subject(session_id), frames.pack())
+
+    async def announce(self, session: SessionName) -> None:
+        """Tell every gateway's feeds that the session was created or deleted."""
+        await self._bus.publish(_SESSIONS_SUBJECT, encode(session))
+
+    def close(self) -> None:
+        """End every feed. Its reader resumes at another gateway."""
+        self._closed = True
+        for feeds in self._open.values():
+            for feed in feeds:
+                feed.changed.set()
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        unsubscribe = await self._bus.subscribe(_SESSIONS_SUBJECT, self._hear_of)
+        checking = asyncio.create_task(self._check_for_ever())
+        try:
+            yield
+        finally:
+            checking.cancel()
+            await asyncio.wait([checking])
+            await unsubscribe()
+
+    async def _wait(self, session: SessionName, feed: _Feed) -> None:
+        """Until there is something to send, if only a keep-alive."""
+        keep_alive = asyncio.get_running_loop().time() + KEEP_ALIVE_SECONDS
+        while not (feed.queue or feed.ended or self._closed):
+            feed.changed.clear()
+            if feed.stale and await self._catch_up(session, feed):
+                continue
+            try:
+                async with asyncio.timeout_at(keep_alive):
+                    await feed.changed.wait()
+            except TimeoutError:
+                return
+
+    async def _catch_up(self, session: SessionName, feed: _Feed) -> bool:
+        """Read one page. If the store is away the feed stays open, and the next check wakes it."""
+        feed.stale = False  # before reading: a hint that comes meanwhile must count
+        try:
+            if feed.session_id is None:
+                await self._attach(session, feed)
+            if feed.session_id is not None:
+                await self._read(feed.session_id, feed)
+        except Unavailable:
+            feed.stale = True
+            return False
+        return True
+
+    async def _attach(self, session: SessionName, feed: _Feed) -> None:
+        head = (await self._store.heads([session])).get(session)
+        if head is None or feed.position > head.live_seq:
+            feed.position = 0  # the cursor is from a session that was deleted
+        if head is not None:
+            feed.unsubscribe = await self._bus.subscribe(live_subject(head.session_id), feed.hear)
+            feed.session_id = head.session_id
+
+    async def _read(self, session_id: int, feed: _Feed) -> None:
+        page = await self._store.frames(session_id, feed.position)
+        if page is None:
+            feed.ended = True
+            return
+        for run in page.runs:
+            feed.take(run)
+        feed.position = max(feed.position, page.through)
+        feed.stale |= page.live_seq > feed.position
+
+    def _hear_of(self, data: bytes) -> None:
+        for feed in self._open.get(restore(data, SessionName), ()):
+            feed.doubt()
+
+    async def _check_for_ever(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            if self._open:
+                with suppress(Unavailable):
+                    await self._check()
+
+    async def _check(self) -> None:
+        sessions = list(self._open)
+        heads = await self._store.heads(sessions)
+        for session in sessions:
+            for feed in self._open.get(session, ()):
+                if feed.lags(heads.get(session)):
+                    feed.doubt()

@@ -1,0 +1,71 @@
+"""A session's inbox: posting events, and looking after those that wait."""
+
+from datetime import UTC, datetime, timedelta
+
+from newt_gateway.feeds import Feeds
+from newt_gateway.names import ANSWER_PREFIX, MESSAGE_PREFIX, SessionName, check_name, check_storable
+from newt_gateway.requests import EventsQuery, NewEvent
+from newt_gateway.store import Earlier, InboxStore, Posting
+from newt_gateway.views import Accepted, EventList, Retried
+from newtcore.errors import Invalid
+from newtcore.events import Event
+from newtinfra.settings import Settings
+
+_YEARS = range(1970, 9000)  # well inside what every clock and driver on the way can hold
+
+
+class Inbox:
+    def __init__(self, store: InboxStore, feeds: Feeds, settings: Settings) -> None:
+        self._store = store
+        self._feeds = feeds
+        self._quiet = {
+            name: timedelta(seconds=agent.collect_seconds)
+            for name, agent in settings.agents.items()
+            if agent.collect_seconds
+        }
+
+    async def post(self, session: SessionName, new: NewEvent) -> Accepted:
+        check_name(new.id, "`id`")
+        if new.id.startswith((ANSWER_PREFIX, MESSAGE_PREFIX)):
+            raise Invalid(f"`id` must not start with `{ANSWER_PREFIX}` or `{MESSAGE_PREFIX}`")
+        check_text(new.text)
+        due = _in_utc(new.deliver_at) if new.deliver_at else None
+        event = Event(new.id, new.text, new.kind, new.policy, new.priority, new.meta, due)
+        return await self.accept(session, event)
+
+    async def accept(self, session: SessionName, event: Event, only_in: int | None = None) -> Accepted:
+        policy = "queue" if event.deliver_at else event.policy
+        hold = self._quiet.get(session.agent) if policy == "collect" else None
+        result = await self._store.accept(Posting(session, event, policy == "steer", hold, only_in))
+        if isinstance(result, Earlier):
+            return Accepted(result.inbox_id, duplicate=True, conflict=result.event.text != event.text)
+        if result.born:
+            await self._feeds.announce(session)
+        await self._feeds.publish(result.session_id, result.received)
+        return Accepted(result.inbox_id, duplicate=False)
+
+    async def events(self, session: SessionName, query: EventsQuery) -> EventList:
+        return await self._store.events(session, query)
+
+    async def withdraw(self, session: SessionName, event_id: str) -> None:
+        check_storable(event_id, "the event's id")
+        await self._store.withdraw(session, event_id)
+
+    async def retry(self, session: SessionName, event_id: str) -> Retried:
+        check_storable(event_id, "the event's id")
+        await self._store.retry(session, event_id)
+        return Retried(1)
+
+    async def retry_all(self, agent: str) -> Retried:
+        return Retried(await self._store.retry_all(agent))
+
+
+def check_text(text: str) -> None:
+    if not text or text.isspace():
+        raise Invalid("`text` must not be blank")
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if moment.year not in _YEARS:
+        raise Invalid(f"`deliver_at` must be in the years {_YEARS[0]} to {_YEARS[-1]}")
+    return moment.astimezone(UTC)

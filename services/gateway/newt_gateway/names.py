@@ -1,0 +1,36 @@
+"""The names that applications choose: session keys and event ids."""
+
+from typing import NamedTuple
+
+from newtcore.codec import clean
+from newtcore.errors import Invalid
+
+MAX_NAME_BYTES = 200
+
+# The gateway's own entries in an inbox. They are deduplicated like any event, under these prefixes.
+ANSWER_PREFIX = "newt/answer/"
+MESSAGE_PREFIX = "newt/history/"
+
+
+class SessionName(NamedTuple):
+    agent: str
+    key: str
+
+
+def session_name(agent: str, key: str, what: str = "the session key") -> SessionName:
+    check_name(key, what)
+    if "/" in key:
+        raise Invalid(f"{what} must not contain `/`")
+    return SessionName(agent, key)
+
+
+def check_name(name: str, what: str) -> None:
+    check_storable(name, what)
+    if not 1 <= len(name.encode()) <= MAX_NAME_BYTES:
+        raise Invalid(f"{what} must be 1 to {MAX_NAME_BYTES} bytes long")
+
+
+def check_storable(name: str, what: str) -> None:
+    """Text is repaired, but a name is not: two different ones could become the same."""
+    if clean(name) != name:
+        raise Invalid(f"{what} must be valid UTF-8, without NUL or a lone surrogate")

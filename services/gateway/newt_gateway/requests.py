@@ -1,0 +1,82 @@
+"""What applications ask. These types are also the JSON bodies, the queries and their OpenAPI schemas."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from newt_gateway.names import MAX_NAME_BYTES
+from newtcore.codec import JsonObject, Value
+from newtcore.events import Kind, Lane, Policy
+
+MAX_PAGE = 1000
+
+# A schema counts characters and the limit is in bytes, so `newt_gateway.names` does the checking.
+_LENGTH = {"minLength": 1, "maxLength": MAX_NAME_BYTES}
+Id = Annotated[str, Meta(description=f"1 to {MAX_NAME_BYTES} bytes.", extra_json_schema=_LENGTH)]
+Key = Annotated[Id, Meta(extra_json_schema={"pattern": "^[^/]+$"})]
+Words = Annotated[str, Meta(description="Not blank.", extra_json_schema={"pattern": r"\S"})]
+Number = Annotated[int, Meta(ge=0, le=2**62)]
+PageSize = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
+EventState = Literal["pending", "scheduled", "dead"]
+
+
+class NewEvent(Value, frozen=True, forbid_unknown_fields=True):
+    id: Id
+    text: Words
+    kind: Kind = "message"
+    policy: Policy = "steer"
+    priority: Lane = "interactive"
+    meta: Any = None
+    deliver_at: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class NewMessage(Value, frozen=True, forbid_unknown_fields=True):
+    id: Id
+    role: Literal["user", "assistant"]
+    text: Words
+    file_held: bool = False
+
+
+class Fork(Value, frozen=True, forbid_unknown_fields=True):
+    into: Key
+    agent: str | None = None
+    through_turn: str | None = None
+
+
+class Resume(Value, frozen=True, forbid_unknown_fields=True):
+    file_held: bool = False
+
+
+class Answers(Value, frozen=True, forbid_unknown_fields=True):
+    answers: dict[str, JsonObject | Literal["decline"]]
+
+
+class DeleteQuery(Value, frozen=True):
+    force: bool = False
+
+
+class LiveQuery(Value, frozen=True):
+    cursor: Number = 0
+
+
+class HistoryQuery(Value, frozen=True):
+    after: Annotated[int, Meta(ge=-1, le=2**62)] = -1
+    limit: Annotated[int, Meta(ge=1, le=2**62)] | None = None
+
+
+class EventsQuery(Value, frozen=True):
+    state: EventState = "pending"
+    cursor: Number = 0
+    limit: PageSize = 100
+
+
+class TurnsQuery(Value, frozen=True):
+    cursor: Number | None = None
+    limit: PageSize = 100
+
+
+class SessionsQuery(Value, frozen=True):
+    state: Literal["failing", "running", "paused"] | None = None
+    cursor: str = ""
+    limit: PageSize = 100

@@ -1,0 +1,105 @@
+"""Sessions as a whole: reading them, copying them, stopping them and erasing them."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from uuid import UUID
+
+from newt_gateway.access import Access
+from newt_gateway.errors import NotFound, no_session
+from newt_gateway.feeds import Feeds
+from newt_gateway.names import SessionName, check_storable, session_name
+from newt_gateway.requests import Fork, HistoryQuery, SessionsQuery, TurnsQuery
+from newt_gateway.store import Head, HistoryBlock, SessionStore
+from newt_gateway.views import AgentUsage, Forked, HistoryEntry, SessionList, ShownMessage, Status, TurnList
+from newtcore.errors import Invalid, Unavailable
+from newtcore.messages import Reasoning, Text
+from newtcore.prompt import read_block
+
+_HEALTH_SECONDS = 3
+
+
+class Sessions:
+    def __init__(self, store: SessionStore, feeds: Feeds, access: Access) -> None:
+        self._store = store
+        self._feeds = feeds
+        self._access = access
+
+    async def healthy(self) -> bool:
+        try:
+            async with asyncio.timeout(_HEALTH_SECONDS):
+                await self._store.ping()
+        except (Unavailable, TimeoutError):
+            return False
+        return True
+
+    async def ensure(self, session: SessionName) -> int:
+        """The session's id. It is created if it is missing."""
+        if await self._store.create(session):
+            await self._feeds.announce(session)
+        return (await self._head(session)).session_id
+
+    async def status(self, session: SessionName) -> Status:
+        return await self._store.status(session)
+
+    async def of_agent(self, agent: str, query: SessionsQuery) -> SessionList:
+        check_storable(query.cursor, "`cursor`")
+        return await self._store.sessions(agent, query)
+
+    async def usage(self, agent: str) -> AgentUsage:
+        return await self._store.usage(agent)
+
+    async def turns(self, session: SessionName, query: TurnsQuery) -> TurnList:
+        return await self._store.turns(session, query)
+
+    async def history(
+        self, session: SessionName, query: HistoryQuery
+    ) -> AsyncGenerator[list[HistoryEntry], None]:
+        """What history held at the call, a page at a time. Nothing is held between pages."""
+        head = await self._head(session)
+        after, last = query.after, head.history_entries - 1
+        if query.limit:
+            last = min(last, after + query.limit)
+        block = -1
+        while after < last:
+            blocks = await self._store.blocks(head.session_id, block, after)
+            if not blocks:  # stopping quietly would pass a part off as the whole
+                raise NotFound("the session was deleted while its history was being read")
+            page = [entry for each in blocks for entry in _entries(each) if after < entry.seq <= last]
+            yield page
+            block, after = blocks[-1].number, page[-1].seq
+
+    async def fork(self, source: SessionName, fork: Fork, token: bytes) -> Forked:
+        agent = source.agent if fork.agent is None else fork.agent
+        self._access.check(agent, token)
+        target = session_name(agent, fork.into, "`into`")
+        try:
+            through = None if fork.through_turn is None else UUID(fork.through_turn)
+        except ValueError:
+            raise Invalid("`through_turn` is not the id of a turn") from None
+        copied = await self._store.fork(source, target, through)
+        await self._feeds.announce(target)
+        return Forked(target.agent, target.key, copied)
+
+    async def cancel(self, session: SessionName) -> None:
+        await self._store.cancel(session)
+
+    async def delete(self, session: SessionName, force: bool) -> None:
+        await self._store.delete(session, force)
+        await self._feeds.announce(session)
+
+    async def _head(self, session: SessionName) -> Head:
+        head = (await self._store.heads([session])).get(session)
+        if head is None:
+            raise no_session()
+        return head
+
+
+def _entries(block: HistoryBlock) -> Iterator[HistoryEntry]:
+    """Without what is kept only for the model's sake."""
+    for seq, message in enumerate(read_block(block.body), block.first_seq):
+        parts = [
+            Text(part.text) if isinstance(part, Text) else part
+            for part in message.parts
+            if not isinstance(part, Reasoning)
+        ]
+        yield HistoryEntry(seq, block.turn, "message", ShownMessage(message.role, parts))

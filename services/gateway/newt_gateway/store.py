@@ -1,0 +1,116 @@
+"""The gateway's port to the store.
+
+Every method may raise `Unavailable`. One that is about a session raises `NotFound` when there is
+none, unless it says otherwise, and `Conflict` when the session's state forbids the change.
+"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple, Protocol
+from uuid import UUID
+
+from newt_gateway.names import SessionName
+from newt_gateway.requests import EventsQuery, SessionsQuery, TurnsQuery
+from newt_gateway.views import AgentUsage, EventList, SessionList, Status, TurnList
+from newtcore.events import Event
+from newtcore.live import Frames
+from newtcore.questions import Question
+
+
+class Posting(NamedTuple):
+    session: SessionName
+    event: Event
+    steers: bool
+    hold: timedelta | None
+    only_in: int | None = None  # a session id: for an event that means nothing in a new session
+
+
+class Stored(NamedTuple):
+    inbox_id: int
+    session_id: int
+    born: bool  # the session is new
+    received: Frames
+
+
+class Earlier(NamedTuple):
+    """The event that already has the id."""
+
+    inbox_id: int
+    event: Event
+
+
+class Head(NamedTuple):
+    session_id: int
+    live_seq: int
+    history_entries: int
+
+
+class FramePage(NamedTuple):
+    runs: list[Frames]
+    through: int  # nothing else is kept up to this number
+    live_seq: int
+
+
+class HistoryBlock(NamedTuple):
+    number: int
+    turn: str
+    first_seq: int
+    body: bytes
+
+
+class InboxStore(Protocol):
+    async def accept(self, posting: Posting) -> Stored | Earlier:
+        """Creates the session if need be. Returns after the commit, or raises `InboxFull`."""
+
+    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Earlier]:
+        """Those of the events that exist, in any state."""
+
+    async def events(self, session: SessionName, query: EventsQuery) -> EventList: ...
+
+    async def withdraw(self, session: SessionName, event_id: str) -> None: ...
+
+    async def retry(self, session: SessionName, event_id: str) -> None: ...
+
+    async def retry_all(self, agent: str) -> int: ...
+
+    async def questions(self, session: SessionName) -> tuple[int, tuple[Question, ...]]:
+        """The session's id, and its open questions."""
+
+    async def file(self, session: SessionName, inbox_ids: Sequence[int], block: bytes) -> bool:
+        """Consume the events and append the block. False, and nothing done, unless all are held."""
+
+    async def record(self, session: SessionName, receipt: Event, block: bytes) -> Event | None:
+        """Append the block, unless there is an earlier receipt with that id: then return that."""
+
+
+class SessionStore(Protocol):
+    async def ping(self) -> None: ...
+
+    async def create(self, session: SessionName) -> bool:
+        """False if it already exists."""
+
+    async def status(self, session: SessionName) -> Status: ...
+
+    async def sessions(self, agent: str, query: SessionsQuery) -> SessionList: ...
+
+    async def usage(self, agent: str) -> AgentUsage: ...
+
+    async def turns(self, session: SessionName, query: TurnsQuery) -> TurnList: ...
+
+    async def fork(self, source: SessionName, target: SessionName, through: UUID | None) -> int:
+        """The number of entries copied. Raises `Invalid` if no turn of the source has that id."""
+
+    async def delete(self, session: SessionName, force: bool) -> None: ...
+
+    async def cancel(self, session: SessionName) -> None: ...
+
+    async def set_paused(self, session: SessionName, paused: bool) -> None: ...
+
+    async def heads(self, sessions: Sequence[SessionName]) -> dict[SessionName, Head]:
+        """Of those that exist, in one query."""
+
+    async def frames(self, session_id: int, after: int) -> FramePage | None:
+        """The next frames that are kept. None if the session is gone."""
+
+    async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
+        """The next few blocks that hold a message after `after_seq`."""

@@ -1,0 +1,64 @@
+"""A member of staff takes a conversation over from the agent, and hands it back."""
+
+from datetime import UTC, datetime
+
+from newt_gateway.inbox import check_text
+from newt_gateway.names import ANSWER_PREFIX, MESSAGE_PREFIX, SessionName, check_name
+from newt_gateway.requests import MAX_PAGE, EventsQuery, NewMessage, Resume
+from newt_gateway.sessions import Sessions
+from newt_gateway.store import InboxStore, SessionStore
+from newt_gateway.views import InboxEvent, Recorded, Status
+from newtcore.events import Event
+from newtcore.messages import Message, Origin, Text
+from newtcore.prompt import write_block
+
+
+class Takeover:
+    """`pause` and `record` create a missing session: staff may be there before the first event is."""
+
+    def __init__(self, store: SessionStore, inbox: InboxStore, sessions: Sessions) -> None:
+        self._store = store
+        self._inbox = inbox
+        self._sessions = sessions
+
+    async def pause(self, session: SessionName) -> Status:
+        await self._sessions.ensure(session)
+        await self._store.set_paused(session, True)
+        return await self._store.status(session)
+
+    async def resume(self, session: SessionName, how: Resume) -> Status:
+        if how.file_held:
+            await self._file_held(session)
+        await self._store.set_paused(session, False)
+        return await self._store.status(session)
+
+    async def record(self, session: SessionName, new: NewMessage) -> Recorded:
+        check_name(new.id, "`id`")
+        check_text(new.text)
+        session_id = await self._sessions.ensure(session)
+        receipt = Event(MESSAGE_PREFIX + new.id, new.text)
+        # A repeat files nothing: what is held now came after the message.
+        if new.file_held and not await self._inbox.find(session_id, [receipt.id]):
+            await self._file_held(session)
+        origin = Origin(new.id, datetime.now(UTC)) if new.role == "user" else None
+        block = write_block([Message(new.role, (Text(new.text),), origin)])
+        earlier = await self._inbox.record(session, receipt, block)
+        return Recorded(duplicate=earlier is not None, conflict=bool(earlier and earlier.text != new.text))
+
+    async def _file_held(self, session: SessionName) -> None:
+        cursor: int | None = 0
+        while cursor is not None and (await self._store.status(session)).paused:
+            page = await self._inbox.events(session, EventsQuery("pending", cursor, MAX_PAGE))
+            held = [event for event in page.events if _can_be_filed(event)]
+            block = write_block(map(_as_message, held))
+            if not held or await self._inbox.file(session, [event.inbox_id for event in held], block):
+                cursor = page.next
+
+
+def _can_be_filed(event: InboxEvent) -> bool:
+    """A timer or an approval is work that only the agent can do, so it waits for a turn."""
+    return event.deliver_at is None and not event.id.startswith(ANSWER_PREFIX)
+
+
+def _as_message(event: InboxEvent) -> Message:
+    return Message("user", (Text(event.text),), Origin(event.id, event.received_at, event.kind))
