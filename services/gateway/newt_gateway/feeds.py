@@ -17,6 +17,7 @@ from newtcore.live import Bus, Frames, Unsubscribe, live_subject, unpack_frames
 
 CHECK_SECONDS = 2.0
 KEEP_ALIVE_SECONDS = 15.0
+_READS_AT_ONCE = 3  # thousands of readers that reconnect together must not queue ahead of writes
 _SESSIONS_SUBJECT = "newt.sessions"  # carries the name of a session that was created or deleted
 
 Frame = tuple[int | None, bytes]  # its number, if it is stored, and its JSON
@@ -65,6 +66,7 @@ class Feeds:
         self._bus = bus
         self._room = queued_frames
         self._open: dict[SessionName, set[_Feed]] = {}
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self._closed = False
 
     async def follow(self, session: SessionName, cursor: int) -> AsyncGenerator[list[Frame], None]:
@@ -141,7 +143,8 @@ class Feeds:
         return True
 
     async def _attach(self, session: SessionName, feed: _Feed) -> None:
-        head = (await self._store.heads([session])).get(session)
+        async with self._reading:
+            head = (await self._store.heads([session])).get(session)
         if head is None or feed.position > head.live_seq:
             feed.position = 0  # the cursor is from a session that was deleted
         if head is not None:
@@ -149,7 +152,8 @@ class Feeds:
             feed.session_id = head.session_id
 
     async def _read(self, session_id: int, feed: _Feed) -> None:
-        page = await self._store.frames(session_id, feed.position)
+        async with self._reading:
+            page = await self._store.frames(session_id, feed.position)
         if page is None:
             feed.ended = True
             return

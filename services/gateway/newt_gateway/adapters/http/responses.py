@@ -1,6 +1,7 @@
 """JSON answers, errors, and the two answers that stream."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 
@@ -12,6 +13,8 @@ from newt_gateway.feeds import Frame
 from newt_gateway.views import HistoryEntry
 from newtcore.codec import Value, encode
 from newtcore.errors import Invalid, NewtError, Unavailable
+
+log = logging.getLogger(__name__)
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
@@ -57,17 +60,22 @@ class Streamed(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._rest), asyncio.TaskGroup() as group:
-            sending = group.create_task(self._send(send))
+            sending = group.create_task(self._send(send, whole=scope["method"] != "HEAD"))
             watching = group.create_task(_until_hung_up(receive))
             sending.add_done_callback(lambda _: watching.cancel())
             watching.add_done_callback(lambda _: sending.cancel())
 
-    async def _send(self, send: Send) -> None:
+    async def _send(self, send: Send, whole: bool) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         await send({"type": "http.response.body", "body": self._first, "more_body": True})
-        async for chunk in self._rest:
-            await send({"type": "http.response.body", "body": chunk, "more_body": True})
-        await send({"type": "http.response.body"})
+        try:
+            while whole and (chunk := await anext(self._rest, None)):
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        except NewtError as error:
+            # Too late for a status. The response is left unfinished, which breaks the connection.
+            log.warning("an answer was cut short: %s", error)
+        else:
+            await send({"type": "http.response.body"})
 
 
 async def _until_hung_up(receive: Receive) -> None:
