@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
 from msgspec import Meta
 
@@ -41,7 +42,7 @@ class NewMessage(Value, frozen=True, forbid_unknown_fields=True):
 class Fork(Value, frozen=True, forbid_unknown_fields=True):
     into: Key
     agent: str | None = None
-    through_turn: str | None = None
+    through_turn: UUID | None = None
 
 
 class Resume(Value, frozen=True, forbid_unknown_fields=True):

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
-from uuid import UUID
 
 from newt_gateway.access import Access
 from newt_gateway.errors import NotFound, no_session
@@ -11,7 +10,7 @@ from newt_gateway.names import SessionName, check_storable, session_name
 from newt_gateway.requests import Fork, HistoryQuery, SessionsQuery, TurnsQuery
 from newt_gateway.store import Head, HistoryBlock, SessionStore
 from newt_gateway.views import AgentUsage, Forked, HistoryEntry, SessionList, ShownMessage, Status, TurnList
-from newtcore.errors import Invalid, Unavailable
+from newtcore.errors import Unavailable
 from newtcore.messages import Reasoning, Text
 from newtcore.prompt import read_block
 
@@ -72,11 +71,7 @@ class Sessions:
         agent = source.agent if fork.agent is None else fork.agent
         self._access.check(agent, token)
         target = session_name(agent, fork.into, "`into`")
-        try:
-            through = None if fork.through_turn is None else UUID(fork.through_turn)
-        except ValueError:
-            raise Invalid("`through_turn` is not the id of a turn") from None
-        copied = await self._store.fork(source, target, through)
+        copied = await self._store.fork(source, target, fork.through_turn)
         await self._feeds.announce(target)
         return Forked(target.agent, target.key, copied)
 
