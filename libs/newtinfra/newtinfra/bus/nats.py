@@ -8,7 +8,7 @@ and its `publish` waits for a broker that has stopped reading.
 import asyncio
 import logging
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from itertools import cycle
 from typing import Any, Self
@@ -108,13 +108,20 @@ class NatsBus:
             log.warning("no NATS at %s (%s): live feeds lag until it is back", self._cluster.nats, cause)
 
 
+class _Client(Client):
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # Or it first writes what it has buffered, and never finishes closing if the broker is dead or frozen.
+        self._pending_data_size = 0
+        await super()._close(status, do_cbs)
+
+
 class _Link:
     """One connection, from its start to its first fault."""
 
     def __init__(self, local: MemoryBus, keepalive: float) -> None:
         self._local = local
         self._keepalive = keepalive
-        self._client = Client()
+        self._client = _Client()
         self._subscriptions: dict[str, Subscription] = {}
         self._outbox: list[tuple[str, bytes]] = []
         self._outbox_bytes = 0
@@ -149,37 +156,39 @@ class _Link:
             tls=tls,
             tls_hostname=cluster.tls.server_name if cluster.tls else None,
             allow_reconnect=False,
+            max_reconnect_attempts=1,  # it applies to the first connection too
             error_cb=self._on_error,
             closed_cb=self._on_closed,
-            ping_interval=self._keepalive,  # type: ignore[arg-type]
-            max_outstanding_pings=1,
         )
-        await self._until_fault(asyncio.create_task(connecting))
+        await self._until_fault(connecting)
 
     async def run(self) -> None:
         for subject in self._local.subjects():
             self.review(subject)
-        await self._until_fault(asyncio.create_task(self._send()))
+        await self._until_fault(self._send(), self._ping())
 
     async def close(self) -> None:
         self._fail(ConnectionAbortedError())
         for task in self._tasks:
             task.cancel()
-        # The library skips this when its last write fails, which would leave a task for each subject.
-        for subscription in self._subscriptions.values():
-            subscription._stop_processing()
         with suppress(Exception):
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._client.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _until_fault(self, task: asyncio.Task[None]) -> None:
-        self._tasks.append(task)
-        either: list[asyncio.Future[Any]] = [task, self._fault]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+    async def _until_fault(self, *jobs: Coroutine[Any, Any, None]) -> None:
+        self._tasks = [asyncio.create_task(job) for job in jobs]
+        waiting: list[asyncio.Future[Any]] = [*self._tasks, self._fault]
+        done, _ = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
         if self._fault.done():
             raise self._fault.result()
-        task.result()
+        done.pop().result()
+
+    async def _ping(self) -> None:
+        """The library's own pings report a frozen broker only once the socket has closed, which is never."""
+        while not self._fault.done():
+            await asyncio.sleep(self._keepalive)
+            await self._client.flush(self._keepalive)  # type: ignore[arg-type]
 
     async def _send(self) -> None:
         # The library swallows a cancellation that finds it waiting to write, so the fault is checked too.

@@ -1,0 +1,175 @@
+"""Both buses keep one contract, and the one over NATS outlasts its broker."""
+
+import asyncio
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tracemalloc
+from contextlib import AsyncExitStack
+
+import pytest
+
+from newtinfra.bus import MemoryBus, open_nats_bus
+from support.servers import Nats
+from support.wire import PATIENCE, TOKEN, settings_with
+
+OTHER = "another-token-of-enough-length"
+
+
+def bus_on(nats, **cluster):
+    return open_nats_bus(settings_with({"nats": nats.url, **cluster}))
+
+
+@pytest.fixture(params=["memory", "nats"])
+async def ends(request, nats_url):
+    """A publisher and a subscriber."""
+    if request.param == "memory":
+        yield (MemoryBus(),) * 2
+    else:
+        settings = settings_with({"nats": nats_url})
+        async with open_nats_bus(settings) as publisher, open_nats_bus(settings) as subscriber:
+            await carries(publisher, await inbox(subscriber, "probe"), "probe")
+            yield publisher, subscriber
+
+
+async def inbox(bus, subject="live"):
+    queue = asyncio.Queue()
+    queue.unsubscribe = await bus.subscribe(subject, queue.put_nowait)
+    return queue
+
+
+async def carries(publisher, queue, subject="live"):
+    """What is published while a bus reconnects is lost, so this repeats itself."""
+    probe = os.urandom(8)
+    async with asyncio.timeout(PATIENCE):
+        while probe not in [queue.get_nowait() for _ in range(queue.qsize())]:
+            await publisher.publish(subject, probe)
+            await asyncio.sleep(0.02)
+
+
+async def logged(caplog, words):
+    async with asyncio.timeout(PATIENCE):
+        while words not in caplog.text:
+            await asyncio.sleep(0.02)
+
+
+async def test_what_follows_a_subscription_arrives_in_order(ends):
+    publisher, subscriber = ends
+    first, second, other = [await inbox(subscriber, subject) for subject in ("live.1", "live.1", "live.2")]
+    sent = [b"%d" % number for number in range(500)]
+    for data in sent:
+        await publisher.publish("live.1", data)
+    assert [await first.get() for _ in sent] == [await second.get() for _ in sent] == sent
+    assert other.empty()
+
+
+async def test_unsubscribing_ends_only_that_subscription(ends):
+    publisher, subscriber = ends
+    gone = await inbox(subscriber)
+    await gone.unsubscribe()
+    left, stays = await inbox(subscriber), await inbox(subscriber)
+    for queue in (left, gone):
+        await queue.unsubscribe()
+    await publisher.publish("live", b"news")
+    assert await stays.get() == b"news"
+    assert gone.empty() and left.empty()
+
+
+async def test_a_subscriber_that_raises_harms_nobody(ends):
+    publisher, subscriber = ends
+    await subscriber.subscribe("live", lambda _: 1 / 0)
+    queue = await inbox(subscriber)
+    await publisher.publish("live", b"news")
+    assert await queue.get() == b"news"
+
+
+async def test_a_message_too_large_for_the_broker_costs_only_itself(ends):
+    publisher, subscriber = ends
+    queue = await inbox(subscriber)
+    await publisher.publish("large", bytes(2 << 20))
+    await publisher.publish("live", b"news")
+    assert await queue.get() == b"news"
+
+
+def test_one_process_imports_neither_nats_nor_grpc():
+    code = "import sys, newtinfra.bus, newtinfra.deltas; assert not {'nats', 'grpc'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_a_broker_that_is_absent_at_the_start_and_later_crashes_costs_only_time(caplog):
+    caplog.set_level(logging.INFO)
+    nats, tasks = Nats("--auth", TOKEN), asyncio.all_tasks()
+    async with bus_on(nats) as bus:
+        queue = await inbox(bus)
+        await bus.publish("live", b"lost")
+        async with nats:
+            await carries(bus, queue)
+            await nats.crash()
+            await bus.publish("live", b"lost")
+            late = await inbox(bus, "late")
+            await nats.start()
+            await carries(bus, queue)
+            await carries(bus, late, "late")
+    assert "NATS is back" in caplog.text and TOKEN not in caplog.text
+    assert asyncio.all_tasks() <= tasks
+
+
+async def test_a_frozen_broker_blocks_no_publisher_and_fills_no_memory(caplog):
+    async with Nats() as nats, bus_on(nats, keepalive_seconds=0.5) as bus:
+        queue = await inbox(bus)
+        await carries(bus, queue)
+        os.kill(nats.process.pid, signal.SIGSTOP)
+        tracemalloc.start()
+        try:
+            for _ in range(1000):
+                await bus.publish("flood", bytes(500_000))
+                await asyncio.sleep(0)
+            assert tracemalloc.get_traced_memory()[1] < 64 << 20
+        finally:
+            tracemalloc.stop()
+        await logged(caplog, "no NATS")
+        os.kill(nats.process.pid, signal.SIGCONT)
+        await carries(bus, queue)
+
+
+async def test_a_refused_token_is_logged_once_and_tried_again(tmp_path, caplog):
+    configuration, broker_log = tmp_path / "nats.conf", tmp_path / "nats.log"
+    configuration.write_text(f'authorization {{ token: "{OTHER}" }}')
+    async with Nats("-c", str(configuration), "-l", str(broker_log)) as nats, bus_on(nats) as bus:
+        queue = await inbox(bus)
+        async with asyncio.timeout(PATIENCE):
+            while broker_log.read_text().count("authentication error") < 3:
+                await asyncio.sleep(0.05)
+        assert caplog.text.count("refuses the cluster token") == 1 and TOKEN not in caplog.text
+        configuration.write_text(f'authorization {{ token: "{TOKEN}" }}')
+        os.kill(nats.process.pid, signal.SIGHUP)
+        await carries(bus, queue)
+
+
+async def test_the_bus_follows_the_broker_to_the_spare_token(tmp_path, monkeypatch, caplog):
+    configuration = tmp_path / "nats.conf"
+    configuration.write_text(f'authorization {{ token: "{TOKEN}" }}')
+    monkeypatch.setenv("NEWT_CLUSTER_SPARE_TOKEN", OTHER)
+    async with Nats("-c", str(configuration)) as nats, bus_on(nats) as bus:
+        queue = await inbox(bus)
+        await carries(bus, queue)
+        configuration.write_text(f'authorization {{ token: "{OTHER}" }}')
+        os.kill(nats.process.pid, signal.SIGHUP)
+        await logged(caplog, "no NATS")
+        await carries(bus, queue)
+
+
+async def test_with_tls_the_bus_speaks_only_to_a_trusted_broker(certify, caplog):
+    tls = certify("DNS:newt.test")
+    trust = {"ca": tls["ca"], "server_name": "newt.test"}
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        secure = await enter(Nats("--tls", "--tlscert", tls["cert"], "--tlskey", tls["key"], "--auth", TOKEN))
+        bus = await enter(bus_on(secure, tls=trust))
+        await carries(bus, await inbox(bus))
+        await enter(bus_on(secure, tls=trust | {"ca": certify("DNS:newt.test")["ca"]}))
+        await logged(caplog, "SSLCertVerificationError")
+        await enter(bus_on(await enter(Nats()), tls=trust))
+        await logged(caplog, "SecureConnWantedError")
