@@ -46,6 +46,7 @@ _SCALARS: dict[type[inspect.Type], int] = {
 
 class Converter(Generic[T]):
     def __init__(self, kind: type[T], message: Descriptor) -> None:
+        self.kind = kind
         self._class = GetMessageClass(message)
         self._write, self._read = _message(inspect.type_info(kind), message)
 
@@ -201,7 +202,8 @@ def _enum(words: Sequence[Any], enum: EnumDescriptor, default: Any) -> _Pair:
     numbers = {value.name.removeprefix(prefix).lower(): value.number for value in enum.values if value.number}
     if set(numbers) != set(words):
         raise _mismatch(inspect.LiteralType(tuple(words)), enum.full_name)
-    by_number = {number: word for word, number in numbers.items()}
+    # The domain's own strings, since msgspec knows a default by identity when it leaves one out.
+    by_number = {numbers[word]: word for word in words}
     if default is not NODEFAULT:
         by_number[0] = default
 

@@ -1,4 +1,8 @@
-"""`[cluster]`: how the services find and trust each other when they run apart."""
+"""`[cluster]`: how the services find and trust each other when they run apart.
+
+The token changes with no downtime in three rolling restarts, each finished before the next begins:
+the new token as the spare; the two swapped; no spare. Give NATS the new token after the first.
+"""
 
 import os
 import re
