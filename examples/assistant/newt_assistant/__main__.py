@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sqlite3
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -30,8 +31,11 @@ def app(
 
     if not token.strip():
         raise typer.BadParameter("must not be empty", param_hint="--token")
-    data.parent.mkdir(parents=True, exist_ok=True)
-    run(create_app(open_store(data), token), host, port)
+    try:
+        store = open_store(data)
+    except sqlite3.Error as error:
+        raise typer.BadParameter(f"{data}: {error}", param_hint="--data") from None
+    run(create_app(store, token), host, port)
 
 
 @command.command()

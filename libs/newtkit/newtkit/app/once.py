@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, closing
 from os import PathLike
+from pathlib import Path
 from typing import Any, Protocol
 
 import anyio
@@ -38,11 +39,12 @@ class Sqlite:
     """A SQLite file. A handler's `ctx.db` is a `sqlite3.Connection`."""
 
     def __init__(self, path: str | PathLike[str], schema: str = "") -> None:
-        """`schema` is run before the first use in each process, so it should say `IF NOT EXISTS`."""
+        """`schema` is run now, and so at each start: it should say `IF NOT EXISTS`."""
         if str(path) in ("", ":memory:"):
             raise ValueError("Sqlite needs a file: keys that are kept in memory do not outlive a crash")
-        self._path = path
-        self._schema = f"{_TABLE};{schema}"
+        self._path = Path(path).absolute()
+        with closing(self._connect()) as db:
+            db.executescript(f"{_TABLE};{schema}")
         # Writers queue here and not on threads, of which the one that holds the lock needs another.
         self._writing = anyio.Lock()
 
@@ -63,9 +65,6 @@ class Sqlite:
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
         db.execute("PRAGMA foreign_keys = ON")
-        if self._schema:
-            db.executescript(self._schema)
-            self._schema = ""
         return db
 
     @staticmethod
