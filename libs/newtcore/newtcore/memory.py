@@ -25,3 +25,4 @@ class Memory(Value, frozen=True):
     questions: tuple[Question, ...] = ()
     timers_set: tuple[datetime, ...] = ()  # when the agent set each timer of the last day
     last_call: Fingerprint | None = None
+    overflowed: bool = False  # a turn did not fit the model, and waits for a compaction

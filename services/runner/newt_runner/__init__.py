@@ -1,0 +1,1 @@
+"""The runner: it leases sessions and runs their turns."""

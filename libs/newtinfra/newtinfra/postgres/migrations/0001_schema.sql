@@ -198,7 +198,7 @@ BEGIN
     IF s.due_at < s.retry_at AND NOT s.cancel THEN
         s.due_at := s.retry_at;
     END IF;
-    s.lane := CASE WHEN inbox.interactive THEN 0 ELSE 1 END;
+    s.lane := CASE WHEN s.deaths >= 2 THEN 2 WHEN inbox.interactive THEN 0 ELSE 1 END;
     RETURN s;
 END $$;
 

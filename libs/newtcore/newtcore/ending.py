@@ -1,0 +1,144 @@
+"""What a turn leaves behind, for each way that it can end."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from newtcore import notes
+from newtcore.builtins import Checkpoint
+from newtcore.codec import estimate_tokens
+from newtcore.history import History
+from newtcore.journal import Returned
+from newtcore.memory import Memory
+from newtcore.messages import Message
+from newtcore.misses import explain
+from newtcore.model import Usage
+from newtcore.prefix import Prefix
+from newtcore.prompt import write_block
+from newtcore.records import EventRef, Outcome, ToolCallRecord, TurnRecord, WebhookBody
+from newtcore.store import Commit, Release
+from newtcore.timers import timer_changes, timers_set_lately
+from newtcore.turn import Fail, Turn
+
+CANCELLED = Fail("cancelled", "the turn was cancelled")
+INTERRUPTED = Fail("interrupted", "the compaction gave way to an interactive event")
+COMPACT_FIRST = Fail("context_overflow", "the prompt does not fit the model; history will be compacted first")
+
+
+def compaction_is_urgent(prefix: Prefix, history: History, memory: Memory) -> bool:
+    """Only then does a person wait for it."""
+    return memory.overflowed or history.tokens > 2 * prefix.bootstrap.history_budget
+
+
+def loose_ends(turn: Turn) -> list[Returned]:
+    """A result for each call that has none: a provider refuses a history with a call left open."""
+    return [
+        notes.unknown(call.id, "the turn ended while the call ran")
+        if call.intended
+        else notes.not_run(call.id, "the turn ended first")
+        for call in (turn.steps[-1].unanswered() if turn.steps else ())
+    ]
+
+
+def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> Release:
+    """Every call must have its result by now."""
+    outcome: Outcome = "completed" if failure is None else "cancelled" if failure is CANCELLED else "failed"
+    model_calls, last_call = explain(turn)
+    record = TurnRecord(
+        turn.opened.turn,
+        outcome,
+        turn.opened.compaction,
+        turn.opened.at,
+        (now - turn.opened.at) // timedelta(milliseconds=1),
+        tuple(arrival.event.id for arrival in turn.arrivals),
+        turn.usage,
+        model_calls,
+        _tool_calls(turn),
+        failure.code if failure else None,
+        failure.error if failure else None,
+    )
+    memory = replace(turn.opened.memory, last_call=last_call, overflowed=failure is COMPACT_FIRST)
+    commit = Commit(record, memory)
+    if failure is COMPACT_FIRST:
+        return Release(commit, compaction="due")
+
+    # Once a call may have had an effect, running the events again could have it twice.
+    if outcome != "failed" or turn.had_effects:
+        commit = _with_history(commit, turn, now)
+    else:
+        commit = replace(commit, dead=tuple(arrival.inbox_id for arrival in turn.arrivals))
+    error = failure.error if failure and failure not in (CANCELLED, INTERRUPTED) else None
+
+    if turn.opened.compaction:
+        if failure is None:
+            return Release(_with_checkpoint(commit, turn), compaction="none")
+        return Release(commit, error, compaction="same" if failure is INTERRUPTED else "failed")
+    if webhook:
+        commit = replace(commit, webhook=_webhook(turn, outcome))
+    tokens = turn.history.tokens + estimate_tokens(len(commit.block or b""))
+    return Release(
+        commit, error, compaction="due" if tokens > turn.prefix.bootstrap.history_budget else "none"
+    )
+
+
+def usage_summary(usage: Usage) -> dict[str, int]:
+    return {
+        "input_tokens": usage.input_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "output_tokens": usage.output_tokens,
+    }
+
+
+def _with_history(commit: Commit, turn: Turn, now: datetime) -> Commit:
+    messages: list[Message] = []
+    for item in turn.story:
+        messages += [item] if isinstance(item, Message) else item.kept(text=not turn.opened.compaction)
+    timers, unscheduled = timer_changes(turn)
+    memory = replace(
+        commit.memory,
+        questions=tuple(turn.planner.approvals.open),
+        timers_set=(*timers_set_lately(turn, now), *[now] * len(timers)),
+    )
+    return replace(
+        commit,
+        memory=memory,
+        block=write_block(messages) if messages else None,
+        entries=len(messages),
+        consumed=tuple(arrival.inbox_id for arrival in turn.arrivals),
+        timers=tuple(timer for timer in timers if timer.id not in unscheduled),
+        unscheduled=unscheduled,
+    )
+
+
+def _with_checkpoint(commit: Commit, turn: Turn) -> Commit:
+    checkpoint = turn.steps[-1].closing
+    assert isinstance(checkpoint, Checkpoint)
+    # After an overflow, history may be well within a budget that the model cannot hold.
+    room = min(turn.prefix.bootstrap.history_budget, turn.history.tokens) // 4
+    return replace(
+        commit,
+        block=commit.block or write_block(()),
+        checkpoint=checkpoint,
+        kept_blocks=turn.history.newest_within(room),
+    )
+
+
+def _tool_calls(turn: Turn) -> tuple[ToolCallRecord, ...]:
+    return tuple(
+        ToolCallRecord(call.result.start_ms, call.result.duration_ms, call.asked.name, call.result.status)
+        for step in turn.steps
+        for call in step.calls.values()
+        if call.result
+    )
+
+
+def _webhook(turn: Turn, outcome: Outcome) -> WebhookBody:
+    return WebhookBody(
+        turn.prefix.agent,
+        turn.session,
+        turn.opened.turn,
+        outcome,
+        tuple(EventRef(arrival.event.id, arrival.event.meta) for arrival in turn.arrivals),
+        next((step.text for step in reversed(turn.steps) if step.texts), None),
+        usage_summary(turn.usage),
+    )

@@ -1,0 +1,109 @@
+"""A step: one reply of the model, and what became of each call in it."""
+
+from dataclasses import dataclass, field
+
+from newtcore.approvals import Grant
+from newtcore.builtins import Builtin, Checkpoint, EndTurn
+from newtcore.codec import JsonObject, excerpt
+from newtcore.journal import Replied, Returned
+from newtcore.messages import Message, Text, ToolCall, ToolResult
+from newtcore.tools import Retention, Tool
+
+_KEPT_CHARS = 500
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    asked: ToolCall  # as the model wrote it
+    retention: Retention = "ephemeral"
+    builtin: Builtin | None = None
+    tool: Tool | None = None
+    key: str = ""
+    grant: Grant | None = None
+    refusal: str | None = None  # why it will not run
+    inner: list["Call"] = field(default_factory=list)  # a batch's
+    intended: bool = False
+    started_ms: int | None = None  # under this owner
+    result: Returned | None = None
+
+    @property
+    def id(self) -> str:
+        return self.asked.id
+
+    @property
+    def arguments(self) -> JsonObject:
+        """As the server gets them."""
+        return {key: value for key, value in self.asked.arguments.items() if key != "_input"}
+
+    @property
+    def repeatable(self) -> bool:
+        return self.tool is None or self.tool.repeatable  # a built-in has no effect before the commit
+
+    @property
+    def let_down(self) -> bool:
+        """It failed, and the model may have been counting on its effect."""
+        harmless = self.retention == "ephemeral" and (self.tool or self.builtin) is not None
+        return self.result is not None and self.result.status != "ok" and not harmless
+
+
+class Step:
+    def __init__(self, replied: Replied, calls: list[Call]) -> None:
+        self.replied = replied
+        self._asked = calls
+        self.calls = {leaf.id: leaf for call in calls for leaf in call.inner or (call,)}
+        self.texts = [part for part in replied.reply.parts if isinstance(part, Text)]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.texts)
+
+    def unanswered(self) -> list[Call]:
+        return [call for call in self.calls.values() if call.result is None]
+
+    @property
+    def went_wrong(self) -> bool:
+        return any(call.let_down for call in self.calls.values())
+
+    @property
+    def closing(self) -> EndTurn | Checkpoint | None:
+        """The call that ends the turn with this step, if one does."""
+        for call in self.calls.values():
+            if isinstance(call.builtin, EndTurn | Checkpoint) and call.refusal is None:
+                return None if self.went_wrong else call.builtin
+        return None
+
+    def results(self, limit: int) -> Message:
+        """For scratch, once every call has one."""
+        return Message("user", tuple(_batched(c, limit) if c.inner else _shown(c) for c in self._asked))
+
+    def kept(self, text: bool) -> list[Message]:
+        """For history: what the agent said and did, and not what it saw."""
+        done = [(c.asked, c.result) for c in self.calls.values() if c.result and c.retention != "ephemeral"]
+        said = (*(self.texts if text else ()), *(asked for asked, _ in done))
+        results = tuple(_summarised(result) for _, result in done)
+        return [
+            message for message in (Message("assistant", said), Message("user", results)) if message.parts
+        ]
+
+
+def _shown(call: Call) -> ToolResult:
+    result = call.result
+    assert result is not None
+    content = f"{result.content}\n{result.note}" if result.note else result.content
+    return ToolResult(call.id, content, result.status != "ok")
+
+
+def _batched(batch: Call, limit: int) -> ToolResult:
+    results = [_shown(call) for call in batch.inner]
+    if sum(len(result.content) for result in results) > limit:
+        limit //= len(results)
+    content = "\n\n".join(
+        f"[{index}] {call.asked.name}{' (error)' * result.is_error}:\n{excerpt(result.content, limit)}"
+        for index, (call, result) in enumerate(zip(batch.inner, results, strict=True))
+    )
+    return ToolResult(batch.id, content, all(result.is_error for result in results))
+
+
+def _summarised(result: Returned) -> ToolResult:
+    content = excerpt(result.content, _KEPT_CHARS) if result.summary is None else result.summary
+    return ToolResult(result.call_id, content, result.status != "ok")

@@ -1,0 +1,69 @@
+"""A turn's pages, and which of them are stale.
+
+Fetching takes time, and a tool can change a page meanwhile. So a fetch starts with a ticket, and its
+answer counts only for pages that nothing has touched since.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from newtcore.pages import EVERY_PAGE, Key, Page, covered
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    keys: tuple[Key, ...]
+    paths: frozenset[str]
+    clock: int
+
+
+class Workspace:
+    def __init__(self, pages: Iterable[Page] | None) -> None:
+        self.pages = {page.path: page for page in pages or ()}
+        self.stale: set[str] = set()
+        self.listed = pages is not None  # false while there may be pages that we have never seen
+        self._clock = 0
+        self._touched: dict[str, int] = {}
+        self._invalidated: dict[Key, int] = {}
+
+    def invalidate(self, prefixes: tuple[Key, ...]) -> list[str]:
+        if not prefixes:
+            return []
+        self._clock += 1
+        self._invalidated.update(dict.fromkeys(prefixes, self._clock))
+        self.listed &= () not in prefixes
+        paths = [path for path, page in self.pages.items() if covered(page.key, prefixes)]
+        self.stale.update(paths)
+        self._touched.update(dict.fromkeys(paths, self._clock))
+        return paths
+
+    def put(self, pages: Iterable[Page]) -> None:
+        self._clock += 1
+        for page in pages:
+            self.pages[page.path] = page
+            self.stale.discard(page.path)
+            self._touched[page.path] = self._clock
+
+    def ticket(self, wanted: Iterable[str]) -> Ticket | None:
+        """What to fetch so that these paths and the list of pages are fresh, if anything."""
+        if not self.listed:
+            return Ticket(EVERY_PAGE, frozenset(self.stale), self._clock)
+        keys = {self.pages[path].key for path in self.stale.intersection(wanted)}
+        if not keys:
+            return None
+        paths = frozenset(path for path in self.stale if self.pages[path].key in keys)
+        return Ticket(tuple(sorted(keys)), paths, self._clock)
+
+    def receive(self, ticket: Ticket, pages: Iterable[Page]) -> None:
+        since = [prefix for prefix, clock in self._invalidated.items() if clock > ticket.clock]
+        for path in ticket.paths:
+            if self._touched[path] <= ticket.clock:
+                del self.pages[path]
+                self.stale.remove(path)
+        for page in pages:
+            if page.path not in self.pages:
+                self.pages[page.path] = page
+                if covered(page.key, since):
+                    self.stale.add(page.path)
+                    self._touched[page.path] = self._clock
+        self.listed |= ticket.keys == EVERY_PAGE and () not in since

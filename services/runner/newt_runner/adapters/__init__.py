@@ -1,0 +1,1 @@
+"""What the runner touches outside its process."""

@@ -1,0 +1,187 @@
+"""The store, on Postgres. The SQL functions are in newtinfra's migrations."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+import asyncpg
+
+from newtcore.builtins import Checkpoint
+from newtcore.codec import encode, restore
+from newtcore.errors import LeaseLost, Unavailable
+from newtcore.events import Arrival, Event
+from newtcore.history import History
+from newtcore.journal import Entry, Opened
+from newtcore.memory import Memory
+from newtcore.prefix import Prefix
+from newtcore.store import Appetite, Claim, Commit, Lease, Release, Standing, Waiting, Write
+from newtcore.turn import MAX_EVENT_BYTES, MAX_EVENTS
+from newtinfra.postgres.batch import GroupCommit
+from newtinfra.postgres.database import Database, translated
+
+log = logging.getLogger(__name__)
+
+_CLAIM = """
+SELECT (session).id, (session).epoch, (session).agent, (session).key, (session).deaths, (session).failures,
+       (session).cancel, (session).paused, (session).compact_at, (session).last_event,
+       (session).settled_event, (session).live_seq, (session).memory,
+       clock, background, blocks, checkpoint, just_compacted, journal, arrivals
+FROM claim_sessions($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+"""
+_WRITE = "SELECT * FROM write_sessions($1, $2)"
+_WAITING = "SELECT * FROM read_waiting($1, $2, $3, $4, $5, $6)"
+_TIMERS = """
+SELECT inbox_id, deliver_at, body FROM events
+WHERE session_id = $1 AND state = 'open' AND deliver_at > now() ORDER BY deliver_at, inbox_id
+"""
+_SAVE_PREFIX = """
+INSERT INTO prefixes (digest, body) VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET stored_at = now()
+"""
+_LOAD_PREFIX = "SELECT body FROM prefixes WHERE digest = $1"
+
+_PING_SECONDS = 10
+
+
+class PostgresStore:
+    def __init__(self, database: Database, listen_url: str, owner: str, lease_seconds: float) -> None:
+        self._database = database
+        self._listen_url = listen_url
+        self._owner = owner
+        self._lease = timedelta(seconds=lease_seconds)
+        self._writes = GroupCommit(self._write_all)
+
+    async def claim(self, appetite: Appetite) -> Sequence[Claim]:
+        running, room = zip(*appetite.agents.values(), strict=True)
+        rows = await self._database.fetch(
+            _CLAIM,
+            *(self._owner, self._lease, appetite.total, appetite.background, appetite.suspects),
+            *(list(appetite.agents), running, room, MAX_EVENTS, MAX_EVENT_BYTES),
+        )
+        return [_claim(row) for row in rows]
+
+    async def write(self, write: Write) -> Standing:
+        standing = await self._writes.submit(write)
+        if standing is None:
+            raise LeaseLost
+        return standing
+
+    async def _write_all(self, writes: Sequence[Write]) -> list[Standing | None]:
+        ordered = sorted(writes, key=lambda write: write.lease.session_id)
+        rows = await self._database.fetch(_WRITE, [_write(write) for write in ordered], self._lease)
+        standings = {Lease(row[0], row[1]): Standing(*row[2:]) for row in rows}
+        return [standings.get(write.lease) for write in writes]
+
+    async def waiting(self, lease: Lease, known: Sequence[int], take: bool) -> Waiting:
+        row = await self._database.fetchrow(
+            _WAITING, lease.session_id, lease.epoch, known, take, MAX_EVENTS, MAX_EVENT_BYTES
+        )
+        if row is None:
+            raise LeaseLost
+        return Waiting(Standing(*row[:3]), _arrivals(row["steers"]), row["interactive"])
+
+    async def timers(self, lease: Lease) -> Sequence[Arrival]:
+        timers = _arrivals(await self._database.fetch(_TIMERS, lease.session_id))
+        return [timer for timer in timers if timer.event.by_agent]
+
+    async def save_prefix(self, prefix: Prefix) -> None:
+        await self._database.execute(_SAVE_PREFIX, prefix.digest, encode(prefix))
+
+    async def load_prefix(self, digest: bytes) -> Prefix:
+        return restore(await self._database.fetchval(_LOAD_PREFIX, digest), Prefix)
+
+    async def wakeups(self) -> AsyncIterator[Sequence[int]]:
+        payloads: asyncio.Queue[str] = asyncio.Queue()
+        listener = asyncio.create_task(self._listen(payloads))
+        try:
+            while True:
+                payload = await payloads.get()
+                yield [int(session_id) for session_id in payload.split(",") if session_id]
+        finally:
+            listener.cancel()
+
+    async def _listen(self, payloads: asyncio.Queue[str]) -> None:
+        while True:
+            try:
+                with translated:
+                    await self._listen_until_cut(payloads)
+            except Unavailable as error:
+                log.debug("not listening for wake-ups, the sweep covers for it: %s", error)
+            await asyncio.sleep(1)
+
+    async def _listen_until_cut(self, payloads: asyncio.Queue[str]) -> None:
+        connection = await asyncpg.connect(self._listen_url, timeout=_PING_SECONDS)
+        cut = asyncio.get_running_loop().create_future()
+        try:
+            connection.add_termination_listener(lambda _: cut.set_result(None))
+            await connection.add_listener(
+                "newt_wake", lambda _c, _p, _n, text: payloads.put_nowait(str(text))
+            )
+            payloads.put_nowait("")  # for whatever happened while nobody listened
+            while not (await asyncio.wait([cut], timeout=_PING_SECONDS))[0]:
+                await connection.execute("SELECT 1", timeout=_PING_SECONDS)
+        finally:
+            connection.terminate()
+
+
+def _arrivals(rows: Sequence[asyncpg.Record]) -> tuple[Arrival, ...]:
+    return tuple(Arrival(inbox_id, at, restore(body, Event)) for inbox_id, at, body in rows)
+
+
+def _claim(row: asyncpg.Record) -> Claim:
+    compact_at, checkpoint = row["compact_at"], row["checkpoint"]
+    due = compact_at and compact_at <= row["clock"] and not row["paused"]
+    return Claim(
+        lease=Lease(row["id"], row["epoch"]),
+        agent=row["agent"],
+        key=row["key"],
+        now=row["clock"],
+        background=row["background"],
+        deaths=row["deaths"],
+        failures=row["failures"],
+        cancel=row["cancel"],
+        compaction="due" if due else "waiting" if compact_at else "none",
+        last_event=row["last_event"],
+        settled_event=row["settled_event"],
+        live_seq=row["live_seq"],
+        memory=restore(row["memory"], Memory) if row["memory"] else Memory(),
+        history=History(
+            tuple(row["blocks"]), checkpoint and restore(checkpoint, Checkpoint), bool(row["just_compacted"])
+        ),
+        journal=tuple(entry for write in row["journal"] for entry in restore(write, list[Entry])),
+        arrivals=_arrivals(row["arrivals"]),
+    )
+
+
+def _write(write: Write) -> tuple[Any, ...]:
+    opened = write.entries[0] if write.entries and isinstance(write.entries[0], Opened) else None
+    return (
+        *(write.lease.session_id, write.lease.epoch, write.number, write.renew),
+        *((opened.turn, opened.prefix) if opened else (None, None)),
+        encode(write.entries) if write.entries else None,
+        b"\n".join(write.frames),
+        len(write.frames),
+        write.release and _release(write.release),
+    )
+
+
+def _release(release: Release) -> tuple[Any, ...]:
+    return (
+        release.commit and _commit(release.commit),
+        *(release.error, release.failures, release.wait_seconds, release.seen_event),
+        *(release.died, release.compaction),
+    )
+
+
+def _commit(commit: Commit) -> tuple[Any, ...]:
+    usage = commit.record.usage
+    return (
+        *(commit.record.turn, encode(commit.record), encode(commit.memory)),
+        *(commit.block, commit.entries, commit.checkpoint and encode(commit.checkpoint), commit.kept_blocks),
+        *(commit.consumed, commit.dead),
+        [(timer.id, timer.deliver_at, encode(timer)) for timer in commit.timers],
+        commit.unscheduled,
+        commit.webhook and encode(commit.webhook),
+        *(usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens),
+    )

@@ -1,0 +1,75 @@
+"""How many sessions a runner takes, and of which kinds, so that no agent or lane starves another."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from newtcore.store import SUSPECT_DEATHS, Appetite, Claim, Release
+
+_AT_ONCE = 64  # in one claim: the first of a burst should not wait for the last to be read
+_PROBES = 3  # sessions that try a failing agent in each pause
+_PROBE_PAUSE_SECONDS = 1
+
+
+class Admission:
+    def __init__(self, agents: Collection[str], slots: int) -> None:
+        self._agents = agents
+        self._slots = slots
+        self._background_slots = max(slots - max(slots // 4, 1), 1)
+        self._agent_slots = slots if len(agents) == 1 else max(slots - max(slots // 8, 1), 1)
+        self._running: Counter[str] = Counter()
+        self._background = 0
+        self._suspects = 0
+        self._failing: dict[str, set[int]] = {agent: set() for agent in agents}  # since its last good turn
+        self._probes: dict[str, dict[int, float]] = {agent: {} for agent in agents}  # until when each counts
+
+    def appetite(self, now: float) -> Appetite | None:
+        free = min(self._slots - self._running.total(), _AT_ONCE)
+        agents = {
+            name: (self._running[name], room) for name in self._agents if (room := self._room(name, now)) > 0
+        }
+        if free <= 0 or not agents:
+            return None
+        return Appetite(
+            free, min(free, self._background_slots - self._background), 1 - self._suspects, agents
+        )
+
+    @property
+    def crowded(self) -> bool:
+        """Whether a due session may be waiting for one of ours to end."""
+        return (
+            self._running.total() >= self._agent_slots
+            or self._background >= self._background_slots
+            or self._suspects > 0
+            or any(map(self._is_down, self._agents))
+        )
+
+    def _is_down(self, agent: str) -> bool:
+        return len(self._failing[agent]) >= _PROBES
+
+    def _room(self, agent: str, now: float) -> int:
+        room = self._agent_slots - self._running[agent]
+        if not self._is_down(agent):
+            return room
+        probes = self._probes[agent] = {probe: end for probe, end in self._probes[agent].items() if end > now}
+        return min(room, _PROBES - len(probes))
+
+    def started(self, claim: Claim) -> None:
+        self._count(claim, 1)
+        if self._is_down(claim.agent):
+            self._probes[claim.agent][claim.lease.session_id] = float("inf")
+
+    def ended(self, claim: Claim, release: Release | None, now: float) -> None:
+        self._count(claim, -1)
+        agent, session_id = claim.agent, claim.lease.session_id
+        if session_id in self._probes[agent]:
+            self._probes[agent][session_id] = now + _PROBE_PAUSE_SECONDS
+        if release and release.wait_seconds and not self._is_down(agent):
+            self._failing[agent].add(session_id)
+        elif release and release.commit and release.error is None:
+            self._failing[agent].clear()
+            self._probes[agent].clear()
+
+    def _count(self, claim: Claim, change: int) -> None:
+        self._running[claim.agent] += change
+        self._background += change * claim.background
+        self._suspects += change * (claim.deaths >= SUSPECT_DEATHS)

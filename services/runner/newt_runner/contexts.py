@@ -1,0 +1,101 @@
+"""One agent's prefixes: loaded once for each version, and kept until their tools go stale."""
+
+import asyncio
+from collections.abc import Container
+from contextlib import suppress
+
+from cachetools import LRUCache
+
+from newt_runner.sources import Source
+from newtcore.context import TurnContext
+from newtcore.errors import Invalid, Unavailable
+from newtcore.prefix import Options, Prefix, build_prefix
+from newtcore.store import Store
+from newtcore.tools import Toolhost
+
+_VERSIONS_KEPT = 4  # during an app's rolling deploy, its replicas disagree
+_MAX_AGE_SECONDS = 86_400  # then it is stored again, which tells pruning that it is in use
+
+
+class Contexts:
+    def __init__(
+        self,
+        agent: str,
+        source: Source,
+        options: Options,
+        models: Container[str],
+        store: Store,
+        toolhost: Toolhost,
+    ) -> None:
+        self.source = source
+        self._agent = agent
+        self._options = options
+        self._models = models
+        self._store = store
+        self._toolhost = toolhost
+        self._loaded: dict[str, tuple[Prefix, asyncio.Task[None]]] = {}  # by version, with its watcher
+        self._loading: dict[str, asyncio.Task[Prefix | Unavailable]] = {}
+        self._recalled: LRUCache[bytes, Prefix] = LRUCache(_VERSIONS_KEPT)
+
+    async def for_turn(self, session: str) -> tuple[Prefix, TurnContext]:
+        for _ in range(2):  # two replicas of the app may have answered, one old and one new
+            context = await self.source.turn(session)
+            prefix = await self._at(context.version)
+            if prefix.bootstrap.version == context.version:
+                return prefix, context
+        raise self._rejected(
+            f"the turn is for version {context.version[:100]!r}, "
+            f"but the bootstrap is version {prefix.bootstrap.version[:100]!r}"
+        )
+
+    async def recall(self, digest: bytes) -> Prefix:
+        """The prefix that an open turn began with, whatever the app says now."""
+        prefix = self._recalled.get(digest) or await self._store.load_prefix(digest)
+        self._recalled[digest] = prefix
+        return prefix
+
+    def close(self) -> None:
+        for task in (*self._loading.values(), *(watcher for _, watcher in self._loaded.values())):
+            task.cancel()
+
+    async def _at(self, version: str) -> Prefix:
+        if version in self._loaded:
+            return self._loaded[version][0]
+        if version not in self._loading:
+            self._loading[version] = asyncio.create_task(self._load(version))
+        # Shielded: other turns wait for the same load, and this one may be cancelled.
+        loaded = await asyncio.shield(self._loading[version])
+        if isinstance(loaded, Unavailable):
+            raise Unavailable(*loaded.args)
+        return loaded
+
+    async def _load(self, wanted: str) -> Prefix | Unavailable:
+        try:
+            prefix = build_prefix(*await self.source.load(), self._options)
+            if prefix.bootstrap.model not in self._models:
+                raise Invalid(f"the model {prefix.bootstrap.model[:100]!r} is not in [models]")
+            await self._store.save_prefix(prefix)
+        except Invalid as error:
+            return self._rejected(str(error))
+        except Unavailable as error:
+            return error
+        finally:
+            del self._loading[wanted]
+        self._forget(version := prefix.bootstrap.version)
+        if len(self._loaded) == _VERSIONS_KEPT:
+            self._forget(next(iter(self._loaded)))
+        self._loaded[version] = prefix, asyncio.create_task(self._watch(prefix))
+        return prefix
+
+    async def _watch(self, prefix: Prefix) -> None:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_MAX_AGE_SECONDS):
+                await self._toolhost.until_stale(prefix.servers, prefix.toolset.digest)
+        self._loaded.pop(prefix.bootstrap.version, None)
+
+    def _forget(self, version: str) -> None:
+        if loaded := self._loaded.pop(version, None):
+            loaded[1].cancel()
+
+    def _rejected(self, why: str) -> Unavailable:
+        return Unavailable(f"context provider for `{self._agent}`: {why}")

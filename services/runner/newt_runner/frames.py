@@ -1,0 +1,95 @@
+"""The frames that a runner puts on a session's live feed."""
+
+from newt_runner.clock import Clock
+from newt_runner.outbox import Outbox
+from newtcore.codec import encode, excerpt
+from newtcore.ending import usage_summary
+from newtcore.journal import Returned
+from newtcore.questions import Question
+from newtcore.records import TurnRecord
+from newtcore.step import Call
+from newtcore.turn import Turn
+
+_PROGRESS_CHARS = 1000
+
+
+class Feed:
+    def __init__(self, outbox: Outbox, clock: Clock, session: str, turn: str) -> None:
+        self._outbox = outbox
+        self._clock = clock
+        self._session = session
+        self._turn = turn
+
+    def _put(self, kind: str, stored: bool = True, **fields: object) -> None:
+        frame = {
+            "at": self._clock.now(),
+            "type": kind,
+            "session": self._session,
+            "turn": self._turn,
+            **fields,
+        }
+        self._outbox.frame(encode(frame), stored)
+
+    def turn_started(self, turn: Turn) -> None:
+        self._put(
+            "turn_started",
+            history_messages=len(turn.history.outline),
+            events=len(turn.arrivals),
+            compaction=turn.opened.compaction,
+        )
+
+    def turn_steered(self, events: int) -> None:
+        self._put("turn_steered", events=events)
+
+    def tool_started(self, call: Call) -> None:
+        self._put("tool_started", call_id=call.id, name=call.asked.name)
+
+    def tool_progress(self, call: Call, message: str) -> None:
+        self._put(
+            "tool_progress", call_id=call.id, name=call.asked.name, message=excerpt(message, _PROGRESS_CHARS)
+        )
+
+    def tool_finished(self, call: Call, result: Returned) -> None:
+        self._put(
+            "tool_finished",
+            call_id=call.id,
+            name=call.asked.name,
+            is_error=result.status != "ok",
+            duration_ms=result.duration_ms,
+        )
+
+    def text_delta(self, text: str) -> None:
+        self._put("text_delta", stored=False, text=text)
+
+    def text_reset(self) -> None:
+        """The deltas since the last `reply` came from an attempt that was given up."""
+        self._put("text_reset", stored=False)
+
+    def reply(self, text: str) -> None:
+        self._put("reply", text=text)
+
+    def approval_requested(self, question: Question) -> None:
+        self._put("approval_requested", approval_id=question.id, name=question.tool)
+
+    def turn_completed(self, record: TurnRecord) -> None:
+        self._put(
+            "turn_completed",
+            event_ids=record.event_ids,
+            compaction=record.compaction,
+            model_calls=len(record.model_calls),
+            tool_calls=len(record.tool_calls),
+            usage=usage_summary(record.usage),
+            duration_ms=record.duration_ms,
+        )
+
+    def turn_failed(
+        self, code: str, error: str, will_retry: bool, event_ids: tuple[str, ...], compaction: bool
+    ) -> None:
+        self._put(
+            "turn_failed",
+            code=code,
+            error=error,
+            will_retry=will_retry,
+            event_ids=event_ids,
+            compaction=compaction,
+        )

@@ -1,0 +1,244 @@
+"""The model loop: do what the turn says, and journal what came of it."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from newt_runner.clock import Clock
+from newt_runner.frames import Feed
+from newt_runner.inbox import Inbox, Leaving
+from newt_runner.local_calls import run_builtin
+from newt_runner.outbox import Outbox
+from newt_runner.pages import Pages
+from newt_runner.served_calls import NeverSent, ServedCalls
+from newtcore import ending
+from newtcore.codec import estimate_tokens
+from newtcore.errors import Overflow, Rejected
+from newtcore.journal import Asked, Entry, Intended, Replied, Returned, Steered, Unsent
+from newtcore.model import Effort, ModelReply, ModelRequest, Models
+from newtcore.pages import EVERY_PAGE
+from newtcore.prompt import text_of
+from newtcore.step import Call
+from newtcore.tools import Toolhost
+from newtcore.turn import AskModel, Fail, Finish, MarkAsked, Record, RunCalls, TakeSteers, Turn
+from newtinfra.deltas import MergedText
+
+
+class HandOver(Exception):
+    """This runner is stopping. The turn stays open for the next."""
+
+
+@dataclass
+class Hearing:
+    """Listens to one model call."""
+
+    feed: Feed
+    has_started: bool = False
+    has_text: bool = False
+
+    def started(self) -> None:
+        self.has_started = True
+
+    def text(self, delta: str) -> None:
+        self.has_text = True
+        self.feed.text_delta(delta)
+
+    def reset(self) -> None:
+        if self.has_text:
+            self.has_text = False
+            self.feed.text_reset()
+
+
+@dataclass
+class Loop:
+    turn: Turn
+    pages: Pages
+    inbox: Inbox
+    outbox: Outbox
+    feed: Feed
+    clock: Clock
+    models: Models
+    toolhost: Toolhost
+    live_stream: bool
+    may_compact: bool
+    advanced: bool = False
+
+    async def run(self) -> Fail | None:
+        """To the turn's end, and how it failed if it did. Raises `Unavailable` or `HandOver` to pause it."""
+        while True:
+            await self.inbox.settled()
+            action = self.turn.next(bool(self.inbox.steers))
+            if not isinstance(action, Finish | Fail | Record) and (stopped := self._stopped()):
+                return stopped
+            match action:
+                case Finish():
+                    return None
+                case Fail():
+                    return action
+                case Record():
+                    for entry in action.entries:
+                        self.record_decided(entry)
+                case TakeSteers():
+                    self._record(steered := Steered(self.inbox.take_steers()))
+                    self.feed.turn_steered(len(steered.arrivals))
+                case AskModel():
+                    if failure := await self._ask(action.effort):
+                        return failure
+                case RunCalls():
+                    await self._run_calls(action.calls)
+                case MarkAsked():
+                    self.inbox.poke()
+                    await self.inbox.settled()
+                    self._record(Asked(self.inbox.last_event))
+                case _:
+                    assert_never(action)
+
+    def _stopped(self) -> Fail | None:
+        if self.inbox.cancel:
+            return ending.CANCELLED
+        if self.inbox.leaving:
+            raise HandOver
+        return ending.INTERRUPTED if self._in_the_way else None
+
+    @property
+    def _in_the_way(self) -> bool:
+        turn = self.turn
+        if not (turn.opened.compaction and self.inbox.interactive):
+            return False
+        return not ending.compaction_is_urgent(turn.prefix, turn.history, turn.opened.memory)
+
+    def _record(self, entry: Entry) -> None:
+        self.turn.apply(entry)
+        self.outbox.entry(entry)
+
+    def record_decided(self, entry: Entry) -> None:
+        if not isinstance(entry, Returned):
+            self._record(entry)
+            return
+        call = self.turn.steps[-1].calls[entry.call_id]
+        if call.started_ms is None and not call.intended:
+            self.feed.tool_started(call)
+        self._settle(call, entry)
+
+    def _ms(self) -> int:
+        return self.clock.ms_since(self.turn.opened.at)
+
+    # The model
+
+    async def _ask(self, effort: Effort | None) -> Fail | None:
+        turn, bootstrap = self.turn, self.turn.prefix.bootstrap
+        streamed = self.live_stream and not turn.opened.compaction
+        request = ModelRequest(
+            *(turn.prefix.agent, turn.session, bootstrap.model, turn.prompt()),
+            *(bootstrap.max_output_tokens, effort, turn.lane, streamed),
+        )
+        self.outbox.hurry()  # the wait for the model is the time to write
+        start = self._ms()
+        try:
+            reply = await self._reply(request)
+        except Overflow as error:
+            return self._make_room(str(error))
+        except Rejected as error:
+            return Fail("model_rejected", str(error))
+        if reply:
+            self.advanced = True
+            reply = turn.planner.with_unique_ids(reply, len(turn.steps))
+            self._record(Replied(reply, effort, start, self._ms() - start))
+            if streamed and turn.steps[-1].texts:
+                self.feed.reply(turn.steps[-1].text)
+        return None
+
+    async def _reply(self, request: ModelRequest) -> ModelReply | None:
+        """None if the call was interrupted."""
+        inbox, hearing = self.inbox, Hearing(self.feed)
+        listener = MergedText(hearing)
+
+        def interrupted() -> object:
+            steered = inbox.steers and self.turn.takes_steers and not hearing.has_started
+            return steered or inbox.cancel or inbox.leaving or self._in_the_way
+
+        reply = None
+        try:
+            async with inbox.unless(interrupted):
+                reply = await self.models.complete(request, listener)
+                listener.flush()
+        finally:
+            listener.close()
+            if reply is None:
+                hearing.reset()
+        return reply
+
+    def _make_room(self, error: str) -> Fail | None:
+        turn = self.turn
+        scratch = estimate_tokens(sum(len(text_of(message)) for message in turn.prompt().scratch))
+        restartable = not (turn.opened.compaction or turn.had_effects or turn.squeezes)
+        if restartable and self.may_compact and turn.history.tokens > scratch:
+            return ending.COMPACT_FIRST
+        if squeeze := turn.tighter():
+            self._record(squeeze)
+            return None
+        return Fail("context_overflow", f"the prompt does not fit the model, even in excerpts: {error}")
+
+    # Tools
+
+    async def _run_calls(self, calls: tuple[Call, ...]) -> None:
+        inbox, outward = self.inbox, calls[0].retention == "outward"
+        new = [call for call in calls if call.retention != "ephemeral" and not call.intended]
+        if new and not await self._intend(new, outward):
+            return
+
+        def interrupted() -> bool:
+            if inbox.leaving:
+                return inbox.leaving is Leaving.NOW or all(call.repeatable or call.result for call in calls)
+            return inbox.cancel and not outward
+
+        for call in calls:
+            call.started_ms = self._ms()
+            self.feed.tool_started(call)
+        local = [asyncio.create_task(self._run_local(call)) for call in calls if call.builtin]
+        try:
+            async with inbox.unless(interrupted):
+                if served := [call for call in calls if call.tool]:
+                    await ServedCalls(self.turn, self.pages, self.feed, self._settle).run(
+                        self.toolhost, served
+                    )
+                for task in local:
+                    await task
+        except NeverSent:
+            if new:
+                self._record(Unsent(calls[0].id))  # so that a later "stop" can still stop it
+            raise
+        finally:
+            for task in local:
+                task.cancel()
+        self.pages.refresh_behind(list(self.turn.pages_read))
+
+    async def _intend(self, calls: list[Call], outward: bool) -> bool:
+        """Whether the calls may start."""
+        # Journal first: after a crash we must know that they may have run, and under which keys.
+        self._record(Intended(tuple(call.id for call in calls)))
+        await self.outbox.flush()
+        await self.inbox.settled()
+        if not (
+            self.inbox.cancel or self.inbox.leaving or (outward and self.inbox.steers and self.turn.may_hold)
+        ):
+            return True
+        for call in calls:
+            self._record(Unsent(call.id))
+        await self.outbox.flush()  # or the next owner would see the intent, and send it after all
+        return False
+
+    async def _run_local(self, call: Call) -> None:
+        self._settle(call, await run_builtin(call, self.turn, self.pages, self.toolhost, self.clock.now()))
+
+    def _settle(self, call: Call, result: Returned) -> None:
+        now = self._ms()
+        start = now if call.started_ms is None else call.started_ms
+        self._record(result := replace(result, start_ms=start, duration_ms=now - start))
+        self.feed.tool_finished(call, result)
+        if result.status == "unknown":
+            self.pages.workspace.invalidate(EVERY_PAGE)
+        if not call.repeatable:
+            self.outbox.hurry()  # a crash before this is written turns a known outcome into an unknown one

@@ -1,0 +1,67 @@
+"""Keep a turn's workspace fresh."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from contextlib import suppress
+
+from newtcore.errors import Unavailable
+from newtcore.pages import Key, Page
+from newtcore.workspace import Workspace
+
+Fetch = Callable[["Pages", tuple[Key, ...]], Awaitable[Iterable[Page]]]
+
+_MAX_FETCHES = 4  # for one read; more are needed only if its page changes during each
+
+
+class Pages:
+    def __init__(self, fetch: Fetch, pages: Iterable[Page] | None) -> None:
+        self.workspace = Workspace(pages)
+        self._fetch = fetch
+        self._fetching = asyncio.Lock()
+        self._failure: str | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def load_lazily(self) -> None:
+        async def load() -> None:
+            async with self._fetching:
+                try:
+                    await self._refresh(())
+                except Unavailable as error:
+                    self._failure = f"the workspace could not be loaded: {error}"
+
+        self.spawn(load())
+
+    async def fresh(self, paths: Collection[str] | None) -> Mapping[str, Page]:
+        """All pages, with these (or, for None, all of them) up to date. Raises `Unavailable`."""
+        for _ in range(_MAX_FETCHES):
+            wanted = self.workspace.stale if paths is None else paths
+            if self._failure is None and self.workspace.ticket(wanted) is None:
+                return self.workspace.pages
+            async with self._fetching:
+                if self._failure:
+                    raise Unavailable(self._failure)
+                await self._refresh(wanted)
+        raise Unavailable("the page keeps changing; read it again")
+
+    def refresh_behind(self, paths: Collection[str]) -> None:
+        async def refresh() -> None:
+            with suppress(Unavailable):  # the page stays stale, and a read will report it
+                await self.fresh(paths)
+
+        if not self.workspace.stale.isdisjoint(paths):
+            self.spawn(refresh())
+
+    async def _refresh(self, paths: Iterable[str]) -> None:
+        if ticket := self.workspace.ticket(paths):
+            self.workspace.receive(ticket, await self._fetch(self, ticket.keys))
+
+    def spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Run something until the turn ends."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()

@@ -1,0 +1,128 @@
+"""Claim the sessions that are due, and hand them back at shutdown."""
+
+import asyncio
+import logging
+from random import Random
+
+from newt_runner.admission import Admission
+from newt_runner.contexts import Contexts
+from newt_runner.inbox import Leaving
+from newt_runner.sources import McpSource, ProviderSource, Source
+from newt_runner.tenure import Surroundings, Tenure
+from newtcore.context import ContextProviders
+from newtcore.errors import Unavailable
+from newtcore.live import Bus
+from newtcore.model import Models
+from newtcore.prefix import Options
+from newtcore.store import Store
+from newtcore.tools import Toolhost
+from newtinfra.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 1
+_GRACE_SECONDS = 7  # with the handover itself, under the 10 s that container runtimes allow by default
+_HANDOVER_SECONDS = 2
+
+
+class Runner:
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._admission = Admission(list(around.settings.agents), around.settings.runner.max_sessions)
+        self._tenures: dict[asyncio.Task[None], Tenure] = {}
+        self._by_session: dict[int, Tenure] = {}
+        self._look = asyncio.Event()
+        self._stopping = False
+
+    async def run(self) -> None:
+        """Until `stop` is called and every turn is handed back."""
+        helpers = [asyncio.create_task(self._listen()), asyncio.create_task(self._sweep())]
+        try:
+            await self._claim_due()
+            for how, patience in ((Leaving.GENTLY, _GRACE_SECONDS), (Leaving.NOW, _HANDOVER_SECONDS)):
+                for tenure in self._tenures.values():
+                    tenure.inbox.leave(how)
+                if self._tenures:
+                    await asyncio.wait(self._tenures, timeout=patience)
+        finally:
+            for task in (*helpers, *self._tenures):
+                task.cancel()
+            for contexts in self._around.contexts.values():
+                contexts.close()
+            await asyncio.gather(*helpers, *self._tenures, return_exceptions=True)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._look.set()
+
+    async def _listen(self) -> None:
+        async for session_ids in self._around.store.wakeups():
+            for session_id in session_ids:
+                if tenure := self._by_session.get(session_id):
+                    tenure.inbox.poke()
+            self._look.set()
+
+    async def _sweep(self) -> None:
+        """Finds what no notification announces: timers, ended waits, and the leases of dead runners."""
+        while True:
+            self._look.set()
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _claim_due(self) -> None:
+        clock, reachable = asyncio.get_running_loop().time, True
+        while await self._look.wait() and not self._stopping:
+            self._look.clear()
+            asked_at = clock()
+            if (appetite := self._admission.appetite(asked_at)) is None:
+                continue
+            try:
+                claims = await self._around.store.claim(appetite)
+            except Unavailable as error:
+                if reachable:
+                    log.warning("cannot claim sessions: %s", error)
+                reachable = False
+                continue
+            reachable = True
+            for claim in claims:
+                self._admission.started(claim)
+                tenure = self._by_session[claim.lease.session_id] = Tenure(self._around, claim)
+                self._tenures[asyncio.create_task(self._hold(tenure, asked_at))] = tenure
+            if len(claims) == appetite.total or (claims and self._admission.crowded):
+                self._look.set()
+
+    async def _hold(self, tenure: Tenure, claimed_at: float) -> None:
+        release, session_id = None, tenure.claim.lease.session_id
+        try:
+            release = await tenure.run(claimed_at)
+        finally:
+            if self._admission.crowded:
+                self._look.set()
+            self._admission.ended(tenure.claim, release, asyncio.get_running_loop().time())
+            if self._by_session.get(session_id) is tenure:  # we may hold the session's next lease already
+                del self._by_session[session_id]
+            if task := asyncio.current_task():
+                del self._tenures[task]
+
+
+def build_runner(
+    settings: Settings,
+    store: Store,
+    bus: Bus,
+    models: Models,
+    providers: ContextProviders,
+    toolhost: Toolhost,
+    random: Random,
+) -> Runner:
+    contexts = {}
+    for name, agent in settings.agents.items():
+        source: Source = ProviderSource(name, providers, toolhost)
+        if agent.mcp and agent.model:
+            source = McpSource(name, agent.mcp, agent.model, toolhost)
+        options = Options(
+            text_is_delivered=agent.live_stream or agent.webhook is not None,
+            timers=agent.schedule,
+            approvals=agent.approvals,
+            result_chars=settings.limits.result_chars,
+        )
+        contexts[name] = Contexts(name, source, options, settings.models, store, toolhost)
+    return Runner(Surroundings(settings, store, bus, models, toolhost, contexts, random))

@@ -1,0 +1,94 @@
+"""Where an agent's context comes from: a context provider, or its one MCP server."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Protocol
+
+from newt_runner.pages import Fetch, Pages
+from newtcore.context import Bootstrap, ContextProviders, McpServer, TurnContext
+from newtcore.errors import Invalid, Unavailable
+from newtcore.pages import EVERY_PAGE, Key, Page
+from newtcore.tools import Servers, Toolhost, ToolSet
+
+_MCP_VERSION = "mcp"
+_MAX_CUTS = 2  # in a turn; then a server is treated as one that offers no subscriptions
+
+
+class Source(Protocol):
+    async def turn(self, session: str) -> TurnContext: ...
+
+    async def load(self) -> tuple[Servers, Bootstrap, ToolSet]: ...
+
+    def fetcher(self, session: str) -> Fetch:
+        """For one turn."""
+
+
+class ProviderSource:
+    def __init__(self, agent: str, providers: ContextProviders, toolhost: Toolhost) -> None:
+        self._agent = agent
+        self._providers = providers
+        self._toolhost = toolhost
+
+    async def turn(self, session: str) -> TurnContext:
+        return await self._providers.turn(self._agent, session)
+
+    async def load(self) -> tuple[Servers, Bootstrap, ToolSet]:
+        bootstrap = await self._providers.bootstrap(self._agent)
+        servers = Servers(self._agent, bootstrap.version, bootstrap.mcp_servers)
+        return servers, bootstrap, await self._toolhost.load(servers)
+
+    def fetcher(self, session: str) -> Fetch:
+        return lambda _, keys: self._providers.pages(self._agent, session, keys)
+
+
+class McpSource:
+    def __init__(self, agent: str, url: str, model: str, toolhost: Toolhost) -> None:
+        self._servers = Servers(agent, "", (McpServer(agent, url, auth="agent_token"),))
+        self._model = model
+        self._toolhost = toolhost
+
+    async def turn(self, session: str) -> TurnContext:
+        return TurnContext(_MCP_VERSION)
+
+    async def load(self) -> tuple[Servers, Bootstrap, ToolSet]:
+        toolset = await self._toolhost.load(self._servers)
+        if not toolset.instructions.strip():
+            raise Invalid("its MCP server gives no instructions")
+        return self._servers, Bootstrap(_MCP_VERSION, toolset.instructions, self._model), toolset
+
+    def fetcher(self, session: str) -> Fetch:
+        return _Resources(self._toolhost, self._servers, session).fetch
+
+
+class _Resources:
+    """A session's resources as pages, with a subscription that follows the latest listing."""
+
+    def __init__(self, toolhost: Toolhost, servers: Servers, session: str) -> None:
+        self._toolhost = toolhost
+        self._servers = servers
+        self._session = session
+        self._keys: dict[str, Key] | None = None
+        self._watching: asyncio.Task[None] | None = None
+        self._cuts = 0
+
+    async def fetch(self, pages: Pages, keys: tuple[Key, ...]) -> tuple[Page, ...]:
+        resources = await self._toolhost.read_resources(self._servers, self._session, keys)
+        listed = {resource.uri: resource.key for resource in resources.listed}
+        if listed != self._keys and self._cuts < _MAX_CUTS:
+            if self._watching:
+                self._watching.cancel()
+            self._keys = listed
+            self._watching = pages.spawn(self._watch(pages, listed))
+        return resources.pages
+
+    async def _watch(self, pages: Pages, keys: dict[str, Key]) -> None:
+        try:
+            changes = self._toolhost.watch_resources(self._servers, self._session, tuple(keys))
+            async with aclosing(changes):
+                async for uri in changes:
+                    if uri is None or uri in keys:
+                        pages.workspace.invalidate(EVERY_PAGE if uri is None else (keys[uri],))
+        except Unavailable:
+            self._cuts += 1
+            self._keys = None
+            pages.workspace.invalidate(EVERY_PAGE)  # a change may have gone unheard

@@ -1,0 +1,229 @@
+"""One lease on one session: open or recover its turn, run it, and give the lease back."""
+
+import asyncio
+import logging
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+
+from msgspec.structs import replace
+
+from newt_runner.clock import Clock, new_turn_id
+from newt_runner.contexts import Contexts
+from newt_runner.frames import Feed
+from newt_runner.inbox import Inbox
+from newt_runner.loop import HandOver, Loop
+from newt_runner.outbox import Outbox
+from newt_runner.pages import Pages
+from newtcore import ending, notes
+from newtcore.approvals import Approvals
+from newtcore.context import TurnContext
+from newtcore.errors import LeaseLost, Unavailable
+from newtcore.journal import Opened
+from newtcore.live import Bus
+from newtcore.model import Models
+from newtcore.pages import Page
+from newtcore.prefix import Prefix, blank_prefix
+from newtcore.store import FATAL_DEATHS, Claim, Release, Store
+from newtcore.tools import Toolhost
+from newtcore.turn import Fail, Turn
+from newtinfra.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_FIRST_WAIT_SECONDS = 2
+_LONGEST_WAIT_SECONDS = 300
+_JITTER = 0.1
+_DEADLY = Fail("crashed", f"{FATAL_DEATHS} runners in a row died without advancing the turn")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all of a runner's tenures share."""
+
+    settings: Settings
+    store: Store
+    bus: Bus
+    models: Models
+    toolhost: Toolhost
+    contexts: Mapping[str, Contexts]
+    random: Random
+
+
+class Tenure:
+    def __init__(self, around: Surroundings, claim: Claim) -> None:
+        self.claim = claim
+        self.inbox = Inbox(around.store, claim)
+        self._around = around
+        self._agent = around.settings.agents[claim.agent]
+        self._contexts = around.contexts[claim.agent]
+        self._outbox = Outbox(around.store, around.bus, claim)
+        self._clock = Clock(claim.now)
+        self._opened = opened if claim.journal and isinstance(opened := claim.journal[0], Opened) else None
+        self._turn_id = self._opened.turn if self._opened else new_turn_id(claim.now, around.random)
+        self._name = f"{claim.agent}/{claim.key}"
+        self._feed = Feed(self._outbox, self._clock, self._name, self._turn_id)
+        self._loop: Loop | None = None
+        self._release: Release | None = None
+
+    async def run(self, claimed_at: float) -> Release | None:
+        """How the lease was given back, or None if it was lost."""
+        lease_seconds, released = self._around.settings.runner.lease_seconds, None
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._attend(tasks.create_task(self.inbox.run())))
+                await self._outbox.run(claimed_at, lease_seconds, self.inbox.heard)
+                released = self._release
+        except* (LeaseLost, TimeoutError):
+            log.warning("lost the lease on %s; its next owner resumes the turn", self._name)
+        return released
+
+    async def _attend(self, reading: asyncio.Task[None]) -> None:
+        try:
+            release = await self._work()
+        except HandOver:
+            release = Release(failures=self.claim.failures)
+        except Unavailable as error:
+            release = self._wait(Fail("unavailable", str(error)))
+        except Exception as error:
+            # Without its message, which may quote a user's text.
+            where = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s in the turn of %s:\n%s", type(error).__name__, self._name, where)
+            release = replace(
+                self._wait(Fail("internal", "newt met an error of its own; see its log")), died=True
+            )
+        finally:
+            reading.cancel()
+            if self._loop:
+                self._loop.pages.close()
+        self._release = release
+        self._outbox.release(release)
+
+    async def _work(self) -> Release:
+        claim = self.claim
+        if self._opened:
+            loop = self._recover(await self._contexts.recall(self._opened.prefix), self._opened)
+        elif not claim.arrivals and claim.compaction != "due":
+            return Release()
+        elif opened := await self._open():
+            loop = opened
+        else:
+            return Release(compaction="none")
+        return self._conclude(loop, _DEADLY if claim.deaths >= FATAL_DEATHS else await loop.run())
+
+    def _recover(self, prefix: Prefix, opened: Opened) -> Loop:
+        turn = Turn(self.claim.key, prefix, self.claim.history, opened)
+        for entry in self.claim.journal[1:]:
+            turn.apply(entry)
+        if self._agent.live_stream:
+            self._feed.text_reset()
+        self.inbox.poke()
+        return self._start(turn, None)
+
+    async def _open(self) -> Loop | None:
+        """None if the session was due only for a compaction that it no longer needs."""
+        claim, inbox = self.claim, self.inbox
+        prefix, context = blank_prefix(claim.agent), None
+        if not claim.cancel and claim.deaths < FATAL_DEATHS:
+            async with inbox.unless(lambda: inbox.cancel or inbox.leaving):
+                prefix, context = await self._contexts.for_turn(claim.key)
+            if inbox.leaving:
+                raise HandOver
+        if context is None:  # the turn is opened only to be ended
+            context, compaction = TurnContext("", pages=()), not claim.arrivals
+        elif not (compaction := self._compacts_first(prefix)) and not claim.arrivals:
+            return None
+
+        approvals = Approvals(claim.memory.questions, prefix.options.approvals)
+        approvals.mark_asked(claim.settled_event)  # the end of the last turn gave the person their chance
+        timers = await self._around.store.timers(claim.lease) if prefix.options.timers else ()
+        opened = Opened(
+            turn=self._turn_id,
+            at=claim.now,
+            prefix=prefix.digest,
+            arrivals=() if compaction else claim.arrivals,
+            memory=replace(claim.memory, questions=tuple(approvals.open)),
+            pinned=(context.pinned or "").strip(),
+            context="" if compaction else notes.turn_context(context, approvals.open, timers),
+            timers=tuple(timer.event.id for timer in timers),
+            compaction=compaction,
+        )
+        turn = Turn(claim.key, prefix, claim.history, opened)
+        if prefix.bootstrap.version:  # a blank prefix is not stored, so nothing may refer to it
+            self._outbox.entry(opened)
+        self._feed.turn_started(turn)
+        if inbox.last_event > claim.last_event:
+            inbox.poke()  # steers that came while the app was answering
+        loop = self._start(turn, context.pages)
+        if context.pages is None:
+            loop.pages.load_lazily()
+        return loop
+
+    def _compacts_first(self, prefix: Prefix) -> bool:
+        claim = self.claim
+        if claim.compaction != "due":
+            return False
+        if ending.compaction_is_urgent(prefix, claim.history, claim.memory):
+            return True
+        someone_waits = any(arrival.event.priority == "interactive" for arrival in claim.arrivals)
+        return claim.history.tokens > prefix.bootstrap.history_budget and not someone_waits
+
+    def _start(self, turn: Turn, pages: tuple[Page, ...] | None) -> Loop:
+        if not turn.opened.compaction:
+            self.inbox.follow(turn.arrivals)
+        self._loop = Loop(
+            turn=turn,
+            pages=Pages(self._contexts.source.fetcher(self.claim.key), pages),
+            inbox=self.inbox,
+            outbox=self._outbox,
+            feed=self._feed,
+            clock=self._clock,
+            models=self._around.models,
+            toolhost=self._around.toolhost,
+            live_stream=self._agent.live_stream,
+            may_compact=self.claim.compaction != "waiting" and not self.claim.history.just_compacted,
+        )
+        return self._loop
+
+    def _conclude(self, loop: Loop, failure: Fail | None) -> Release:
+        for result in ending.loose_ends(loop.turn):
+            loop.record_decided(result)
+        release = ending.conclude(loop.turn, failure, self._clock.now(), webhook=bool(self._agent.webhook))
+        commit = release.commit
+        assert commit is not None
+        # Only now can the application look a question up, or answer it.
+        asked_before = {question.id for question in self.claim.memory.questions}
+        for question in commit.memory.questions:
+            if question.id not in asked_before:
+                self._feed.approval_requested(question)
+        record = commit.record
+        if failure is None:
+            self._feed.turn_completed(record)
+        else:
+            log.warning("the turn of %s ended: %s", self._name, failure.code)
+            will_retry = record.compaction or failure is ending.COMPACT_FIRST
+            self._feed.turn_failed(
+                failure.code, failure.error, will_retry, record.event_ids, record.compaction
+            )
+        return release
+
+    def _wait(self, failure: Fail) -> Release:
+        """The events stay pending, and a turn that has started stays open."""
+        claim, loop = self.claim, self._loop
+        log.warning("%s must wait: %s", self._name, failure.error)
+        if loop and loop.turn.opened.compaction and failure.code == "unavailable":
+            return self._conclude(loop, failure)  # nobody waits for housekeeping
+        arrivals = loop.turn.arrivals if loop else self._opened.arrivals if self._opened else claim.arrivals
+        event_ids = tuple(arrival.event.id for arrival in arrivals)
+        self._feed.turn_failed(failure.code, failure.error, True, event_ids, compaction=not arrivals)
+        if not (arrivals or loop or self._opened):
+            return Release(error=failure.error, compaction="failed")
+        failures = 0 if loop and loop.advanced else claim.failures
+        seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(failures, 10), _LONGEST_WAIT_SECONDS)
+        return Release(
+            error=failure.error,
+            failures=failures + 1,
+            wait_seconds=seconds * (1 - _JITTER * self._around.random.random()),
+            seen_event=max([claim.last_event, *(arrival.inbox_id for arrival in arrivals)]),
+        )
