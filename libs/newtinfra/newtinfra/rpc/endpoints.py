@@ -20,6 +20,7 @@ _Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
 # A message costs both ends more CPU than all that it holds, so an update waits this long for company.
 _LINGER_SECONDS = 0.005
+_UNWIND_SECONDS = 2
 
 
 class Outbox(Generic[Update]):
@@ -53,6 +54,7 @@ class Endpoints:
     def __init__(self) -> None:
         self.handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
         self.services: set[str] = set()
+        self._work: set[asyncio.Task[Any]] = set()
         self._watches: set[asyncio.Task[None]] = set()
         self._stopping = False
 
@@ -60,6 +62,7 @@ class Endpoints:
         self, method: Method[tuple[*Arguments], Response], answer: Callable[[*Arguments], Awaitable[Response]]
     ) -> None:
         async def handle(data: bytes, context: _Context) -> bytes:
+            self._track_call()
             try:
                 return method.response.dump(await answer(*_load(method, data)))
             except Exception as error:
@@ -79,6 +82,7 @@ class Endpoints:
         """A watch has no end of its own to wait for, so a stopping server ends it at once."""
 
         async def handle(data: bytes, context: _Context) -> None:
+            self._track_call()
             outbox: Outbox[Any] = Outbox()
 
             async def run() -> None:
@@ -86,12 +90,14 @@ class Endpoints:
 
             task = asyncio.create_task(run())
             task.add_done_callback(lambda _: outbox.hurry())
+            self._track(task)
             if watch:
                 self._watch(task)
             try:
                 await _relay(task, outbox, method, context)
             finally:
-                task.cancel()
+                if not task.cancelling():  # a second time would interrupt its cleaning up
+                    task.cancel()
 
         self.handlers[method.path] = grpc.unary_stream_rpc_method_handler(handle)
         self.services.add(method.service)
@@ -100,6 +106,19 @@ class Endpoints:
         self._stopping = True
         for task in self._watches:
             task.cancel()
+
+    async def unwound(self) -> None:
+        """gRPC reports that it has stopped before the calls it cut have let go of what the service holds."""
+        if self._work:
+            await asyncio.wait(self._work, timeout=_UNWIND_SECONDS)
+
+    def _track_call(self) -> None:
+        if task := asyncio.current_task():
+            self._track(task)
+
+    def _track(self, task: asyncio.Task[Any]) -> None:
+        self._work.add(task)
+        task.add_done_callback(self._work.discard)
 
     def _watch(self, task: asyncio.Task[None]) -> None:
         self._watches.add(task)

@@ -3,7 +3,7 @@
 import hmac
 import ssl
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import grpc
@@ -32,11 +32,11 @@ async def serve_internal(settings: Settings, key: str, endpoints: Endpoints) -> 
     limit = request_limit(settings)
     server = grpc.aio.server(handlers=[guard], options=server_options(settings, limit))
     port = bind(server, getattr(cluster, key), f"cluster.{key}", credentials)
-    async with running(server, endpoints.services, cluster.drain_seconds):
-        try:
-            yield port
-        finally:
-            endpoints.end_watches()
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(endpoints.unwound)
+        await stack.enter_async_context(running(server, endpoints.services, cluster.drain_seconds))
+        stack.callback(endpoints.end_watches)
+        yield port
 
 
 def server_options(settings: Settings, request_bytes: int) -> list[tuple[str, int | str]]:
