@@ -19,6 +19,7 @@ CHECK_SECONDS = 2.0
 KEEP_ALIVE_SECONDS = 15.0
 _READS_AT_ONCE = 3  # thousands of readers that reconnect together must not queue ahead of writes
 _SESSIONS_SUBJECT = "newt.sessions"  # carries the name of a session that was created or deleted
+_RECEIVED = b'{"type":"received",'
 
 Frame = tuple[int | None, bytes]  # its number, if it is stored, and its JSON
 
@@ -28,6 +29,7 @@ class _Feed:
         self.session_id: int | None = None
         self.unsubscribe: Unsubscribe | None = None
         self.position = cursor  # the last frame that was queued
+        self.runner_position = cursor  # the last of them that is not a `received`
         self.queue: list[Frame] = []
         self.stale = True
         self.ended = False
@@ -38,7 +40,8 @@ class _Feed:
         run = unpack_frames(data)
         fits = len(self.queue) + len(run.lines) <= self._room
         if not run.stored:
-            if fits and run.last_seq == self.position:
+            # The runner does not know of events accepted since its last write, and they supersede nothing.
+            if fits and self.runner_position <= run.last_seq <= self.position:
                 self.queue += [(None, line) for line in run.lines]
         elif fits and run.last_seq - len(run.lines) <= self.position:
             self.take(run)
@@ -46,9 +49,12 @@ class _Feed:
         self.changed.set()
 
     def take(self, run: Frames) -> None:
-        numbered = enumerate(run.lines, run.last_seq - len(run.lines) + 1)
-        self.queue += [frame for frame in numbered if frame[0] > self.position]
-        self.position = max(self.position, run.last_seq)
+        for seq, line in enumerate(run.lines, run.last_seq - len(run.lines) + 1):
+            if seq > self.position:
+                self.queue.append((seq, line))
+                self.position = seq
+                if not line.startswith(_RECEIVED):
+                    self.runner_position = seq
 
     def lags(self, head: Head | None) -> bool:
         if head is None:
@@ -146,7 +152,7 @@ class Feeds:
         async with self._reading:
             head = (await self._store.heads([session])).get(session)
         if head is None or feed.position > head.live_seq:
-            feed.position = 0  # the cursor is from a session that was deleted
+            feed.position = feed.runner_position = 0  # the cursor is from a session that was deleted
         if head is not None:
             feed.unsubscribe = await self._bus.subscribe(live_subject(head.session_id), feed.hear)
             feed.session_id = head.session_id

@@ -114,6 +114,17 @@ async def test_text_deltas_have_no_id_and_never_follow_the_frame_that_supersedes
         assert await feed.numbers(3) == [None, 2, 3]
 
 
+async def test_an_event_that_arrives_during_a_reply_leaves_no_hole_in_its_text(api):
+    await api.post("ana")
+    await api.store_frames("ana")
+    async with api.live("ana") as feed:
+        await api.publish("ana", delta(2, b"Hel"))
+        await api.post("ana", "m2", policy="queue")
+        await api.publish("ana", delta(2, b"lo"))
+        await api.publish("ana", await api.store_frames("ana"))
+        assert await feed.numbers(6) == [1, 2, None, 3, None, 4]
+
+
 async def test_feeds_on_another_gateway_learn_at_once_of_a_birth_and_a_delete(api):
     async with open_api(api.database.url, api.bus) as other, other.live("ana") as feed:
         await api.post("ana")
