@@ -51,7 +51,7 @@ class Screen:
         if route is None:
             model = Text.assemble(
                 ("A scripted model answers, with no API key.", "yellow"),
-                ("\nFor a real one, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --base-url.", "dim"),
+                ("\nFor a real one: ANTHROPIC_API_KEY, OPENAI_API_KEY or --base-url.", "dim"),
             )
         else:
             key = f"the key in {route.key_env}" if route.key_env else "no key"
@@ -115,7 +115,8 @@ class Screen:
 
     def _print(self, what: RenderableType, above: int = 0, left: int = 2) -> None:
         with self.aside():
-            self._console.print(Padding(what, (above, 0, 0, left), expand=False))
+            self._console.line(above)
+            self._console.print(Padding(what, (0, 0, 0, left), expand=False))
 
 
 def _describe(frame: Frame) -> tuple[str, Text]:
@@ -129,7 +130,7 @@ def _describe(frame: Frame) -> tuple[str, Text]:
         case "tool_progress":
             return "yellow", Text.assemble(name, "  ", _plain(frame.message or ""))
         case "tool_finished":
-            outcome = "error" if frame.data.get("is_error") else f"{frame.duration_ms or 0} ms"
+            outcome = "not done" if frame.is_error else f"{frame.duration_ms or 0} ms"
             return "magenta", Text.assemble(name, (f"  {outcome}", "dim"))
         case "turn_completed":
             tokens = frame.usage.input_tokens + frame.usage.output_tokens if frame.usage else 0
@@ -142,6 +143,6 @@ def _describe(frame: Frame) -> tuple[str, Text]:
         case "turn_failed":
             return "red", _plain(frame.code or "")
         case "approval_requested":
-            return "yellow", _plain(frame.name or str(frame.data.get("tool", "")), "bold")
+            return "yellow", name
         case _:
             return "magenta", name

@@ -8,6 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+
 from newt_assistant.agent import open_store
 from newt_assistant.app import create_app
 from newt_assistant.script import script
@@ -55,5 +57,7 @@ async def open_stage(route: Route | None) -> AsyncIterator[Stage]:
             },
         )
         await stack.enter_async_context(open_newt(settings))
-        client = await stack.enter_async_context(Client(f"http://{listen}", "assistant", token))
+        # A proxy that the environment names could not reach this machine's loopback.
+        http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=30))
+        client = Client(f"http://{listen}", "assistant", token, http=http)
         yield Stage(client.url, app_url, client.session(PERSON), store)

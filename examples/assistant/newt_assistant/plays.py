@@ -77,7 +77,7 @@ def _remind(request: str, seen: Seen) -> Play:
     at = datetime.now(UTC) + timedelta(seconds=(int(amount) if amount.isdecimal() else 1) * _SECONDS[unit])
     what = " ".join(request.replace(delay[0], "", 1).split()).removeprefix("to ") or "it is time"
     result = yield Call("schedule", {"at": at.isoformat(), "text": f"Reminder: {what}."})
-    return f"I will remind you {delay[0]}." if result.startswith("Scheduled") else result
+    return f"I will remind you {delay[0]}." if result.startswith("Timer ") else result
 
 
 def _answer(approved: bool, seen: Seen) -> Play:

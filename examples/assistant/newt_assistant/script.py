@@ -27,8 +27,7 @@ def script(seen: Seen) -> Reply:
         while call.name in results:
             call = play.send(results[call.name])
     except StopIteration as finished:
-        send = Call("send_message", {"text": finished.value})
-        return Reply(calls=[send] if len(waiting) > 1 else [send, Call("end_turn")])
+        call = Call("send_message", {"text": finished.value})
     return Reply(calls=[call])
 
 

@@ -29,7 +29,7 @@ _TURN_PAGE = "turn.md"
 
 
 class Agent:
-    """One agent: its instructions, tools, pages and skills. Each function may be plain or async."""
+    """One agent: its instructions, tools, pages and skills."""
 
     def __init__(
         self,

@@ -142,7 +142,7 @@ class Tool:
         result = value if isinstance(value, Result) else Result(value)
         return Result(
             _as_text(result.text),
-            summary if result.summary is None else result.summary,
+            summary if result.summary is None else _as_text(result.summary),
             listed(result.invalidates),
             listed(result.refreshes),
         )
