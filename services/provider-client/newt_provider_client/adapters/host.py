@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 
 import aiohttp
-from multidict import CIMultiDict
 
 from newt_provider_client.adapters.http import (
     ERROR_BYTES,
@@ -39,14 +38,14 @@ class HttpHost:
         self._limits = limits
         self._url = endpoint(route.base_url, dialect.path, f"routes.{name}.base_url")
         self._timeout = aiohttp.ClientTimeout(connect=route.connect_seconds)
-        self._headers = CIMultiDict({"Content-Type": "application/json", **dialect.headers})
-        self._headers.update(route.headers)
+        self._headers = {"content-type": "application/json", **dialect.headers}
+        self._headers |= {header.lower(): value for header, value in route.headers.items()}
         self._key = ""
         if route.key_env:
             setting = f"routes.{name}.key_env"
             self._key = header_safe(secret(route.key_env, setting), setting)
             value = self._key if route.key_header else f"Bearer {self._key}"
-            self._headers[route.key_header or "Authorization"] = value
+            self._headers[(route.key_header or "authorization").lower()] = value
 
     async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
         body, names = self._dialect.render(request)

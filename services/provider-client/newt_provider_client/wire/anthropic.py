@@ -14,7 +14,7 @@ from newt_provider_client.wire.dialect import (
     last_markable,
     result_text,
 )
-from newt_provider_client.wire.names import RealNames, call_id, property_name, to_wire, tool_name
+from newt_provider_client.wire.names import Names, call_id, property_name, tool_name
 from newt_provider_client.wire.schemas import acceptable
 from newtcore.codec import JsonObject, encode
 from newtcore.messages import Message, Reasoning, Text, ToolCall, ToolResult
@@ -44,15 +44,19 @@ class Anthropic(Dialect):
         return options
 
     def _tool(self, tool: ToolDefinition) -> JsonObject:
-        schema = acceptable(tool.schema, self.route.drop_schema_keywords)
-        schema["properties"] = {property_name(name): value for name, value in schema["properties"].items()}
-        if "required" in schema:
-            schema["required"] = [property_name(name) for name in schema["required"]]
+        schema = acceptable(tool.schema, self.route.drop_schema_keywords, property_name)
         return {"name": tool_name(tool.name), "description": tool.description, "input_schema": schema}
 
-    def _real_names(self, tools: Sequence[ToolDefinition]) -> RealNames:
-        properties = (name for tool in tools for name in acceptable(tool.schema)["properties"])
-        return RealNames((tool.name for tool in tools), properties)
+    def _names(self, tools: Sequence[ToolDefinition]) -> Names:
+        properties: set[str] = set()
+
+        def note(name: str) -> str:
+            properties.add(name)
+            return name
+
+        for tool in tools:
+            acceptable(tool.schema, self.route.drop_schema_keywords, note)
+        return Names((tool.name for tool in tools), properties)
 
     def _system(self, text: str) -> Piece:
         if not text.strip():
@@ -60,7 +64,7 @@ class Anthropic(Dialect):
         data = encode({"type": "text", "text": text})
         return Piece(data, len(data) - len(b"}"))
 
-    def _message(self, message: Message, in_scratch: bool) -> Piece:
+    def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
         """The host joins neighbours of one role itself, so no message depends on the next."""
         results: list[object] = []
         blocks: list[object] = []
@@ -73,7 +77,7 @@ class Anthropic(Dialect):
                 }
                 results.append(result | {"is_error": True} if part.is_error else result)
             elif type(part) is ToolCall:
-                name, arguments = to_wire(part, property_name)
+                name, arguments = names.to_wire(part)
                 blocks.append(
                     {"type": "tool_use", "id": call_id(part.id, 64), "name": name, "input": arguments}
                 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from newt_provider_client.wire.chat_reader import ChatReader
 from newt_provider_client.wire.dialect import Dialect, Head, Piece, elements, result_text
-from newt_provider_client.wire.names import call_id, short_call_id, to_wire, tool_name
+from newt_provider_client.wire.names import Names, call_id, short_call_id, tool_name
 from newt_provider_client.wire.schemas import acceptable
 from newtcore.codec import JsonObject, encode, restore
 from newtcore.messages import Message, Reasoning, Text, ToolCall, ToolResult
@@ -47,10 +47,10 @@ class Chat(Dialect):
     def _id(self, real: str) -> str:
         return short_call_id(real) if self.route.short_call_ids else call_id(real, 40)
 
-    def _message(self, message: Message, in_scratch: bool) -> Piece:
+    def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
         texts = [part.text for part in message.parts if type(part) is Text and part.text.strip()]
         if message.role == "assistant":
-            items = self._assistant(message, "\n\n".join(texts), in_scratch)
+            items = self._assistant(message, "\n\n".join(texts), names, in_scratch)
         else:
             items = [
                 {"role": "tool", "tool_call_id": self._id(part.call_id), "content": result_text(part)}
@@ -63,7 +63,7 @@ class Chat(Dialect):
             return self._join([Piece(encode(item), 0, item["role"], item["role"]) for item in items])
         return Piece(encode(items)[1:-1])
 
-    def _assistant(self, message: Message, text: str, in_scratch: bool) -> list[JsonObject]:
+    def _assistant(self, message: Message, text: str, names: Names, in_scratch: bool) -> list[JsonObject]:
         route = self.route
         state: JsonObject = {}
         calls: list[JsonObject] = []
@@ -71,7 +71,7 @@ class Chat(Dialect):
             if type(part) is Reasoning:
                 state |= restore(part.data.encode(), JsonObject)
             elif type(part) is ToolCall:
-                name, arguments = to_wire(part)
+                name, arguments = names.to_wire(part)
                 function = {"name": name, "arguments": encode(arguments).decode()}
                 calls.append({"id": self._id(part.id), "type": "function", "function": function})
                 if "extra_content" in state:

@@ -161,7 +161,7 @@ class ChatReader(Reader):
         call = self._open.get((delta.index, given))
         if call is None and fragment and not name:
             # Arguments cannot open a call, whatever id they come under.
-            call = self._open.get((delta.index, "")) or self._open.get((None, ""))
+            call = self._open.get((delta.index, ""))
         if call is None or call.is_followed_by(name, fragment):
             if not (given or name or fragment):
                 return

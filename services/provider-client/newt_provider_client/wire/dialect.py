@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import msgspec
 from cachetools import LRUCache
 
-from newt_provider_client.wire.names import RealNames
+from newt_provider_client.wire.names import Names
 from newt_provider_client.wire.reader import Reader
 from newtcore.codec import JsonObject, encode, restore
 from newtcore.messages import Message, ToolResult
@@ -44,7 +44,7 @@ class Head(msgspec.Struct, frozen=True):
 
     tools: bytes  # a member of the body, with the comma before it; or nothing
     instructions: Piece
-    names: RealNames
+    names: Names
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -52,7 +52,8 @@ class _Entry(msgspec.Struct, frozen=True):
     size: int
 
 
-Cache = LRUCache[tuple[object, bytes], _Entry]
+_Key = tuple["Dialect", object, bytes]  # with whatever else the rendering depends on
+Cache = LRUCache[_Key, _Entry]
 
 
 def new_cache(size: int = CACHE_BYTES) -> Cache:
@@ -81,14 +82,14 @@ class Dialect(ABC):
     def _system(self, text: str) -> Piece: ...
 
     @abstractmethod
-    def _message(self, message: Message, in_scratch: bool) -> Piece:
+    def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
         """Empty if nothing is left of the message."""
 
     @abstractmethod
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
         """The body's large members, each with the comma before it."""
 
-    def render(self, request: ModelRequest) -> tuple[bytes, RealNames]:
+    def render(self, request: ModelRequest) -> tuple[bytes, Names]:
         head = self._head(request.prompt.shared)
         options = {"model": self.route.model, "stream": True, **self._options(request)}
         for name, value in self.route.extra_body.items():
@@ -110,11 +111,11 @@ class Dialect(ABC):
         name = request.agent if scope == "agent" else f"{request.agent}/{request.session}"
         return {"prompt_cache_key": sha256(name.encode()).hexdigest()[:32]}
 
-    def _real_names(self, tools: Sequence[ToolDefinition]) -> RealNames:
-        return RealNames(tool.name for tool in tools)
+    def _names(self, tools: Sequence[ToolDefinition]) -> Names:
+        return Names(tool.name for tool in tools)
 
     def _head(self, data: bytes) -> Head:
-        key = ((self, Head), data)
+        key = (self, Head, data)
         try:
             head: Head = self._cache[key].rendered
         except KeyError:
@@ -123,22 +124,22 @@ class Dialect(ABC):
             head = Head(
                 b',"tools":' + encode(tools) if tools else b"",
                 self._system(shared.instructions),
-                self._real_names(shared.tools),
+                self._names(shared.tools),
             )
             self._keep(key, head, len(head.tools) + len(head.instructions.data))
         return head
 
-    def _block(self, data: bytes) -> Piece:
-        key = (self, data)
+    def _block(self, data: bytes, names: Names) -> Piece:
+        key = (self, names.renamed_keys, data)
         try:
             piece: Piece = self._cache[key].rendered
         except KeyError:
-            piece = self._join([self._message(message, False) for message in show_block(data)])
+            piece = self._join([self._message(message, names, False) for message in show_block(data)])
             self._keep(key, piece, len(piece.data))
         return piece
 
-    def _keep(self, key: tuple[object, bytes], rendered: Head | Piece, size: int) -> None:
-        size += len(key[1]) + _ENTRY_BYTES
+    def _keep(self, key: _Key, rendered: Head | Piece, size: int) -> None:
+        size += len(key[-1]) + _ENTRY_BYTES
         if size <= self._cache.maxsize:
             self._cache[key] = _Entry(rendered, size)
 
@@ -155,8 +156,8 @@ class Dialect(ABC):
         return [
             head.instructions,
             self._system(prompt.system_suffix),
-            *map(self._block, prompt.history),
-            *[self._message(message, True) for message in prompt.scratch],
+            *[self._block(block, head.names) for block in prompt.history],
+            *[self._message(message, head.names, True) for message in prompt.scratch],
         ]
 
 

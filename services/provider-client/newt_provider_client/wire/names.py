@@ -1,7 +1,6 @@
 """Names and ids that hosts would refuse, and what stands for them on the wire.
 
-A stand-in depends on the real name alone. History therefore renders to the same bytes whatever the
-tools are today, and on whichever replica.
+A stand-in depends on the real name alone, so it is the same in every turn and on every replica.
 """
 
 import re
@@ -18,11 +17,9 @@ _PROPERTY = re.compile("[a-zA-Z0-9_.-]{1,64}")
 _UNSAFE = re.compile("[^a-zA-Z0-9_-]")
 _ALPHANUMERIC = ascii_letters + digits
 
-Rename = Callable[[str], str]
 
-
-def _stand_in(real: str, length: int, digits: int) -> str:
-    return f"{_UNSAFE.sub('_', real[: length - digits - 1])}_{sha256(real.encode()).hexdigest()[:digits]}"
+def _stand_in(real: str, length: int, hashed: int) -> str:
+    return f"{_UNSAFE.sub('_', real[: length - hashed - 1])}_{sha256(real.encode()).hexdigest()[:hashed]}"
 
 
 def tool_name(real: str) -> str:
@@ -43,43 +40,44 @@ def short_call_id(real: str) -> str:
     return "".join(_ALPHANUMERIC[byte % 62] for byte in sha256(real.encode()).digest()[:9])
 
 
-def to_wire(call: ToolCall, rename_property: Rename | None = None) -> tuple[str, JsonObject]:
-    return tool_name(call.name), _rename_inside(call.name, call.arguments, tool_name, rename_property)
-
-
-class RealNames:
-    """The way back, for one list of tools."""
+class Names:
+    """Translates calls, both ways, for one list of tools."""
 
     def __init__(self, tools: Iterable[str] = (), properties: Iterable[str] = ()) -> None:
-        self._tools = {wire: real for real in tools if (wire := tool_name(real)) != real}
-        self._properties = {wire: real for real in properties if (wire := property_name(real)) != real}
+        self._real_tools = {wire: real for real in tools if (wire := tool_name(real)) != real}
+        self._real_keys = {wire: real for real in properties if (wire := property_name(real)) != real}
+        self._wire_keys = {real: wire for wire, real in self._real_keys.items()}
+        # Only keys that a schema declares are renamed: the others are the user's data.
+        self.renamed_keys = frozenset(self._wire_keys)
+
+    def to_wire(self, call: ToolCall) -> tuple[str, JsonObject]:
+        return tool_name(call.name), _rename(call, tool_name, self._wire_keys)
 
     def restore(self, call: ToolCall) -> ToolCall:
-        if not self._tools and not self._properties:
+        if not self._real_tools and not self._real_keys:
             return call
-        arguments = _rename_inside(call.name, call.arguments, self._tool, self._property)
-        return ToolCall(call.id, self._tool(call.name), arguments)
+        return ToolCall(call.id, self._real_tool(call.name), _rename(call, self._real_tool, self._real_keys))
 
-    def _tool(self, wire: str) -> str:
-        return self._tools.get(wire, wire)
-
-    def _property(self, wire: str) -> str:
-        return self._properties.get(wire, wire)
+    def _real_tool(self, wire: str) -> str:
+        return self._real_tools.get(wire, wire)
 
 
-def _rename_inside(name: str, arguments: JsonObject, tool: Rename, prop: Rename | None) -> JsonObject:
-    def keys(value: Any) -> Any:
-        if prop is None or not isinstance(value, dict):
-            return value
-        return {prop(key): item for key, item in value.items()}
-
-    def inner(call: Any) -> Any:
-        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
-            return call
-        return {key: tool(value) if key == "name" else keys(value) for key, value in call.items()}
-
+def _rename(call: ToolCall, tool: Callable[[str], str], keys: dict[str, str]) -> JsonObject:
+    arguments: JsonObject = _rename_keys(call.arguments, keys) if keys else call.arguments
     # The built-in `batch` names other tools in its arguments, and the model knows only their stand-ins.
-    if name == "batch" and isinstance(calls := arguments.get("calls"), list):
-        return {**arguments, "calls": [inner(call) for call in calls]}
-    renamed: JsonObject = keys(arguments)
-    return renamed
+    if call.name != "batch" or not isinstance(calls := arguments.get("calls"), list):
+        return arguments
+    return arguments | {
+        "calls": [
+            inner | {"name": tool(inner["name"])}
+            if isinstance(inner, dict) and isinstance(inner.get("name"), str)
+            else inner
+            for inner in calls
+        ]
+    }
+
+
+def _rename_keys(value: Any, keys: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {keys.get(key, key): _rename_keys(item, keys) for key, item in value.items()}
+    return [_rename_keys(item, keys) for item in value] if isinstance(value, list) else value

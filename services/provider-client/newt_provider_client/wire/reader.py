@@ -7,7 +7,7 @@ import msgspec
 
 from newt_provider_client.failure import Failure
 from newt_provider_client.wire.errors import from_stream
-from newt_provider_client.wire.names import RealNames
+from newt_provider_client.wire.names import Names
 from newt_provider_client.wire.sse import EventStream
 from newtcore.codec import JsonObject, decode, encode, estimate_tokens, nested_deeper
 from newtcore.errors import Invalid
@@ -30,7 +30,7 @@ class Call(msgspec.Struct, frozen=True):
     route: str
     model: str
     owner: str
-    names: RealNames
+    names: Names
     request_bytes: int
     cap: int
     stream_text: bool

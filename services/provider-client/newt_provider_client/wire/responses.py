@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from newt_provider_client.wire.dialect import Dialect, Head, Piece, anchors, elements, result_text
-from newt_provider_client.wire.names import call_id, to_wire, tool_name
+from newt_provider_client.wire.names import Names, call_id, tool_name
 from newt_provider_client.wire.responses_reader import ResponsesReader
 from newt_provider_client.wire.schemas import acceptable
 from newtcore.codec import JsonObject, encode
@@ -50,9 +50,9 @@ class Responses(Dialect):
         data = encode(_input(text))
         return Piece(data, len(data) - len(b"}"))
 
-    def _message(self, message: Message, in_scratch: bool) -> Piece:
+    def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
         if message.role == "assistant":
-            return Piece(encode(_output_items(message))[1:-1])
+            return Piece(encode(_output_items(message, names))[1:-1])
         items: list[JsonObject] = [
             {
                 "type": "function_call_output",
@@ -86,12 +86,12 @@ def _input(text: str) -> JsonObject:
     return {"type": "input_text", "text": text}
 
 
-def _output_items(message: Message) -> list[object]:
+def _output_items(message: Message, names: Names) -> list[object]:
     """Without item ids: one with an id needs its reasoning, which history does not keep."""
     items: list[object] = []
     for part in message.parts:
         if type(part) is ToolCall:
-            name, arguments = to_wire(part)
+            name, arguments = names.to_wire(part)
             items.append(
                 {
                     "type": "function_call",

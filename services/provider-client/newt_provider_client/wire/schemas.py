@@ -1,6 +1,6 @@
 """Tool schemas, loosened to what hosts accept. The tool's server still checks the real one."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from newtcore.codec import JsonObject
@@ -13,13 +13,14 @@ _SCHEMAS = {
 }
 
 
-def acceptable(schema: JsonObject, drop: Collection[str] = ()) -> JsonObject:
+def acceptable(schema: JsonObject, drop: Collection[str], rename: Callable[[str], str] = str) -> JsonObject:
+    """`rename` is given the name of each property, at any depth."""
     properties, required = _fields(schema, schema, {})
     root = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT}
     root |= {"type": "object", "properties": properties}
     if required or "required" in root:
         root["required"] = required
-    mended: JsonObject = _mend(root, drop)
+    mended: JsonObject = _mend(root, drop, rename)
     return mended
 
 
@@ -73,9 +74,9 @@ def _resolve(reference: str, root: JsonObject) -> Any:
     return target
 
 
-def _mend(schema: Any, drop: Collection[str]) -> Any:
+def _mend(schema: Any, drop: Collection[str], rename: Callable[[str], str]) -> Any:
     if isinstance(schema, list):
-        return [_mend(item, drop) for item in schema]
+        return [_mend(item, drop, rename) for item in schema]
     if not isinstance(schema, dict):
         return schema
     mended = {}
@@ -83,9 +84,12 @@ def _mend(schema: Any, drop: Collection[str]) -> Any:
         if keyword in drop:
             continue
         if keyword in _NAMED_SCHEMAS and isinstance(value, dict):
-            value = {name: _mend(item, drop) for name, item in value.items()}
+            named = rename if keyword == "properties" else str
+            value = {named(name): _mend(item, drop, rename) for name, item in value.items()}
+        elif keyword == "required" and isinstance(value, list):
+            value = [rename(name) for name in value if isinstance(name, str)]
         elif keyword in _SCHEMAS:
-            value = _mend(value, drop)
+            value = _mend(value, drop, rename)
         mended[keyword] = value
     if schema.get("type") == "array" or "array" in _listed(schema, "type"):
         mended.setdefault("items", {})
