@@ -91,8 +91,7 @@ async def _start(service: Service, settings: Settings, environment: Mapping[str,
             [sys.executable, "-P", "-m", "newt_cli.child", service, str(theirs.fileno())],
             env=environment_for(service, settings, environment),
             pass_fds=[theirs.fileno()],
-            # Without its siblings a service has nothing to finish, but the toolhost has servers to stop.
-            orphaned=signal.SIGTERM if service == "toolhost" else signal.SIGKILL,
+            orphaned=signal.SIGKILL,  # without its siblings it could finish nothing
         )
     async with child.stopped_on_error():
         reader, writer = await asyncio.open_unix_connection(sock=ours)

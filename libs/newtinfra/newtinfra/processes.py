@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -134,10 +134,15 @@ async def kept_running(
 
 
 def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that nothing listens on just now."""
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """Distinct loopback ports that are free, and that the system gives nobody else for a minute or so."""
+    ports = []
+    for _ in range(count):
+        # The side that closes first stays in TIME_WAIT, which keeps the port from being picked at random
+        # while a child starts. A server that asks for it by number still gets it, through SO_REUSEADDR.
+        with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+            server.accept()[0].close()
+            ports.append(server.getsockname()[1])
+    return ports
 
 
 async def listening(port: int) -> bool:
