@@ -20,6 +20,7 @@ install_dependencies() {
         python=$(find_python)
         say "Installing uv from PyPI into .tools/"
         PIP_ROOT_USER_ACTION=ignore "$python" scripts/install_uv.py .tools
+        echo "*" >.tools/.ignore # for ruff, which reads .gitignore only in a git checkout
     fi
     say "Installing the locked dependencies into .venv/"
     UV_PROJECT_ENVIRONMENT=.venv uv sync --frozen --inexact --extra embedded "$@"
