@@ -1,8 +1,11 @@
 """What goes on the wire. The scripted model refuses what a provider would, which fails the call."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
 
+from newt_provider_client.service import open_provider_client
 from newt_provider_client.wire import dialect
 from newt_provider_client.wire.chat import Chat
 from newt_provider_client.wire.schemas import acceptable
@@ -10,6 +13,7 @@ from newtcore.messages import Message, Text, ToolCall, ToolResult, user_text
 from newtcore.model import Usage
 from newtcore.prompt import ToolDefinition
 from newtinfra.settings import SettingsError
+from newtinfra.settings.load import parse_settings
 from newtinfra.settings.routes import Route
 from newtkit.scripted import Call, Reply, Rules
 from support.provider_client import (
@@ -237,3 +241,14 @@ def test_a_block_is_decoded_once_while_the_cache_has_room_for_it(monkeypatch):
     large = request(history=[*history, [event("x" * 30_000)], *([event(f"{n:01000}")] for n in range(20))])
     assert chat.render(large)[0] == chat.render(large)[0]
     assert cache.currsize <= 20_000
+
+
+async def test_the_example_in_the_manual_opens(monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/models.md").read_text()
+    example = page.partition("```toml")[2].partition("```")[0]
+    rest = '[database]\nurl_env = "DB"\n[agents.a]\ntoken_env = "T"\ncontext_provider = "http://localhost"'
+    for variable in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "T"):
+        monkeypatch.setenv(variable, "secret")
+    settings = parse_settings(example + rest)
+    async with open_provider_client(settings):
+        assert {route.protocol for route in settings.routes.values()} == set(PROTOCOLS)

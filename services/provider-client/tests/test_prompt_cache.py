@@ -110,6 +110,17 @@ async def test_a_new_session_reads_the_prefix_that_it_shares_with_others(open_se
 
 
 @both
+async def test_old_sessions_keep_the_shared_prefix_warm_for_new_ones(open_session):
+    async with open_session() as models:
+        old = Session(models, "ana")
+        for _ in range(3):
+            await old.turn(12, kept=12)
+        open_session.clock[0] += 24 * 3600
+        await old.turn()
+        assert (await Session(models, "bo").turn())[0].cached_tokens >= INSTRUCTION_TOKENS
+
+
+@both
 async def test_nine_tenths_of_a_long_session_come_from_the_cache(open_session):
     total = Usage()
     async with open_session() as models:

@@ -99,5 +99,5 @@ class Anthropic(Dialect):
             # Five are wanted only late in a turn, when the first has done its work.
             for at in sorted(wanted)[-_MAX_MARKERS:]:
                 pieces[at] = pieces[at].marked(lasting if at < 2 + len(prompt.history) else _MARKER)
-        body = [b',"system":[', system, b"]"] if (system := elements(pieces[:2])) else []
-        return [*body, b',"messages":[', elements(pieces[2:]), b"]"]
+        body = [b',"system":[', *system, b"]"] if (system := elements(pieces[:2])) else []
+        return [*body, b',"messages":[', *elements(pieces[2:]), b"]"]

@@ -42,7 +42,9 @@ class Chat(Dialect):
         body = [b',"messages":[']
         if instructions.data or suffix.data:
             body += (b'{"role":"system","content":"', instructions.data, suffix.data, b'"},')
-        return [*body, self._join(messages).data, b"]"]
+        if self.route.alternate_roles:
+            messages = [self._join(messages)]
+        return [*body, *elements(messages), b"]"]
 
     def _id(self, real: str) -> str:
         return short_call_id(real) if self.route.short_call_ids else call_id(real, 40)
@@ -93,7 +95,7 @@ class Chat(Dialect):
 
     def _join(self, pieces: Sequence[Piece]) -> Piece:
         if not self.route.alternate_roles:
-            return Piece(elements(pieces))
+            return super()._join(pieces)
         joined: list[bytes] = []
         opens = closes = ""
         for piece in pieces:

@@ -149,7 +149,7 @@ class Dialect(ABC):
             if piece.data:
                 mark = offset + piece.mark if piece.mark else mark
                 offset += len(piece.data) + 1
-        return Piece(elements(pieces), mark)
+        return Piece(b"".join(elements(pieces)), mark)
 
     def _pieces(self, prompt: Prompt, head: Head) -> list[Piece]:
         """The instructions, the system suffix, each block of history, and each message of scratch."""
@@ -161,8 +161,9 @@ class Dialect(ABC):
         ]
 
 
-def elements(pieces: Sequence[Piece]) -> bytes:
-    return b",".join([piece.data for piece in pieces if piece.data])
+def elements(pieces: Sequence[Piece]) -> list[bytes]:
+    """The pieces with commas between them. Not joined, so that a prompt is copied only once."""
+    return [data for piece in pieces if piece.data for data in (b",", piece.data)][1:]
 
 
 def last_markable(pieces: Sequence[Piece], before: int) -> int:

@@ -78,8 +78,8 @@ class Responses(Dialect):
             pieces.append(Piece(encode({"type": "configuration_update", "reasoning": {"effort": effort}})))
         body = [b',"input":[']
         if system := elements(pieces[:2]):
-            body += (b'{"type":"message","role":"developer","content":[', system, b"]},")
-        return [*body, elements(pieces[2:]), b"]"]
+            body += (b'{"type":"message","role":"developer","content":[', *system, b"]},")
+        return [*body, *elements(pieces[2:]), b"]"]
 
 
 def _input(text: str) -> JsonObject:
