@@ -4,18 +4,34 @@ import asyncio
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
 from random import Random
 
+from newt_runner.adapters.housekeeping import PostgresPrunable, PostgresWebhookQueue
 from newt_runner.adapters.postgres import PostgresStore
+from newt_runner.pruning import keep_pruning
 from newt_runner.runner import build_runner
+from newt_runner.webhooks import Webhooks
 from newtcore.context import ContextProviders
 from newtcore.live import Bus
 from newtcore.model import Models
+from newtcore.store import Standing, Write
 from newtcore.tools import Toolhost
 from newtinfra.postgres.database import Database
 from newtinfra.settings import Settings, secret
+
+
+class _Store(PostgresStore):
+    """The runner that commits a webhook is the first to look for it, so none needs to be notified."""
+
+    webhooks: Webhooks | None = None
+
+    async def write(self, write: Write) -> Standing:
+        standing = await super().write(write)
+        if self.webhooks and write.release and write.release.commit and write.release.commit.webhook:
+            self.webhooks.poke()
+        return standing
 
 
 @asynccontextmanager
@@ -31,14 +47,31 @@ async def open_runner(
     variable = settings.database.listen_url_env
     listen_url = secret(variable, "database.listen_url_env") if variable else database.url
     owner = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
-    store = PostgresStore(database, listen_url, owner, settings.runner.lease_seconds)
+    store = _Store(database, listen_url, owner, settings.runner.lease_seconds)
     runner = build_runner(settings, store, bus, models, providers, toolhost, Random())
-    running = asyncio.create_task(runner.run())
+
+    async with AsyncExitStack() as stack:
+        pruning = _start(keep_pruning(PostgresPrunable(database), settings.retention))
+        stack.callback(pruning.cancel)
+        jobs: list[tuple[Callable[[], None], asyncio.Task[None]]] = []
+        if hooked := [name for name, agent in settings.agents.items() if agent.webhook]:
+            from newt_runner.adapters.endpoints import open_endpoints  # others need no HTTP client
+
+            endpoints = await stack.enter_async_context(open_endpoints(settings.agents))
+            store.webhooks = Webhooks(hooked, PostgresWebhookQueue(database), endpoints)
+            jobs.append((store.webhooks.stop, _start(store.webhooks.run())))
+        jobs.append((runner.stop, _start(runner.run())))
+        try:
+            yield
+        finally:
+            for stop, _ in jobs:
+                stop()
+            await asyncio.gather(*(task for _, task in jobs))
+
+
+def _start(job: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    running = asyncio.create_task(job)
     if host := asyncio.current_task():
-        # A runner that fails must take its process down, not leave it looking healthy.
+        # A job that fails must take its process down, not leave it looking healthy.
         running.add_done_callback(lambda task: task.cancelled() or task.exception() is None or host.cancel())
-    try:
-        yield
-    finally:
-        runner.stop()
-        await running
+    return running

@@ -1,0 +1,47 @@
+"""Delete what `[retention]` no longer keeps. History, and open or dead events, are never among it."""
+
+import asyncio
+import logging
+from datetime import timedelta
+from typing import Literal, Protocol
+
+from newtcore.errors import Unavailable
+from newtinfra.settings.tables import Retention
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["events", "frames", "tombstones", "prefixes"]
+
+BATCH = 1000
+_PREFIX_DAYS = 7  # a runner stores a prefix again for each day that it uses it
+_ROUND_SECONDS = 60
+_BREATH_SECONDS = 0.05  # between batches, so that a backlog does not crowd out turns
+
+
+class Prunable(Protocol):
+    async def prune(self, kind: Kind, age: timedelta, limit: int) -> int:
+        """Delete about `limit` that are older than `age` and unused, and say how many. Never waits."""
+
+
+async def prune(store: Prunable, retention: Retention) -> None:
+    days_kept: dict[Kind, float] = {
+        "events": retention.inbox_days,
+        "frames": retention.live_days,
+        "tombstones": retention.live_days,  # as long as a reader's cursor is good
+        "prefixes": _PREFIX_DAYS,
+    }
+    backlog = [kind for kind, days in days_kept.items() if days]
+    while backlog:  # in turns, so that one kind's backlog delays no other
+        kind = backlog.pop(0)
+        if await store.prune(kind, timedelta(days=days_kept[kind]), BATCH) >= BATCH:
+            backlog.append(kind)
+            await asyncio.sleep(_BREATH_SECONDS)
+
+
+async def keep_pruning(store: Prunable, retention: Retention) -> None:
+    while True:
+        try:
+            await prune(store, retention)
+        except Unavailable as error:
+            log.warning("cannot prune: %s", error)
+        await asyncio.sleep(_ROUND_SECONDS)

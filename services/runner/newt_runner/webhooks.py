@@ -1,0 +1,132 @@
+"""Tell an application how each turn ended: at least once, and in order for a session.
+
+The store offers only a session's oldest undelivered webhook, and hides it from other runners while one
+tries. So a runner that dies costs a delay and perhaps a repeat, and never the order.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from newtcore.codec import Value
+from newtcore.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 16  # for each agent, so that a slow endpoint holds up no other
+ANSWER_SECONDS = 10
+_HOLD_SECONDS = ANSWER_SECONDS + 2
+_FIRST_WAIT_SECONDS = 2
+_LONGEST_WAIT_SECONDS = 300
+_SWEEP_SECONDS = 1
+_GRACE_SECONDS = 5
+
+
+class Delivery(Value, frozen=True):
+    agent: str
+    session_id: int
+    number: int  # the turn's, within its session
+    attempt: int  # from 1
+    body: bytes
+
+
+class WebhookQueue(Protocol):
+    """A method raises `Unavailable` if it may or may not have happened."""
+
+    async def take(self, room: Mapping[str, int], hold_seconds: float) -> Sequence[Delivery]:
+        """Up to `room[agent]` due webhooks of each agent. Each counts an attempt, and is due again later."""
+
+    async def delivered(self, delivery: Delivery) -> bool:
+        """Drop it. True if that made the session's next one due."""
+
+    async def failed(self, delivery: Delivery, error: str, wait_seconds: float) -> None:
+        """Does nothing if a later attempt has begun."""
+
+
+class Endpoints(Protocol):
+    async def post(self, agent: str, body: bytes) -> None:
+        """Raises `Unavailable` unless the application accepted it."""
+
+
+class Webhooks:
+    def __init__(self, agents: Iterable[str], queue: WebhookQueue, endpoints: Endpoints) -> None:
+        self._room = dict.fromkeys(agents, AT_ONCE)
+        self._queue = queue
+        self._endpoints = endpoints
+        self._flying: dict[asyncio.Task[None], None] = {}  # ordered, unlike a set
+        self._crowded: set[str] = set()  # agents that may have more due than they had room for
+        self._look = asyncio.Event()
+        self._stopping = False
+
+    def poke(self) -> None:
+        """A webhook has become due."""
+        self._look.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._look.set()
+
+    async def run(self) -> None:
+        """Until `stop` is called."""
+        try:
+            while not self._stopping:
+                self._look.clear()
+                with suppress(Unavailable):
+                    await self._start_due()
+                # The sweep finds what nobody announces: ended waits, and what a dead runner left.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_SWEEP_SECONDS):
+                        await self._look.wait()
+            if self._flying:
+                await asyncio.wait(self._flying, timeout=_GRACE_SECONDS)
+        finally:
+            for task in self._flying:
+                task.cancel()
+            await asyncio.gather(*self._flying, return_exceptions=True)
+
+    async def _start_due(self) -> None:
+        asked = {agent: room for agent, room in self._room.items() if room}
+        if not asked:
+            return
+        # Counted from when we asked, so a runner that was paused sends nothing that is now another's.
+        deadline = asyncio.get_running_loop().time() + ANSWER_SECONDS
+        deliveries = await self._queue.take(asked, _HOLD_SECONDS)
+        self._crowded -= asked.keys()
+        for delivery in deliveries:
+            self._room[delivery.agent] -= 1
+            asked[delivery.agent] -= 1
+            task = asyncio.create_task(self._deliver(delivery, deadline))
+            self._flying[task] = None
+            task.add_done_callback(self._flying.pop)
+        self._crowded.update(agent for agent, spare in asked.items() if not spare)
+
+    async def _deliver(self, delivery: Delivery, deadline: float) -> None:
+        try:
+            with suppress(Unavailable):  # it is due again when the hold ends
+                if error := await self._post(delivery, deadline):
+                    await self._put_back(delivery, error)
+                elif await self._queue.delivered(delivery):
+                    self.poke()
+        finally:
+            self._room[delivery.agent] += 1
+            if delivery.agent in self._crowded:
+                self.poke()
+
+    async def _post(self, delivery: Delivery, deadline: float) -> str | None:
+        """What went wrong, if anything did."""
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._endpoints.post(delivery.agent, delivery.body)
+        except TimeoutError:
+            return f"no answer within {ANSWER_SECONDS} s"
+        except Unavailable as error:
+            return str(error)
+        return None
+
+    async def _put_back(self, delivery: Delivery, error: str) -> None:
+        seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(delivery.attempt - 1, 10), _LONGEST_WAIT_SECONDS)
+        log.warning("a webhook of %s failed, and is tried again in %d s: %s", delivery.agent, seconds, error)
+        await self._queue.failed(delivery, error, seconds)
+        asyncio.get_running_loop().call_later(seconds, self.poke)

@@ -1,0 +1,71 @@
+"""Pruning, on real Postgres."""
+
+from datetime import timedelta
+
+import pytest
+
+from newt_runner.adapters.housekeeping import PostgresPrunable
+from newt_runner.pruning import BATCH, prune
+from newtinfra.postgres.database import open_database
+from newtinfra.settings import Settings
+from newtinfra.settings.tables import Database, Retention
+
+ROWS = """
+CREATE FUNCTION ago(days float8) RETURNS timestamptz RETURN now() - days * interval '1 day';
+INSERT INTO sessions (agent, key, prefix) VALUES ('a', 'busy', 'named'), ('a', 'idle', NULL);
+INSERT INTO events (session_id, id, inbox_id, state, steers, interactive, received_at, consumed_at, body)
+VALUES
+    (1, 'old', 1, 'consumed', true, true, ago(99), ago(31), ''),
+    (1, 'young', 2, 'consumed', true, true, ago(99), ago(29), ''),
+    (1, 'open', 3, 'open', true, true, ago(99), NULL, ''),
+    (1, 'dead', 4, 'dead', true, true, ago(99), NULL, '');
+INSERT INTO frames VALUES (1, 1, ago(6.9), 'overtaken'), (1, 2, ago(7.1), 'old'), (1, 3, ago(6), 'young');
+INSERT INTO tombstones VALUES ('old', 1, ago(8)), ('young', 1, ago(6));
+INSERT INTO prefixes VALUES ('old', ago(8), ''), ('young', ago(6), ''), ('named', ago(99), '');
+INSERT INTO history VALUES (1, 0, gen_random_uuid(), 0, 1, 'said');
+"""
+LEFT = """
+SELECT 'event ' || id FROM events
+UNION SELECT 'frame ' || encode(lines, 'escape') FROM frames
+UNION SELECT 'tombstone ' || encode(name, 'escape') FROM tombstones
+UNION SELECT 'prefix ' || encode(digest, 'escape') FROM prefixes
+UNION SELECT 'history ' || encode(body, 'escape') FROM history
+"""
+
+
+@pytest.fixture
+async def database(database_url):
+    settings = Settings(database=Database(), routes={}, models={}, agents={})
+    async with open_database(database_url, settings) as database:
+        await database.execute(ROWS)
+        yield database
+
+
+async def pruned(database, retention):
+    before = {row[0] for row in await database.fetch(LEFT)}
+    await prune(PostgresPrunable(database), retention)
+    return before - {row[0] for row in await database.fetch(LEFT)}
+
+
+async def test_only_what_has_expired_goes_and_the_feed_keeps_no_hole(database):
+    expired = {"event old", "frame old", "frame overtaken", "tombstone old", "prefix old"}
+    assert await pruned(database, Retention()) == expired
+
+
+async def test_zero_keeps_for_ever(database):
+    assert await pruned(database, Retention(inbox_days=0, live_days=0)) == {"prefix old"}
+
+
+async def test_a_backlog_goes_in_batches(database):
+    await database.execute(
+        "INSERT INTO frames SELECT 2, n, ago(99 - n / 1e4), 'backlog' FROM generate_series(1, $1) n",
+        BATCH * 3,
+    )
+    assert await PostgresPrunable(database).prune("frames", timedelta(days=7), BATCH) == BATCH
+    assert "frame backlog" in await pruned(database, Retention())
+
+
+async def test_a_row_in_use_is_passed_over_without_waiting(database):
+    async with database.transaction() as storing:
+        await storing.execute("UPDATE prefixes SET stored_at = now() WHERE digest = 'old'")
+        assert "prefix old" not in await pruned(database, Retention())
