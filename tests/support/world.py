@@ -1,0 +1,162 @@
+"""A running newt with a scripted model and an application around it, for tests over HTTP.
+
+    async def test_a_task_is_added(world):
+        agent = await world.agent()
+        agent.mcp.tool("add", lambda call: "Added.")
+        turn = await agent.session("ana").turn(Call("add", {"title": "Milk"}), "Done.")
+        assert turn.results == ["Added."]
+
+Starting newt is the expensive part, so one `World` serves many tests, one at a time. Each test borrows
+agents from its configuration, and their sessions are erased after it.
+"""
+
+import itertools
+import socket
+import tomllib
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import aiohttp
+from aiohttp import web
+
+from newtkit.scripted import Failure, ScriptedModel
+from support.mcp_servers import MODERN, McpApp
+from support.newt import Newt
+from support.world_agent import Agent
+from support.world_session import TOKEN
+
+SHAPES = ("serve", "split")
+PROTOCOLS = ("openai-chat", "anthropic-messages", "openai-responses")
+MODEL_KEY = "sk-model-key-of-the-tests"
+
+# Each protocol is a route and a model alias. A route's name is also its `model`, which a script sees.
+_ROUTES = {protocol: (protocol, 1024) for protocol in PROTOCOLS} | {"narrow": ("openai-chat", 4)}
+_CHAINS = {name: [name] for name in _ROUTES} | {"fallback": ["anthropic-messages", "openai-responses"]}
+
+# The kinds of agent: how many there are of each, and their settings.
+KINDS = {
+    "plain": (12, ""),
+    "live": (2, "live_stream = true"),
+    "timers": (2, "schedule = true"),
+    "collect": (1, "collect_seconds = 1.5"),
+    "buttons": (2, 'approvals = "app"'),
+    "webhook": (2, 'webhook = "{app}/webhook"'),
+    "stranger": (1, ""),  # the only one with another token
+    "mcp": (24, 'model = "openai-chat"'),  # lent once each: such an agent has no version to change
+}
+ROOMY = "[runner]\nmax_sessions = 1024\n"
+
+
+class World:
+    """`tables` is TOML for the limits: `[runner]`, `[tools]` and the like."""
+
+    def __init__(self, database_url, shape="serve", tables=ROOMY):
+        self.shape, self.settings = shape, tomllib.loads(tables)
+        self.database_url, self._tables = database_url, tables
+        self.agents = {}  # those that the current test has borrowed, by name
+        self.errors = []  # of its scripts and handlers
+        self._versions = itertools.count(1)
+        self._names = {kind: [f"{kind}-{n:02}" for n in range(count)] for kind, (count, _) in KINDS.items()}
+        self._borrowed = AsyncExitStack()
+
+    async def __aenter__(self):
+        async with AsyncExitStack() as stack:
+            self.model = await stack.enter_async_context(ScriptedModel(self._answer, api_key=MODEL_KEY))
+            self._app_url = await stack.enter_async_context(self._application())
+            self._ports = {name: _reserve_port(stack) for name in self._names["mcp"]}
+            env = {"DATABASE": self.database_url, "KEY": MODEL_KEY, "TOKEN": TOKEN, "OTHER": "another-token"}
+            newt = Newt(self._config(), env, split=self.shape == "split")
+            self.newt = await stack.enter_async_context(newt)
+            self.http = await stack.enter_async_context(
+                aiohttp.ClientSession(self.newt.url, connector=aiohttp.TCPConnector(limit=0))
+            )
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *error):
+        await self._stack.aclose()
+
+    async def agent(self, kind="plain", *, mcp=None, **bootstrap):
+        """Borrow an agent. `mcp` is its server's protocol version; other keywords go into its bootstrap."""
+        names = self._names[kind]
+        assert names and names[0] not in self.agents, f"KINDS has too few {kind} agents"
+        name = names.pop(0)
+        if kind != "mcp":
+            names.append(name)
+        token = "another-token" if kind == "stranger" else TOKEN
+        agent = self.agents[name] = Agent(self, name, token, f"v{next(self._versions)}")
+        agent.mcp = await self.mcp(mcp or MODERN, self._ports.get(name, 0), instructions=agent.instructions)
+        agent.bootstrap |= {"mcp_servers": [{"name": "app", "url": agent.mcp.url, "auth": "agent_token"}]}
+        agent.bootstrap |= bootstrap
+        return agent
+
+    async def mcp(self, version=MODERN, port=0, **options):
+        """An MCP server that lasts until the test ends."""
+        server = McpApp(version, **options)
+        server._port = port
+        return await self._borrowed.enter_async_context(server)
+
+    @asynccontextmanager
+    async def one_test(self):
+        """Fails if a script raised, newt logged a crash, or `model.refusals` was left with any."""
+        logged, rules = len(self.newt.log), self.model.rules
+        try:
+            yield self
+        finally:
+            async with self._borrowed:
+                for agent in self.agents.values():
+                    await agent.close()
+            problems = [*self.errors, *self.model.refusals]
+            for held in (self.agents, self.errors, self.model.refusals, self.model.seen):
+                held.clear()
+            self.model.rules = rules
+            print(log := self.newt.log[logged:])  # pytest shows it if the test failed
+        assert not problems
+        assert "Traceback" not in log and " in the turn of " not in log
+
+    async def _answer(self, seen):
+        for agent in self.agents.values():
+            if agent.instructions in seen.system:
+                return await agent.answer(seen)
+        return Failure(400, "This request belongs to a test that has ended.")
+
+    @asynccontextmanager
+    async def _application(self):
+        async def handle(request):
+            agent = self.agents.get(request.match_info["agent"])
+            return await agent.serve(request) if agent else web.Response(status=404)
+
+        app = web.Application(client_max_size=1 << 26)
+        app.router.add_route("*", "/{agent}/{endpoint}", handle)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        finally:
+            await runner.cleanup()
+
+    def _config(self):
+        tables = [self._tables, '[database]\nurl_env = "DATABASE"']
+        for name, (protocol, slots) in _ROUTES.items():
+            tables.append(
+                f'[routes.{name}]\nprotocol = "{protocol}"\nmodel = "{name}"\nkey_env = "KEY"\n'
+                f'base_url = "{self.model.base_url(protocol)}"\nmax_concurrent = {slots}'
+            )
+        tables += [f"[models.{alias}]\nchain = {chain}" for alias, chain in _CHAINS.items()]
+        for kind, (_, settings) in KINDS.items():
+            for name in self._names[kind]:
+                app = f"{self._app_url}/{name}"
+                source = f'context_provider = "{app}/"'
+                if kind == "mcp":
+                    source = f'mcp = "http://127.0.0.1:{self._ports[name]}/mcp"'
+                token = "OTHER" if kind == "stranger" else "TOKEN"
+                tables.append(f'[agents.{name}]\ntoken_env = "{token}"\n{source}\n{settings.format(app=app)}')
+        return "\n\n".join(tables)
+
+
+def _reserve_port(stack):
+    """Bound but not listening: the system gives it to nobody else, and a server can still take it."""
+    held = stack.enter_context(socket.socket())
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    return held.getsockname()[1]
