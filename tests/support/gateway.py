@@ -29,7 +29,7 @@ SETTINGS = Settings(
     database=Database(),
     routes={},
     models={},
-    server=Server(listen="127.0.0.1:0"),
+    server=Server(listen="127.0.0.1:0", grpc_listen="127.0.0.1:0"),
     agents={
         "assistant": Agent(token_env="GATEWAY_TOKEN", previous_token_env="GATEWAY_OLD", collect_seconds=60),
         "canary": Agent(token_env="GATEWAY_TOKEN"),
@@ -56,7 +56,7 @@ async def open_api(database_url, bus=None, **limits):
     with mock.patch.dict(os.environ, _SECRETS):
         async with (
             open_database(database_url, settings) as database,
-            open_gateway(settings, database, bus) as url,
+            open_gateway(settings, database, bus) as (url, address),
             httpx.AsyncClient(
                 base_url=f"{url}/v1/agents/assistant/sessions",
                 headers=bearer(TOKEN),
@@ -65,7 +65,7 @@ async def open_api(database_url, bus=None, **limits):
                 verify=False,  # plain HTTP, and loading certificates is slow
             ) as http,
         ):
-            yield Api(url, http, database, bus)
+            yield Api(url, http, database, bus, address)
 
 
 @asynccontextmanager
@@ -78,7 +78,8 @@ async def shared_api(postgres):
 
 
 class Api:
-    def __init__(self, url, http, database, bus):
+    def __init__(self, url, http, database, bus, address):
+        self.address = address
         self.url, self.http, self.database, self.bus = url, http, database, bus
 
     async def tables(self):

@@ -7,12 +7,20 @@ class Unauthorized(NewtError):
     """The token is missing or wrong. An unknown agent looks the same, so names cannot be probed."""
 
 
+class Forbidden(NewtError):
+    """A session token is valid, and may not do this."""
+
+
 class NotFound(NewtError):
     """There is no such session, event or question."""
 
 
 class Conflict(NewtError):
     """The session's state does not allow this now."""
+
+
+class Exists(Conflict):
+    """The session to be made is there already."""
 
 
 class InboxFull(NewtError):

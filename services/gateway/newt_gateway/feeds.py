@@ -73,7 +73,7 @@ class Feeds:
         self._room = queued_frames
         self._open: dict[SessionName, set[_Feed]] = {}
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
-        self._closed = False
+        self.closed = False
 
     async def follow(self, session: SessionName, cursor: int) -> AsyncGenerator[list[Frame], None]:
         """The frames after `cursor`, until the session is deleted or the gateway stops.
@@ -88,7 +88,7 @@ class Feeds:
                 batch, feed.queue = feed.queue, []
                 yield batch
                 await self._wait(session, feed)
-                if self._closed or (feed.ended and not feed.queue):
+                if self.closed or (feed.ended and not feed.queue):
                     return
         finally:
             self._open[session].discard(feed)
@@ -106,7 +106,7 @@ class Feeds:
 
     def close(self) -> None:
         """End every feed. Its reader resumes at another gateway."""
-        self._closed = True
+        self.closed = True
         for feeds in self._open.values():
             for feed in feeds:
                 feed.changed.set()
@@ -125,7 +125,7 @@ class Feeds:
     async def _wait(self, session: SessionName, feed: _Feed) -> None:
         """Until there is something to send, if only a keep-alive."""
         keep_alive = asyncio.get_running_loop().time() + KEEP_ALIVE_SECONDS
-        while not (feed.queue or feed.ended or self._closed):
+        while not (feed.queue or feed.ended or self.closed):
             feed.changed.clear()
             if feed.stale and await self._catch_up(session, feed):
                 continue

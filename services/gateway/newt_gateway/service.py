@@ -1,7 +1,8 @@
 """Wires the gateway."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
 
 from newt_gateway.access import Access
 from newt_gateway.adapters.http.app import build_app
@@ -19,9 +20,16 @@ from newtinfra.postgres.database import Database
 from newtinfra.settings import Settings
 
 
+class Listening(NamedTuple):
+    """With the real ports, if the settings asked for any."""
+
+    url: str
+    grpc: str | None
+
+
 @asynccontextmanager
-async def open_gateway(settings: Settings, database: Database, bus: Bus) -> AsyncIterator[str]:
-    """Serve the event API while open. Gives its URL, with the real port if `listen` asked for any."""
+async def open_gateway(settings: Settings, database: Database, bus: Bus) -> AsyncIterator[Listening]:
+    """Serve the event API while open."""
     inbox_store = PostgresInbox(database, settings.limits.pending_events)
     session_store = PostgresSessions(database)
     access = Access(settings)
@@ -30,11 +38,16 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
     sessions = Sessions(session_store, feeds, access)
     takeover = Takeover(session_store, inbox_store, sessions)
     gateway = Gateway(access, Approvals(inbox_store, inbox), feeds, inbox, sessions, takeover)
-    async with (
-        feeds.watching(),
-        serve_http(build_app(gateway, settings.limits), settings.server.listen) as url,
-    ):
-        try:
-            yield url
-        finally:
-            feeds.close()  # first: the server waits for its responses to end
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(feeds.watching())
+        address = None
+        if listen := settings.server.grpc_listen:
+            from newt_gateway.adapters.grpc.server import serve_grpc  # gRPC is a heavy import
+
+            address = await stack.enter_async_context(serve_grpc(gateway, settings, listen))
+        # Last, so that all is ready once /healthz answers.
+        url = await stack.enter_async_context(
+            serve_http(build_app(gateway, settings.limits), settings.server.listen)
+        )
+        stack.callback(feeds.close)  # first on the way out: the servers wait for their streams to end
+        yield Listening(url, address)

@@ -12,7 +12,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from newt_gateway.adapters.http.operations import OPERATIONS
+from newt_gateway.adapters.operations import OPERATIONS
 from newtcore.codec import encode
 from newtcore.memory import Memory
 from newtcore.model import Usage

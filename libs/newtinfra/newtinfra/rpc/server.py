@@ -2,7 +2,7 @@
 
 import hmac
 import ssl
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -13,6 +13,8 @@ from newtinfra.rpc.endpoints import Endpoints
 from newtinfra.rpc.transport import Options, keepalive, request_limit
 from newtinfra.settings import Settings, SettingsError
 from newtinfra.settings.cluster import Tls
+
+Probe = Callable[[], Awaitable[bool]]
 
 _OPTIONS: Options = {
     "grpc.so_reuseport": 0,  # or a second server on the port would start, and take half the calls
@@ -51,9 +53,11 @@ def bind(server: grpc.aio.Server, address: str, key: str, tls: grpc.ServerCreden
 
 
 @asynccontextmanager
-async def running(server: grpc.aio.Server, services: Iterable[str], drain: float) -> AsyncIterator[None]:
+async def running(
+    server: grpc.aio.Server, services: Iterable[str], drain: float, probe: Probe | None = None
+) -> AsyncIterator[None]:
     """Health checks need no token. On the way out, calls in flight get `drain` seconds to finish."""
-    checks = health.aio.HealthServicer()
+    checks = _Health(probe)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     for service in services:
         await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
@@ -63,6 +67,20 @@ async def running(server: grpc.aio.Server, services: Iterable[str], drain: float
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(drain)
+
+
+class _Health(health.aio.HealthServicer):
+    """`Check` also asks the probe whether what the service depends on is there."""
+
+    def __init__(self, probe: Probe | None) -> None:
+        super().__init__()
+        self._probe = probe
+
+    async def Check(self, request: Any, context: Any) -> health_pb2.HealthCheckResponse:
+        answer: health_pb2.HealthCheckResponse = await super().Check(request, context)
+        if self._probe and not await self._probe():
+            answer.status = health_pb2.HealthCheckResponse.NOT_SERVING
+        return answer
 
 
 class _TokenGuard(grpc.GenericRpcHandler):

@@ -16,10 +16,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from newt_gateway.adapters.http.call import Call
 from newt_gateway.adapters.http.openapi import openapi_document
-from newt_gateway.adapters.http.operations import OPERATIONS, Operation
-from newt_gateway.adapters.http.responses import Error, json_response, refusal
+from newt_gateway.adapters.http.reading import read_call, read_input
+from newt_gateway.adapters.http.responses import Error, json_response, refusal, streamed
+from newt_gateway.adapters.operations import OPERATIONS, Operation, admit
 from newt_gateway.gateway import Gateway
 from newtcore.errors import NewtError, Unavailable
 from newtinfra.settings.tables import Limits
@@ -70,22 +70,20 @@ def _endpoint(
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         operation = methods["GET" if request.method == "HEAD" else request.method]
-        types = operation.handler.__annotations__
         try:
-            call = Call(request, gateway.access, limits)
-            given = [call.query(types["query"])] if "query" in types else []
-            if "body" in types:
-                given.append(await call.body(types["body"]))
-            answer = await operation.handler(gateway, call, *given)
+            call = await admit(gateway, operation, read_call(request))
+            answer = await operation.handler(gateway, call, *await read_input(request, operation, limits))
+            if operation.streams:
+                return await streamed(operation.streams, answer)
         except NewtError as error:
             if isinstance(error, Unavailable):
-                log.warning("%s failed: %s", operation.handler.__name__, error)
+                log.warning("%s failed: %s", operation.name, error)
             return refusal(error)
         except ClientDisconnect:
             return Response(status_code=400)
         if answer is None:
             return Response(status_code=operation.status)
-        return answer if isinstance(answer, Response) else json_response(answer, operation.status)
+        return json_response(answer, operation.status)
 
     return endpoint
 

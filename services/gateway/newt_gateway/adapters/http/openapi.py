@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec.json import schema, schema_components
 
-from newt_gateway.adapters.http.operations import OPERATIONS, Operation
 from newt_gateway.adapters.http.responses import EVENT_STREAM, JSON, Error
+from newt_gateway.adapters.operations import OPERATIONS, Operation
 from newt_gateway.requests import Id, Key
+from newt_gateway.views import HistoryList
 from newtcore.codec import JsonObject
 
 _REFUSALS = {
@@ -52,19 +53,18 @@ def openapi_document() -> JsonObject:
 
 
 def _describe(operation: Operation, schemas: JsonObject) -> JsonObject:
-    types = operation.handler.__annotations__
     success: JsonObject = {"description": "Done."}
-    if operation.streams == EVENT_STREAM:
+    if operation.streams == "frames":
         success = {"description": "Server-sent events.", "content": {EVENT_STREAM: {}}}
-    elif answer := operation.streams or types["return"]:
+    elif answer := HistoryList if operation.streams else operation.handler.__annotations__["return"]:
         success["content"] = _content(answer, schemas)
     refusals = {400, 401, 503, *operation.refusals}
     described: JsonObject = {
-        "operationId": operation.handler.__name__,
+        "operationId": operation.name,
         "summary": operation.handler.__doc__,
-        "parameters": _parameters(operation.path, types.get("query")),
+        "parameters": _parameters(operation.path, operation.query),
     }
-    if body := types.get("body"):
+    if body := operation.body:
         refusals.add(413)
         content = _content(body, schemas)
         described["requestBody"] = {"required": bool(schemas[body.__name__]["required"]), "content": content}

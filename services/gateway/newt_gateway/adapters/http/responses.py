@@ -4,11 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from newt_gateway.errors import Conflict, InboxFull, NotFound, TooLarge, Unauthorized
+from newt_gateway.adapters.operations import Stream
+from newt_gateway.errors import Conflict, Exists, Forbidden, InboxFull, NotFound, TooLarge, Unauthorized
 from newt_gateway.feeds import Frame
 from newt_gateway.views import HistoryEntry
 from newtcore.codec import Value, encode
@@ -23,8 +25,10 @@ _RETRY = {"retry-after": "2"}
 _STATUS: dict[type[NewtError], tuple[int, dict[str, str] | None]] = {
     Invalid: (400, None),
     Unauthorized: (401, {"www-authenticate": "Bearer"}),
+    Forbidden: (403, None),
     NotFound: (404, None),
     Conflict: (409, None),
+    Exists: (409, None),
     TooLarge: (413, None),
     InboxFull: (429, _RETRY),
     Unavailable: (503, _RETRY),
@@ -76,6 +80,12 @@ class Streamed(Response):
             log.warning("an answer was cut short: %s", error)
         else:
             await send({"type": "http.response.body"})
+
+
+async def streamed(kind: Stream, batches: AsyncGenerator[Any, None]) -> Response:
+    if kind == "frames":
+        return await Streamed.start(server_sent_events(batches), EVENT_STREAM)
+    return await Streamed.start(history_document(batches), JSON)
 
 
 async def _until_hung_up(receive: Receive) -> None:

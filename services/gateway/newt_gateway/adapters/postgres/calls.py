@@ -5,7 +5,7 @@ from functools import partial
 
 from asyncpg import Record
 
-from newt_gateway.errors import Conflict, NotFound, no_session
+from newt_gateway.errors import Conflict, Exists, NotFound, no_session
 from newt_gateway.names import SessionName
 from newtcore.errors import Invalid, NewtError
 from newtinfra.postgres.database import Database
@@ -14,7 +14,7 @@ _REFUSALS: dict[str, Callable[[], NewtError]] = {
     "no_session": no_session,
     "no_event": partial(NotFound, "there is no such event"),
     "unknown_turn": partial(Invalid, "`through_turn` is not a turn in this session's history"),
-    "exists": partial(Conflict, "the session named by `into` already exists"),
+    "exists": partial(Exists, "the session named by `into` already exists"),
     "taken": partial(Conflict, "a turn has already taken this event"),
     "not_dead": partial(Conflict, "this event is not dead"),
     "no_turn": partial(Conflict, "no turn is open"),

@@ -1,48 +1,65 @@
-"""The event API's routes. The router and the OpenAPI document are both made from this list."""
+"""The event API's operations: the one list behind the HTTP routes, OpenAPI and the gRPC methods."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
-
-from starlette.responses import Response
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from newt_gateway import requests, views
-from newt_gateway.adapters.http.call import Call, convert
-from newt_gateway.adapters.http.responses import (
-    EVENT_STREAM,
-    JSON,
-    Streamed,
-    history_document,
-    server_sent_events,
-)
+from newt_gateway.feeds import Frame
 from newt_gateway.gateway import Gateway
+from newt_gateway.names import SessionName, session_name
 
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+Stream = Literal["frames", "history"]
 
 AGENT = "/v1/agents/{agent}"
 SESSION = AGENT + "/sessions/{key}"
 
 
+class Call(NamedTuple):
+    """Who calls, and about what."""
+
+    token: bytes
+    agent: str
+    key: str
+    id: str
+
+    @property
+    def session(self) -> SessionName:
+        return session_name(self.agent, self.key)
+
+
 class Operation(NamedTuple):
+    name: str
     method: str
     path: str
     status: int
     refusals: tuple[int, ...]  # beside those that any route can give
-    streams: Any  # the type of a streamed answer, or its media type
-    # Its docstring, its return type, and the types of `body` and `query` if it has them, are the API's.
-    handler: Callable[..., Awaitable[object]]
+    streams: Stream | None  # the handler then gives a generator of batches
+    body: Any
+    query: Any
+    handler: Callable[..., Awaitable[Any]]  # its docstring and its return type are the API's
 
 
 OPERATIONS: list[Operation] = []
 
 
 def route(
-    method: str, path: str, status: int, *refusals: int, streams: Any = None
+    method: str, path: str, status: int, *refusals: int, streams: Stream | None = None
 ) -> Callable[[Handler], Handler]:
     def add(handler: Handler) -> Handler:
-        OPERATIONS.append(Operation(method, path, status, refusals, streams, handler))
+        body, query = map(handler.__annotations__.get, ("body", "query"))
+        OPERATIONS.append(
+            Operation(handler.__name__, method, path, status, refusals, streams, body, query, handler)
+        )
         return handler
 
     return add
+
+
+async def admit(gateway: Gateway, operation: Operation, call: Call) -> Call:
+    """An adapter calls this before it reads the rest of the request."""
+    gateway.access.check(call.agent, call.token)
+    return call
 
 
 # First, because routes are tried in order.
@@ -52,13 +69,12 @@ async def post_event(gateway: Gateway, call: Call, body: requests.NewEvent) -> v
     return await gateway.inbox.post(call.session, body)
 
 
-@route("GET", SESSION + "/live", 200, streams=EVENT_STREAM)
-async def follow_session(gateway: Gateway, call: Call, query: requests.LiveQuery) -> Response:
+@route("GET", SESSION + "/live", 200, streams="frames")
+async def follow_session(
+    gateway: Gateway, call: Call, query: requests.LiveQuery
+) -> AsyncGenerator[list[Frame], None]:
     """Follow the session's frames. The header `Last-Event-ID` beats `cursor`."""
-    if resumed := call.request.headers.get("last-event-id"):
-        query = convert({"cursor": resumed}, requests.LiveQuery, "bad Last-Event-ID")
-    batches = gateway.feeds.follow(call.session, query.cursor)
-    return await Streamed.start(server_sent_events(batches), EVENT_STREAM)
+    return gateway.feeds.follow(call.session, query.cursor)
 
 
 @route("GET", SESSION, 200, 404)
@@ -73,10 +89,12 @@ async def delete_session(gateway: Gateway, call: Call, query: requests.DeleteQue
     await gateway.sessions.delete(call.session, query.force)
 
 
-@route("GET", SESSION + "/history", 200, 404, streams=views.HistoryList)
-async def get_history(gateway: Gateway, call: Call, query: requests.HistoryQuery) -> Response:
+@route("GET", SESSION + "/history", 200, 404, streams="history")
+async def get_history(
+    gateway: Gateway, call: Call, query: requests.HistoryQuery
+) -> AsyncGenerator[list[views.HistoryEntry], None]:
     """The session's messages, oldest first."""
-    return await Streamed.start(history_document(gateway.sessions.history(call.session, query)), JSON)
+    return gateway.sessions.history(call.session, query)
 
 
 @route("POST", SESSION + "/history", 201, 404, 409)
@@ -100,13 +118,13 @@ async def list_events(gateway: Gateway, call: Call, query: requests.EventsQuery)
 @route("DELETE", SESSION + "/events/{id}", 204, 404, 409)
 async def withdraw_event(gateway: Gateway, call: Call) -> None:
     """Remove an event that no turn has taken."""
-    await gateway.inbox.withdraw(call.session, call.segment("id"))
+    await gateway.inbox.withdraw(call.session, call.id)
 
 
 @route("POST", SESSION + "/events/{id}/retry", 202, 404, 409)
 async def retry_event(gateway: Gateway, call: Call) -> views.Retried:
     """Queue a dead event again."""
-    return await gateway.inbox.retry(call.session, call.segment("id"))
+    return await gateway.inbox.retry(call.session, call.id)
 
 
 @route("POST", SESSION + "/cancel", 202, 404, 409)
@@ -136,7 +154,7 @@ async def list_approvals(gateway: Gateway, call: Call) -> views.ApprovalList:
 @route("POST", SESSION + "/approvals/{id}", 202, 404, 409, 429)
 async def answer_approval(gateway: Gateway, call: Call, body: requests.Answers) -> views.Accepted:
     """Give the person's answer, which wakes the agent."""
-    return await gateway.approvals.answer(call.session, call.segment("id"), body)
+    return await gateway.approvals.answer(call.session, call.id, body)
 
 
 @route("GET", SESSION + "/turns", 200, 404)

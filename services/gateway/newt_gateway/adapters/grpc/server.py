@@ -1,0 +1,40 @@
+"""The public gRPC listener, with health checks and reflection."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import newtinfra.rpc  # noqa: F401  # sets what gRPC reads as it is imported
+
+# isort: split
+import grpc
+from grpc_health.v1 import health
+from grpc_reflection.v1alpha import reflection
+
+from newt_gateway.adapters.grpc.methods import SERVICE, Method, method_name
+from newt_gateway.adapters.operations import OPERATIONS
+from newt_gateway.gateway import Gateway
+from newtinfra.rpc.server import bind, running, server_options
+from newtinfra.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 3
+_NAMES_BYTES = 4096  # what HTTP carries in the path, beside the body
+
+
+@asynccontextmanager
+async def serve_grpc(gateway: Gateway, settings: Settings, listen: str) -> AsyncIterator[str]:
+    """Gives the address, with the real port."""
+    methods = {method_name(each): Method(each, gateway, settings.limits).handler() for each in OPERATIONS}
+    server = grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, methods)],
+        options=server_options(settings, min(settings.limits.request_bytes + _NAMES_BYTES, 2**31 - 1)),
+    )
+    reflection.enable_server_reflection(
+        [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    address = f"{listen.rpartition(':')[0]}:{bind(server, listen, 'server.grpc_listen')}"
+    async with running(server, [SERVICE.full_name], _GRACE_SECONDS, gateway.sessions.healthy):
+        log.info("the gRPC API is at %s", address)
+        yield address

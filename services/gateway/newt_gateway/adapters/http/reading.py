@@ -1,0 +1,39 @@
+"""An HTTP request's parts, as an operation takes them."""
+
+import codecs
+from typing import Any
+from urllib.parse import unquote
+
+from starlette.requests import Request
+
+from newt_gateway.access import bearer
+from newt_gateway.adapters.documents import check_size, read_body, read_query
+from newt_gateway.adapters.operations import Call, Operation
+from newt_gateway.requests import LiveQuery
+from newtinfra.settings.tables import Limits
+
+
+def read_call(request: Request) -> Call:
+    # Bytes that are not UTF-8 become lone surrogates, which no name may hold.
+    names = {name: unquote(value, errors="surrogateescape") for name, value in request.path_params.items()}
+    token = bearer(request.headers.get("authorization", "").encode("latin-1"))
+    return Call(token, names["agent"], names.get("key", ""), names.get("id", ""))
+
+
+async def read_input(request: Request, operation: Operation, limits: Limits) -> list[Any]:
+    """The operation's body or query, if it has one."""
+    if operation.body:
+        data = await _read(request, limits)
+        return [read_body(data.removeprefix(codecs.BOM_UTF8) or b"{}", operation.body, limits)]
+    if operation.query is LiveQuery and (resumed := request.headers.get("last-event-id")):
+        return [read_query({"cursor": resumed}, LiveQuery, "bad Last-Event-ID")]
+    return [read_query(dict(request.query_params), operation.query)] if operation.query else []
+
+
+async def _read(request: Request, limits: Limits) -> bytes:
+    check_size(int(request.headers.get("content-length", 0)), limits)
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        check_size(len(data), limits)
+    return bytes(data)
