@@ -10,7 +10,7 @@ from mcp.shared.inbound import mcp_param_headers
 
 from newt_toolhost import results
 from newt_toolhost.catalog import Catalog
-from newt_toolhost.channel import Broken, Unreached, Unreadable
+from newt_toolhost.channel import BadRequest, Broken, Unreached, Unreadable
 from newt_toolhost.connection import Connection, Wire
 from newt_toolhost.link import Line, Link, Listing, Spawn
 from newt_toolhost.resources import session_meta
@@ -63,8 +63,8 @@ class Call:
             outcome = await link.use(self._over, self._expected)
         except Invalid as error:
             return self._failed("error", f"Nothing was done: {error}.")
-        except MCPError as error:
-            return self._failed("error", f"The tool call failed: {error.message}")
+        except (MCPError, BadRequest) as error:
+            return self._failed("error", f"The tool call failed: {error}")
         except Unavailable as error:
             status: Status = "unknown"
             if isinstance(error, Unreached | Broken):
@@ -145,7 +145,7 @@ class Call:
                     if result.request_state is None:
                         raise Unreadable("the result asks for input, but does not say which")
                     answers = {"requestState": result.request_state}
-                    await asyncio.sleep(min(0.01 * 2**attempt, 0.25))
+                    await asyncio.sleep(0.02 * attempt)
         except TimeoutError:
             if self._deadline.when() == self._last_moment:
                 raise _Unknown(f"no result within {self._tools.total_seconds:g} s") from None

@@ -18,6 +18,10 @@ class Outdated(Unreached):
     """The server has forgotten this connection, or has changed since it was made. Make another."""
 
 
+class BadRequest(Outdated):
+    """Refused for a reason that a new connection may cure. If it does not, the request is at fault."""
+
+
 class Throttled(Unreached):
     """The server is over its rate limit. The connection is sound."""
 

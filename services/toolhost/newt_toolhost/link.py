@@ -131,7 +131,7 @@ class Link:
         self._line: Line | None = None
         self._renewal: asyncio.Task[Listing | str] | None = None  # ends with a listing, or why there is none
         self._users = 0
-        self._used_at = monotonic()
+        self.used_at = monotonic()
 
     def __enter__(self) -> Self:
         self._users += 1
@@ -139,10 +139,10 @@ class Link:
 
     def __exit__(self, *_: object) -> None:
         self._users -= 1
-        self._used_at = monotonic()
+        self.used_at = monotonic()
 
     def idle_for(self, seconds: float) -> bool:
-        return not self._users and not self._renewal and monotonic() - self._used_at >= seconds
+        return not self._users and not self._renewal and monotonic() - self.used_at >= seconds
 
     def close(self) -> None:
         if self._renewal:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Mapping
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -42,6 +43,8 @@ class Pool:
         for name, endpoint in local.items():
             # A process has state of its own, and does not change with the bootstrap: all versions share it.
             links[name] = self._links.get((agent, name)) or self._add((agent, name), endpoint)
+        for link in links.values():
+            link.used_at = monotonic()  # or it could be swept before the caller gets to it
         return links
 
     def _add(self, key: Hashable, endpoint: Endpoint) -> Link:

@@ -12,13 +12,14 @@ from typing import Any
 
 import aiohttp
 from mcp.shared.dispatcher import CallOptions
+from mcp.shared.inbound import MCP_METHOD_HEADER
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER as VERSION_HEADER
-from mcp_types.jsonrpc import HEADER_MISMATCH, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
+from mcp_types.jsonrpc import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from newt_toolhost.adapters.jsonrpc import Error, JsonRpcChannel, Message, RequestId, frame, parse, too_large
 from newt_toolhost.adapters.sse import EventStream
-from newt_toolhost.channel import Broken, Down, Outdated, ProxyFailed, Throttled, Unreached
+from newt_toolhost.channel import BadRequest, Broken, Down, Outdated, ProxyFailed, Throttled, Unreached
 from newtcore.context import McpServer
 from newtcore.errors import Unavailable
 from newtinfra.settings import Settings
@@ -121,11 +122,12 @@ class HttpChannel(JsonRpcChannel):
 
     async def _exchange(self, request_id: RequestId, request: bytes, headers: Mapping[str, str]) -> Message:
         response = await self._request("POST", request, headers)
+        handshake = VERSION_HEADER not in headers  # only `initialize` has none
         try:
             if response.status >= 300:
-                return await self._refusal(response, request_id)
-            # Only `initialize` goes out with no version, and only its answer can start a session.
-            if VERSION_HEADER not in headers and (session := response.headers.get(SESSION_HEADER)):
+                negotiating = handshake or headers.get(MCP_METHOD_HEADER) == "server/discover"
+                return await self._refusal(response, request_id, negotiating)
+            if handshake and (session := response.headers.get(SESSION_HEADER)):
                 self._headers[SESSION_HEADER] = session
             if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
                 return parse(await self._read(response))
@@ -145,7 +147,9 @@ class HttpChannel(JsonRpcChannel):
             chunks.append(chunk)
         return b"".join(chunks)
 
-    async def _refusal(self, response: aiohttp.ClientResponse, request_id: RequestId) -> Message:
+    async def _refusal(
+        self, response: aiohttp.ClientResponse, request_id: RequestId, negotiating: bool
+    ) -> Message:
         """The JSON-RPC error that an HTTP error carries, unless its status says more."""
         status, cause = response.status, _status(response)
         try:
@@ -159,10 +163,11 @@ class HttpChannel(JsonRpcChannel):
             raise Throttled(cause)
         if status in _NOT_RUN and error.code != METHOD_NOT_FOUND:
             raise Unreached(cause)
-        if status == 400 and (
-            error.code in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION) or _OUTDATED.search(error.message)
-        ):
-            raise Outdated(f"{cause}: {self.redact(error.message)}")
+        outdated = error.code in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION) or _OUTDATED.search(
+            error.message
+        )
+        if status == 400 and outdated and error.code != INVALID_PARAMS and not negotiating:
+            raise BadRequest(f"{cause}: {self.redact(error.message)}")
         if status in _REDIRECTS or (status >= 500 and not (message.error and message.id == request_id)):
             raise ProxyFailed(cause) if status in (502, 503, 504) else Broken(cause)
         return Message(error=error)

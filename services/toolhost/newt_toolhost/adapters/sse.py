@@ -1,5 +1,7 @@
 """Server-sent events, with what it takes to resume them and a bound on their size."""
 
+from codecs import BOM_UTF8
+
 from newt_toolhost.adapters.jsonrpc import too_large
 
 
@@ -41,7 +43,7 @@ class EventStream:
         return events
 
     def _field(self, line: bytearray) -> None:
-        name, _, value = line.partition(b":")
+        name, _, value = line.removeprefix(BOM_UTF8).partition(b":")
         value = value.removeprefix(b" ")
         if name == b"data":
             self._data += value + b"\n"
