@@ -8,7 +8,7 @@ import pytest
 from newt.v1 import context_pb2, model_pb2, toolhost_pb2
 from newt_provider_client.adapters.grpc import serve_provider_client
 from newt_toolhost.adapters.grpc import serve_toolhost
-from newtcore.errors import Unavailable
+from newtcore.errors import NotSent, Unavailable
 from newtinfra.settings import SettingsError
 from support.wire import SERVERS, TOKEN, connect, settings_with
 
@@ -92,9 +92,7 @@ async def test_tls_needs_a_trusted_certificate_with_the_right_name(puppet, certi
         assert await reach(settings_with({"tls": {"ca": tls["ca"], "server_name": "newt.test"}}), port)
         wrong = [None, {"ca": tls["ca"]}, {"ca": certify("DNS:newt.test")["ca"], "server_name": "newt.test"}]
         attempts = (reach(settings_with({"tls": each}), port) for each in wrong)
-        assert {type(error) for error in await asyncio.gather(*attempts, return_exceptions=True)} == {
-            Unavailable
-        }
+        assert {type(error) for error in await asyncio.gather(*attempts, return_exceptions=True)} == {NotSent}
     assert puppet.calls == 1
 
 

@@ -13,6 +13,10 @@ class Unavailable(NewtError):
     """Something newt depends on is down, out of quota or misconfigured. Wait, then try again."""
 
 
+class NotSent(Unavailable):
+    """It could not even be asked, so nothing has started."""
+
+
 class Overflow(NewtError):
     """The prompt does not fit the model. Make it smaller."""
 

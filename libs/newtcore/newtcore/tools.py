@@ -132,7 +132,8 @@ class Toolhost(Protocol):
     async def call(self, group: CallGroup, listener: CallListener) -> None:
         """Make each call once, and report each outcome as it comes. Cancelling cancels the calls.
 
-        `Unavailable` means that the toolhost itself was lost: any unanswered call may have started.
+        `Unavailable` means that the toolhost itself was lost: any unanswered call may have started,
+        unless it is `NotSent`.
         """
 
     async def read_skill(self, servers: Servers, name: str, file: str | None) -> str:

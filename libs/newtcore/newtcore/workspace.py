@@ -4,7 +4,7 @@ Fetching takes time, and a tool can change a page meanwhile. So a fetch starts w
 answer counts only for pages that nothing has touched since.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from newtcore.pages import EVERY_PAGE, Key, Page, covered
@@ -22,40 +22,51 @@ class Workspace:
         self.pages = {page.path: page for page in pages or ()}
         self.stale: set[str] = set()
         self.listed = pages is not None  # false while there may be pages that we have never seen
-        self._clock = 0
+        self.clock = 0
         self._touched: dict[str, int] = {}
         self._invalidated: dict[Key, int] = {}
 
     def invalidate(self, prefixes: tuple[Key, ...]) -> list[str]:
         if not prefixes:
             return []
-        self._clock += 1
-        self._invalidated.update(dict.fromkeys(prefixes, self._clock))
+        self.clock += 1
+        self._invalidated.update(dict.fromkeys(prefixes, self.clock))
         self.listed &= () not in prefixes
         paths = [path for path, page in self.pages.items() if covered(page.key, prefixes)]
         self.stale.update(paths)
-        self._touched.update(dict.fromkeys(paths, self._clock))
+        self._touched.update(dict.fromkeys(paths, self.clock))
         return paths
 
-    def put(self, pages: Iterable[Page]) -> None:
-        self._clock += 1
+    def change(self, began: int, prefixes: tuple[Key, ...], pages: Sequence[Page]) -> list[str]:
+        """Apply the result of a call that was sent at `clock` time `began`. Gives the paths it changed."""
+        # Answers can overtake each other, so of two calls that touched a page neither copy is trusted.
+        since = self._invalidated_since(began)
+        doubtful = {p.path for p in pages if self._touched.get(p.path, 0) > began or covered(p.key, since)}
+        changed = set(self.invalidate(prefixes))
+        self.clock += 1
         for page in pages:
             self.pages[page.path] = page
             self.stale.discard(page.path)
-            self._touched[page.path] = self._clock
+            self._touched[page.path] = self.clock
+            changed.add(page.path)
+        self.stale |= doubtful
+        return sorted(changed)
+
+    def _invalidated_since(self, moment: int) -> list[Key]:
+        return [prefix for prefix, clock in self._invalidated.items() if clock > moment]
 
     def ticket(self, wanted: Iterable[str]) -> Ticket | None:
         """What to fetch so that these paths and the list of pages are fresh, if anything."""
         if not self.listed:
-            return Ticket(EVERY_PAGE, frozenset(self.stale), self._clock)
+            return Ticket(EVERY_PAGE, frozenset(self.stale), self.clock)
         keys = {self.pages[path].key for path in self.stale.intersection(wanted)}
         if not keys:
             return None
         paths = frozenset(path for path in self.stale if self.pages[path].key in keys)
-        return Ticket(tuple(sorted(keys)), paths, self._clock)
+        return Ticket(tuple(sorted(keys)), paths, self.clock)
 
     def receive(self, ticket: Ticket, pages: Iterable[Page]) -> None:
-        since = [prefix for prefix, clock in self._invalidated.items() if clock > ticket.clock]
+        since = self._invalidated_since(ticket.clock)
         for path in ticket.paths:
             if self._touched[path] <= ticket.clock:
                 del self.pages[path]
@@ -65,5 +76,5 @@ class Workspace:
                 self.pages[page.path] = page
                 if covered(page.key, since):
                     self.stale.add(page.path)
-                    self._touched[page.path] = self._clock
+                    self._touched[page.path] = self.clock
         self.listed |= ticket.keys == EVERY_PAGE and () not in since

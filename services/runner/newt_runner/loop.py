@@ -12,7 +12,7 @@ from newt_runner.inbox import Inbox, Leaving
 from newt_runner.local_calls import run_builtin
 from newt_runner.outbox import Outbox
 from newt_runner.pages import Pages
-from newt_runner.served_calls import NeverSent, ServedCalls
+from newt_runner.served_calls import ServedCalls
 from newtcore import ending
 from newtcore.codec import estimate_tokens
 from newtcore.errors import Overflow, Rejected
@@ -185,6 +185,7 @@ class Loop:
 
     async def _run_calls(self, calls: tuple[Call, ...]) -> None:
         inbox, outward = self.inbox, calls[0].retention == "outward"
+        resumed = {call for call in calls if call.intended}
         new = [call for call in calls if call.retention != "ephemeral" and not call.intended]
         if new and not await self._intend(new, outward):
             return
@@ -198,21 +199,19 @@ class Loop:
             call.started_ms = self._ms()
             self.feed.tool_started(call)
         local = [asyncio.create_task(self._run_local(call)) for call in calls if call.builtin]
+        served = ServedCalls(self.turn, self.pages, self.feed, self._settle, resumed)
         try:
             async with inbox.unless(interrupted):
-                if served := [call for call in calls if call.tool]:
-                    await ServedCalls(self.turn, self.pages, self.feed, self._settle).run(
-                        self.toolhost, served
-                    )
+                if remote := [call for call in calls if call.tool]:
+                    await served.run(self.toolhost, remote)
                 for task in local:
                     await task
-        except NeverSent:
-            if new:
-                self._record(Unsent(calls[0].id))  # so that a later "stop" can still stop it
-            raise
         finally:
             for task in local:
                 task.cancel()
+            for call in new:
+                if call.result is None and call not in served.may_have_started:
+                    self._record(Unsent(call.id))  # so that it can still be made, or still be stopped
         self.pages.refresh_behind(list(self.turn.pages_read))
 
     async def _intend(self, calls: list[Call], outward: bool) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from newt_runner.frames import Feed
 from newt_runner.pages import Pages
 from newtcore import notes
-from newtcore.errors import Unavailable
+from newtcore.errors import NotSent, Unavailable
 from newtcore.journal import Returned
 from newtcore.pages import PageRead
 from newtcore.step import Call
@@ -18,36 +18,33 @@ _PAUSES = (0, 0.1, 0.5, 1.5)  # before each attempt
 _PATHS_NAMED = 50
 
 
-class NeverSent(Unavailable):
-    """An outward call could not reach its server, on any attempt."""
-
-
 class ServedCalls:
     def __init__(
-        self, turn: Turn, pages: Pages, feed: Feed, settle: Callable[[Call, Returned], None]
+        self,
+        turn: Turn,
+        pages: Pages,
+        feed: Feed,
+        settle: Callable[[Call, Returned], None],
+        resumed: set[Call],
     ) -> None:
+        """`resumed` are the calls that an earlier owner may have made."""
+        self.may_have_started = resumed
         self._turn = turn
         self._pages = pages
+        self._began = pages.workspace.clock
         self._feed = feed
         self._settle = settle
         self._flying: Sequence[Call] = ()
+        self._first_time: set[Call] = set()  # of those, the ones that no earlier attempt can have started
         self._setbacks: dict[Call, ToolOutcome] = {}
-        self._may_have_started: set[Call] = set()
 
     async def run(self, toolhost: Toolhost, calls: Sequence[Call]) -> None:
         """Settle every call, or raise `Unavailable` for the turn to wait and resume with the same keys."""
-        lost: Unavailable | None = None
+        lost = None
         for pause in _PAUSES:
             if pause:
                 await asyncio.sleep(pause)
-            self._flying, self._setbacks, lost = calls, {}, None
-            try:
-                await toolhost.call(self._group(calls), self)
-            except Unavailable as error:
-                lost = error
-            for index, call in enumerate(calls):
-                if call.result is None and call not in self._setbacks:
-                    self.finished(index, ToolOutcome("broken", "the connection to the toolhost was lost"))
+            lost = await self._attempt(toolhost, calls)
             if not (calls := [call for call in calls if call.result is None]):
                 return
         if lost:
@@ -55,15 +52,29 @@ class ServedCalls:
         for call in calls:
             self._give_up(call, self._setbacks[call])
 
+    async def _attempt(self, toolhost: Toolhost, calls: Sequence[Call]) -> Unavailable | None:
+        """Gives the error, if the toolhost itself failed."""
+        self._flying, self._setbacks, lost = calls, {}, None
+        self._first_time = set(calls) - self.may_have_started
+        self.may_have_started.update(calls)
+        try:
+            await toolhost.call(self._group(calls), self)
+        except Unavailable as error:
+            lost = error
+        silence = ToolOutcome("unreached" if isinstance(lost, NotSent) else "broken", "the toolhost was lost")
+        for index, call in enumerate(calls):
+            if call.result is None and call not in self._setbacks:
+                self.finished(index, silence)
+        return lost
+
     def _give_up(self, call: Call, outcome: ToolOutcome) -> None:
         if outcome.status == "unreached" and call.retention == "outward":
-            raise (Unavailable if call in self._may_have_started else NeverSent)(outcome.content)
-        if call in self._may_have_started:
+            raise Unavailable(outcome.content)
+        if call in self.may_have_started:
             self._settle(call, notes.unknown(call.id, outcome.content))
         else:
-            self._settle(
-                call, Returned(call.id, "error", f"The tool could not be reached: {outcome.content}")
-            )
+            failure = f"The tool could not be reached: {outcome.content}"
+            self._settle(call, Returned(call.id, "error", failure))
 
     def _group(self, calls: Sequence[Call]) -> CallGroup:
         turn = self._turn
@@ -106,18 +117,18 @@ class ServedCalls:
                 self._settle(call, result)
             case "unreached":
                 self._setbacks[call] = outcome
+                if call in self._first_time:
+                    self.may_have_started.remove(call)
             case "broken" if call.repeatable:
                 self._setbacks[call] = outcome
-                self._may_have_started.add(call)
             case "broken" | "unknown":
                 self._settle(call, notes.unknown(call.id, outcome.content))
 
     def _apply(self, call: Call, outcome: ToolOutcome) -> str:
         """Bring the workspace in line with a call's effect, and say what changed."""
         assert call.tool is not None
-        stale = self._pages.workspace.invalidate(call.tool.invalidates + outcome.invalidate)
-        self._pages.workspace.put(outcome.pages)
-        changed = sorted({*stale, *(page.path for page in outcome.pages)})
+        prefixes = call.tool.invalidates + outcome.invalidate
+        changed = self._pages.workspace.change(self._began, prefixes, outcome.pages)
         if not changed:
             return ""
         more = f" and {len(changed) - _PATHS_NAMED} more" if len(changed) > _PATHS_NAMED else ""

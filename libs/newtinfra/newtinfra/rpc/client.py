@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import grpc
 
-from newtcore.errors import Invalid, NewtError, Overflow, Unavailable
+from newtcore.errors import Invalid, NewtError, NotSent, Overflow, Unavailable
 from newtinfra.rpc.methods import COMPLETE, Method, Request, Response
 from newtinfra.rpc.transport import CODES, RAISED, Options, keepalive, request_limit
 from newtinfra.settings import Settings
@@ -84,6 +84,10 @@ class Peer:
             if self._connecting is None or self._connecting.done():
                 self._connecting = asyncio.create_task(self._channel.channel_ready())
             await asyncio.wait([self._connecting], timeout=_CONNECT_SECONDS)
+            if self._channel.get_state() is not grpc.ChannelConnectivity.READY:
+                raise NotSent(
+                    f"{self._name}: UNAVAILABLE: cannot connect (check its address and TLS in [cluster])"
+                )
         return data
 
     def _load(self, method: Method[Any, Response], data: bytes) -> Response:

@@ -1,4 +1,6 @@
 -- The runner's side of the store: see newtcore.store, which these types mirror.
+--
+-- The entry points fix their plans: one made while the tables were empty would scan them once they are not.
 
 CREATE TYPE arrival AS (inbox_id bigint, at timestamptz, body bytea);
 
@@ -46,7 +48,7 @@ CREATE FUNCTION claim_sessions(
 ) RETURNS TABLE (
     session sessions, clock timestamptz, background boolean, blocks bytea[], checkpoint bytea,
     just_compacted boolean, journal bytea[], arrivals arrival[]
-) LANGUAGE plpgsql AS $$
+) LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
     candidate record;
@@ -108,7 +110,7 @@ END $$;
 CREATE FUNCTION read_waiting(
     session bigint, lease_epoch bigint, known bigint[], take boolean, max_events integer, max_bytes integer
 ) RETURNS TABLE (last_event bigint, cancel boolean, live_seq bigint, steers arrival[], interactive boolean)
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     s sessions;
 BEGIN
@@ -226,7 +228,7 @@ END $$;
 -- The writes come in the order of their session ids. One that gets no row back is refused.
 CREATE FUNCTION write_sessions(writes session_write[], lease interval)
 RETURNS TABLE (session bigint, lease_epoch bigint, newest_event bigint, cancelled boolean, newest_frame bigint, repeat boolean)
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     w session_write;
     s sessions;

@@ -1,0 +1,97 @@
+"""A failing seed replays with `scripts/simulate SEED`."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from newt_runner.outbox import Outbox
+from newtcore.approvals import Approvals
+from newtcore.errors import LeaseLost
+from newtkit.scripted import PROTOCOLS
+from support.memory_store import MemoryStore
+from support.simulation.world import simulate
+
+FAULTS = {"crash", "pause", "stop", "store_down", "app_down", "deploy", "cancel", "delete"}
+PATHS = {
+    "held",
+    "unknown",
+    "question",
+    "compacted",
+    "context_overflow",
+    "dead",
+    "timer",
+    "webhook",
+    "cancelled",
+}
+
+
+def broken(seeds, **how):
+    return {seed: run.faults for seed in seeds if (run := simulate(seed, **how)).faults}
+
+
+@pytest.mark.parametrize("first", range(0, 2000, 500))
+def test_the_promise_holds_under_any_faults(first):
+    seen = Counter()
+    for seed in range(first, first + 500):
+        run = simulate(seed)
+        assert run.faults == [], f"seed {seed}"
+        seen += run.seen
+    assert seen.keys() >= FAULTS | PATHS
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_providers_accept_every_prompt_whatever_the_replies_steers_and_failures(protocol):
+    assert broken(range(150), protocol=protocol) == {}
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    seeds = range(40)
+    program = f"from support.simulation.world import simulate\nfor n in {seeds}: print(simulate(n).digest)"
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONHASHSEED": "random"}
+    elsewhere = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).split()
+    assert elsewhere == [simulate(seed).digest for seed in seeds]
+    assert len(set(elsewhere)) == len(seeds)
+
+
+def first_fault(containing, **how):
+    faults = (fault for seed in range(2000) for fault in simulate(seed, **how).faults)
+    return next((fault for fault in faults if containing in fault), None)
+
+
+def test_it_fails_without_the_fence():
+    class Unfenced(MemoryStore):
+        """Still knows a repeat, but takes any owner's word."""
+
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.made = set()
+
+        def fence(self, s, write):
+            new = (write.lease, write.number) not in self.made
+            self.made.add((write.lease, write.number))
+            return new
+
+        def write(self, write):
+            try:
+                return super().write(write)
+            except AssertionError:  # a journal with two openings; look for the harm that users would see
+                raise LeaseLost from None
+
+    assert first_fault("but its history has", store=Unfenced)
+
+
+def test_it_fails_without_the_awaited_intent(monkeypatch):
+    async def do_not_wait(outbox):
+        outbox.hurry()
+
+    monkeypatch.setattr(Outbox, "flush", do_not_wait)
+    assert first_fault("happened, but history does not know")
+
+
+def test_it_fails_if_the_model_may_answer_for_the_person(monkeypatch):
+    monkeypatch.setattr(Approvals, "_permitted", lambda self, question, relayed: relayed)
+    assert first_fault("paid before the person could have answered")

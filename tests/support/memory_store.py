@@ -1,0 +1,330 @@
+"""The store in memory. tests/contract/test_store.py holds it to what Postgres does."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import count
+
+from msgspec.structs import replace
+
+from newt_gateway.store import FramePage, Head
+from newt_runner.webhooks import Delivery
+from newtcore.codec import encode, restore
+from newtcore.errors import LeaseLost
+from newtcore.events import Arrival, Event
+from newtcore.history import History
+from newtcore.journal import Entry, Opened
+from newtcore.live import Frames
+from newtcore.memory import Memory
+from newtcore.prefix import Prefix
+from newtcore.store import SUSPECT_DEATHS, Claim, Lease, Standing, Waiting
+from newtcore.turn import MAX_EVENT_BYTES, MAX_EVENTS
+
+INTERACTIVE, BACKGROUND, SUSPECT = range(3)
+
+
+@dataclass
+class Row:
+    inbox_id: int
+    event: Event
+    received_at: datetime
+    state: str = "open"
+
+    @property
+    def arrival(self):
+        return Arrival(self.inbox_id, self.event.deliver_at or self.received_at, self.event)
+
+    @property
+    def urgent(self):
+        return self.event.priority == "interactive" and self.event.deliver_at is None
+
+
+@dataclass
+class Session:
+    id: int
+    agent: str
+    key: str
+    first_seq: int  # frames are numbered after it
+    due_at: datetime | None = None
+    lane: int = INTERACTIVE
+    owned: bool = False
+    epoch: int = 0
+    last_write: int = 0
+    deaths: int = 0
+    taken: list = field(default_factory=list)
+    cancel: bool = False
+    failures: int = 0
+    retry_at: datetime | None = None
+    compact_at: datetime | None = None
+    compaction_failures: int = 0
+    last_event: int = 0
+    settled_event: int = 0
+    memory: Memory = field(default_factory=Memory)
+    live_from: int = 0
+    events: dict = field(default_factory=dict)
+    commits: list = field(default_factory=list)
+    history: list = field(default_factory=list)  # the commits that have a block
+    journal: list = field(default_factory=list)
+    frames: list = field(default_factory=list)
+    webhooks: list = field(default_factory=list)  # of Delivery, with the attempts so far
+    webhook_due: datetime | None = None  # the first one's
+
+    @property
+    def live_seq(self):
+        return self.first_seq + len(self.frames)
+
+    @property
+    def open(self):
+        return [row for row in self.events.values() if row.state == "open"]
+
+
+class MemoryStore:
+    """Every method is atomic and plain: whoever calls it adds the waiting and the faults."""
+
+    def __init__(self, now, lease_seconds, wake=lambda owned: None):
+        self.now = now
+        self.sessions = {}  # by id
+        self.deleted = []
+        self._lease = timedelta(seconds=lease_seconds)
+        self._wake = wake
+        self._ids, self._inbox_ids = count(1), count(1)
+        self._prefixes = {}
+
+    # The gateway's side
+
+    def find(self, agent, key):
+        return next((s for s in self.sessions.values() if (s.agent, s.key) == (agent, key)), None)
+
+    def accept(self, agent, key, event):
+        """The session, and whether the event is new to it."""
+        if (s := self.find(agent, key)) is None:
+            ended = max(
+                (old.live_seq for old in self.deleted if (old.agent, old.key) == (agent, key)), default=0
+            )
+            s = Session(next(self._ids), agent, key, ended)
+            self.sessions[s.id] = s
+        if event.id in s.events:
+            return s, False
+        if self._add(s, event).urgent:
+            s.retry_at = None
+        s.frames.append(encode({"type": "received", "event_id": event.id, "inbox_id": s.last_event}))
+        self._changed(s)
+        return s, True
+
+    def cancel(self, agent, key):
+        s = self.find(agent, key)
+        if s is None or not (s.journal or self._held(s)):
+            return False
+        s.cancel = True
+        self._changed(s)
+        return True
+
+    def delete(self, agent, key, force):
+        s = self.find(agent, key)
+        if s is None or (self._held(s) and not force):
+            return False
+        self.deleted.append(self.sessions.pop(s.id))
+        self._wake([s.id])
+        return True
+
+    def heads(self, names):
+        found = {name: self.find(*name) for name in names}
+        return {name: Head(s.id, s.live_seq, 0) for name, s in found.items() if s}
+
+    def frames(self, session_id, after):
+        if (s := self.sessions.get(session_id)) is None:
+            return None
+        lines = tuple(s.frames[max(after - s.first_seq, 0) :])
+        return FramePage([Frames(s.live_seq, lines)], s.live_seq, s.live_seq)
+
+    def _held(self, s):
+        return s.owned and s.due_at > self.now()
+
+    def _add(self, s, event):
+        s.last_event = next(self._inbox_ids)
+        return s.events.setdefault(event.id, Row(s.last_event, event, self.now()))
+
+    def _changed(self, s):
+        self._schedule(s)
+        self._wake([s.id] if s.owned else [])
+
+    def _schedule(self, s):
+        if s.owned:
+            return
+        times = [row.arrival.at for row in s.open] + [s.compact_at] * (s.compact_at is not None)
+        s.due_at = self.now() if s.journal else min(times, default=None)
+        if s.due_at and s.retry_at and not s.cancel:
+            s.due_at = max(s.due_at, s.retry_at)
+        urgent = any(row.urgent for row in s.open)
+        s.lane = SUSPECT if s.deaths >= SUSPECT_DEATHS else INTERACTIVE if urgent else BACKGROUND
+
+    # The runner's side
+
+    def claim(self, appetite):
+        now, ranked = self.now(), []
+        room = {INTERACTIVE: appetite.total, BACKGROUND: appetite.background, SUSPECT: appetite.suspects}
+        due = [s for s in self.sessions.values() if s.due_at and s.due_at <= now and room[s.lane] > 0]
+        for agent, (running, more) in appetite.agents.items():
+            own = sorted((s for s in due if s.agent == agent), key=lambda s: (s.lane, s.due_at))[:more]
+            ranked += [(s.lane == BACKGROUND, running + rank, s.due_at, s.id) for rank, s in enumerate(own)]
+        claims = []
+        for *_, session_id in sorted(ranked):
+            s = self.sessions[session_id]
+            if len(claims) < appetite.total and room[s.lane] > 0:
+                room[s.lane] -= 1
+                claims.append(self._lease_out(s, now))
+        return claims
+
+    def _lease_out(self, s, now):
+        background = s.lane == BACKGROUND
+        arrivals = () if s.journal else self._next_events(s, lambda row: True)
+        s.deaths += s.owned
+        s.owned, s.epoch, s.last_write, s.due_at, s.retry_at = True, s.epoch + 1, 0, now + self._lease, None
+        s.lane = SUSPECT if s.deaths else s.lane
+        s.taken = s.taken if s.journal else [arrival.inbox_id for arrival in arrivals]
+        checkpoint = next((commit.checkpoint for commit in reversed(s.history) if commit.checkpoint), None)
+        blocks = tuple(commit.block for commit in s.history[s.live_from :])
+        return Claim(
+            lease=Lease(s.id, s.epoch),
+            agent=s.agent,
+            key=s.key,
+            now=now,
+            background=background,
+            deaths=s.deaths,
+            failures=s.failures,
+            cancel=s.cancel,
+            compaction="none" if s.compact_at is None else "due" if s.compact_at <= now else "waiting",
+            last_event=s.last_event,
+            settled_event=s.settled_event,
+            live_seq=s.live_seq,
+            memory=s.memory,
+            history=History(blocks, checkpoint, bool(s.history and s.history[-1].checkpoint)),
+            journal=tuple(entry for stored in s.journal for entry in restore(stored, list[Entry])),
+            arrivals=arrivals,
+        )
+
+    def _next_events(self, s, wanted):
+        ready = [row for row in s.open if row.arrival.at <= self.now() and wanted(row)]
+        ready.sort(key=lambda row: (not row.event.deliver_at, row.event.deliver_at or 0, row.inbox_id))
+        arrivals, size = [], 0
+        for row in ready[:MAX_EVENTS]:
+            if size < MAX_EVENT_BYTES:
+                arrivals.append(row.arrival)
+            size += len(encode(row.event))
+        return tuple(arrivals)
+
+    def waiting(self, lease, known, take):
+        s = self.sessions.get(lease.session_id)
+        if s is None or not (s.owned and s.epoch == lease.epoch):
+            raise LeaseLost
+
+        def steers(row):
+            return (
+                take
+                and row.event.policy == "steer"
+                and not row.event.deliver_at
+                and row.inbox_id not in known
+            )
+
+        found = self._next_events(s, steers)
+        s.taken += [arrival.inbox_id for arrival in found]
+        return Waiting(Standing(s.last_event, s.cancel, s.live_seq), found, any(row.urgent for row in s.open))
+
+    def timers(self, lease):
+        rows = self.sessions[lease.session_id].open if lease.session_id in self.sessions else []
+        timers = [row.arrival for row in rows if row.event.by_agent and row.event.deliver_at > self.now()]
+        return sorted(timers, key=lambda timer: (timer.at, timer.inbox_id))
+
+    def save_prefix(self, prefix):
+        self._prefixes[prefix.digest] = encode(prefix)
+
+    def load_prefix(self, digest):
+        return restore(self._prefixes[digest], Prefix)
+
+    def fence(self, s, write):
+        """Whether the write is the next one of the session's owner. Raises if it never can be."""
+        if s.epoch == write.lease.epoch and write.number <= s.last_write:
+            return False
+        if s.epoch != write.lease.epoch or write.number != s.last_write + 1 or not s.owned:
+            raise LeaseLost
+        return True
+
+    def write(self, write):
+        if (s := self.sessions.get(write.lease.session_id)) is None:
+            raise LeaseLost
+        if not self.fence(s, write):
+            return Standing(s.last_event, s.cancel, s.live_seq, repeat=True)
+        s.last_write = write.number
+        s.frames += write.frames
+        if write.renew:
+            s.due_at = self.now() + self._lease
+        if write.entries:
+            assert bool(s.journal) != isinstance(write.entries[0], Opened), "a journal opens once, and first"
+            s.journal.append(encode(write.entries))
+            s.deaths, s.lane = 0, INTERACTIVE if s.lane == SUSPECT else s.lane
+        if write.release:
+            self._release(s, write.release)
+        return Standing(s.last_event, s.cancel, s.live_seq)
+
+    def _release(self, s, release):
+        now = self.now()
+        if release.commit:
+            self._commit(s, release.commit)
+        if not s.journal:
+            s.cancel, s.taken = s.cancel and bool(s.taken), []
+        s.owned, s.failures, s.deaths = False, release.failures, s.deaths + 1 if release.died else 0
+        if release.wait_seconds and not any(
+            row.urgent and row.inbox_id > release.seen_event for row in s.open
+        ):
+            s.retry_at = now + timedelta(seconds=release.wait_seconds)
+        match release.compaction:
+            case "none":
+                s.compact_at, s.compaction_failures = None, 0
+            case "due":
+                s.compact_at = s.compact_at or now
+            case "failed":
+                s.compact_at = now + timedelta(minutes=10) * 2 ** min(s.compaction_failures, 10)
+                s.compaction_failures += 1
+        self._schedule(s)
+        if s.due_at and s.due_at <= now:
+            self._wake([])
+
+    def _commit(self, s, commit):
+        for row in s.open:
+            if row.inbox_id in commit.consumed + commit.dead:
+                row.state = "consumed" if row.inbox_id in commit.consumed else "dead"
+            elif row.event.id in commit.unscheduled:
+                del s.events[row.event.id]
+        for timer in commit.timers:
+            self._add(s, timer)
+        if commit.checkpoint:
+            s.live_from = len(s.history) - commit.kept_blocks
+        s.commits.append(commit)
+        s.history += [commit] * (commit.block is not None)
+        if commit.webhook:
+            s.webhook_due = s.webhook_due if s.webhooks else self.now()
+            s.webhooks.append(Delivery(s.agent, s.id, len(s.commits), 0, encode(commit.webhook)))
+        s.journal, s.cancel, s.memory, s.settled_event = [], False, commit.memory, s.last_event
+
+    # Webhooks
+
+    def take(self, room, hold_seconds):
+        taken = []
+        for s in self.sessions.values():
+            spare = room.get(s.agent, 0) > sum(delivery.agent == s.agent for delivery in taken)
+            if s.webhooks and s.webhook_due <= self.now() and spare:
+                s.webhooks[0] = replace(s.webhooks[0], attempt=s.webhooks[0].attempt + 1)
+                s.webhook_due = self.now() + timedelta(seconds=hold_seconds)
+                taken.append(s.webhooks[0])
+        return taken
+
+    def delivered(self, delivery):
+        s = self.sessions.get(delivery.session_id)
+        if not (s and s.webhooks and s.webhooks[0].number == delivery.number):
+            return False
+        del s.webhooks[0]
+        s.webhook_due = self.now()
+        return bool(s.webhooks)
+
+    def failed(self, delivery, error, wait_seconds):
+        if (s := self.sessions.get(delivery.session_id)) and s.webhooks[:1] == [delivery]:
+            s.webhook_due = self.now() + timedelta(seconds=wait_seconds)

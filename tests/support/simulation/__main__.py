@@ -1,0 +1,24 @@
+"""Run seeds FIRST to LAST (or just FIRST), and print what broke. Exits 1 if anything did."""
+
+import argparse
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from support.simulation.world import simulate
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="scripts/simulate", description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("last", type=int, nargs="?")
+    parser.add_argument("--processes", type=int)
+    asked = parser.parse_args()
+    seeds, seen, broken = range(asked.first, (asked.last or asked.first) + 1), Counter(), 0
+    with ProcessPoolExecutor(asked.processes) as pool:
+        for seed, run in zip(seeds, pool.map(simulate, seeds, chunksize=50), strict=True):
+            seen += run.seen
+            broken += bool(run.faults)
+            for fault in run.faults:
+                print(f"seed {seed}: {fault}")
+    print(", ".join(f"{name} {times}" for name, times in sorted(seen.items())))
+    print(f"{len(seeds)} seeds, {broken} broken; digest of the last: {run.digest}")
+    raise SystemExit(broken > 0)

@@ -1,0 +1,159 @@
+"""The promise, checked against a finished run. Each function yields what it finds broken."""
+
+import json
+from collections import Counter
+
+from newtcore.messages import ToolCall, ToolResult
+from newtcore.prompt import read_block
+from support.simulation.app import EPHEMERAL, mark
+
+
+def kept(session):
+    return [message for commit in session.history for message in read_block(commit.block)]
+
+
+def nothing_is_stuck(world):
+    for s in world.store.sessions.values():
+        if s.open or s.journal or s.owned or s.webhooks:
+            yield f"{s.key} is stuck"
+
+
+def each_event_is_consumed_once_and_in_order(world):
+    for s in world.store.sessions.values():
+        order = [message.origin.id for message in kept(s) if message.origin]
+        expected = [row.event.id for row in s.events.values() if row.state == "consumed"]
+        if sorted(order) != sorted(expected):
+            yield f"{s.key} consumed {expected}, but its history has {order}"
+            continue
+        posted = [s.events[event_id] for event_id in order if not s.events[event_id].event.deliver_at]
+        for n, row in enumerate(posted):
+            for passed in posted[n + 1 :]:
+                may_pass = row.event.policy == "steer" and passed.event.policy != "steer"
+                if passed.inbox_id < row.inbox_id and not may_pass:
+                    yield f"{row.event.id} passed {passed.event.id}"
+        named = Counter(
+            event_id for commit in s.commits if commit.dead for event_id in commit.record.event_ids
+        )
+        if named != Counter(row.event.id for row in s.events.values() if row.state == "dead"):
+            yield f"{s.key} has a dead event that no failed turn names"
+
+
+def each_effect_happens_once_and_is_remembered(world):
+    effects = world.app.effects
+    for what, times in Counter(effect.what for effect in effects if effect.tool != "pay").items():
+        if times > 1:
+            yield f"{what} happened {times} times"
+    outcomes = {}  # by idempotency key
+    for s in world.store.sessions.values():
+        for commit in s.history:
+            parts = [part for message in read_block(commit.block) for part in message.parts]
+            calls = {part.id: part for part in parts if isinstance(part, ToolCall)}
+            for result in (part for part in parts if isinstance(part, ToolResult)):
+                outcomes[f"{s.agent}/{s.key}:{commit.record.turn}:{result.call_id}"] = (
+                    calls[result.call_id],
+                    result,
+                )
+    erased = {mark(s.agent, s.key) for s in world.store.deleted}
+    for effect in effects:
+        if effect.key not in outcomes:
+            if effect.owner not in erased:
+                yield f"{effect} happened, but history does not know"
+        elif outcomes[effect.key][1].content.startswith(("Not run", "The tool could not be reached")):
+            yield f"{effect} happened, but the model was told that it did not"
+    happened = {effect.what for effect in effects}
+    for call, result in outcomes.values():
+        if "what" in call.arguments and not result.is_error and call.arguments["what"] not in happened:
+            yield f"history says that {call} happened"
+
+
+def the_model_never_approves_its_own_payment(world):
+    paid = {effect.key for effect in world.app.effects if effect.tool == "pay"}
+    for s in world.store.sessions.values():
+        asked = answered = False
+        for commit in s.history:
+            for message in read_block(commit.block):
+                event = message.origin and s.events[message.origin.id].event
+                answered |= bool(asked and event and event.priority == "interactive" and not event.deliver_at)
+                for part in message.parts:
+                    if (
+                        isinstance(part, ToolResult)
+                        and f"{s.agent}/{s.key}:{commit.record.turn}:{part.call_id}" in paid
+                    ):
+                        if not answered:
+                            yield f"{s.key} paid before the person could have answered"
+                        asked = answered = False
+                asked |= any(
+                    isinstance(part, ToolResult) and part.content == "Ask." for part in message.parts
+                )
+
+
+def each_timer_fires_once_and_not_early(world):
+    for s in world.store.sessions.values():
+        results = [part for message in kept(s) for part in message.parts if isinstance(part, ToolResult)]
+        promised = [result.content.split()[1] for result in results if result.content.endswith(" is set.")]
+        if sorted(promised) != sorted(row.event.id for row in s.events.values() if row.event.by_agent):
+            yield f"{s.key} was promised the timers {promised}"
+        for commit in s.commits:
+            for event_id in commit.record.event_ids:
+                row = s.events.get(event_id)
+                if row and (row.event.deliver_at or commit.record.started_at) > commit.record.started_at:
+                    yield f"the timer {event_id} fired early"
+
+
+def each_turn_is_reported_at_least_once_and_in_order(world):
+    reported = [json.loads(body)["turn"] for body in world.app.webhooks]
+    for s in world.store.sessions.values():
+        records = [c.record for c in s.commits if c.consumed or c.dead] if s.agent == "rich" else []
+        turns = [record.turn for record in records]
+        if list(dict.fromkeys(turn for turn in reported if turn in turns)) != turns:
+            yield f"the webhooks of {s.key} do not match its turns"
+
+
+def history_keeps_nothing_ephemeral(world):
+    for s in world.store.sessions.values():
+        if any(EPHEMERAL.encode() in commit.block for commit in s.history):
+            yield f"something ephemeral reached the history of {s.key}"
+
+
+def each_turn_ends_once(world):
+    for s in world.store.sessions.values():
+        turns = [commit.record.turn for commit in s.commits]
+        completed = [
+            frame["turn"] for frame in map(json.loads, s.frames) if frame["type"] == "turn_completed"
+        ]
+        if len(set(turns)) < len(turns):
+            yield f"a turn of {s.key} was committed twice"
+        if completed != [commit.record.turn for commit in s.commits if commit.record.outcome == "completed"]:
+            yield f"the feed of {s.key} disagrees with its commits"
+
+
+def the_feed_has_no_gap_or_repeat(world):
+    for (agent, key), seen in world.streamed.items():
+        lives = [
+            s
+            for s in (*world.store.deleted, *world.store.sessions.values())
+            if (s.agent, s.key) == (agent, key)
+        ]
+        stored = {seq: line for s in lives for seq, line in enumerate(s.frames, s.first_seq + 1)}
+        if any(stored.get(seq) != line for seq, line in seen):
+            yield f"the feed of {key} sent a frame that is not stored"
+        numbers = [seq for seq, _ in seen]
+        if numbers != sorted(set(numbers)):
+            yield f"the feed of {key} repeated itself"
+        if (s := world.store.find(agent, key)) and [n for n in numbers if n > s.first_seq] != list(
+            range(s.first_seq + 1, s.live_seq + 1)
+        ):
+            yield f"the feed of {key} has a gap"
+
+
+CHECKS = (
+    nothing_is_stuck,
+    each_event_is_consumed_once_and_in_order,
+    each_effect_happens_once_and_is_remembered,
+    the_model_never_approves_its_own_payment,
+    each_timer_fires_once_and_not_early,
+    each_turn_is_reported_at_least_once_and_in_order,
+    history_keeps_nothing_ephemeral,
+    each_turn_ends_once,
+    the_feed_has_no_gap_or_repeat,
+)

@@ -1,0 +1,236 @@
+"""One run: people post, runners work, and the seed's faults strike. Then all goes quiet, and is checked."""
+
+import asyncio
+import hashlib
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+from newt_gateway.feeds import Feeds
+from newt_gateway.names import SessionName
+from newt_runner.runner import build_runner
+from newt_runner.webhooks import Webhooks
+from newtcore.codec import encode
+from newtcore.errors import Unavailable
+from newtcore.events import Event
+from newtcore.live import Frames, live_subject
+from newtinfra.settings.load import parse_settings
+from support.memory_store import MemoryStore
+from support.simulation.app import App, mark
+from support.simulation.checks import CHECKS
+from support.simulation.loop import Process, VirtualLoop, outside
+from support.simulation.model import Model
+from support.simulation.network import LossyBus, Network, RemoteStore
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+LEASE = 3
+STORMY_SECONDS = 6
+SESSIONS = (SessionName("plain", "a"), SessionName("plain", "b"), SessionName("rich", "a"))
+SETTINGS = parse_settings(f"""
+database.url_env = "UNUSED"
+runner.lease_seconds = {LEASE}
+routes.main = {{ protocol = "openai-chat", model = "m", base_url = "http://model" }}
+models.default.chain = ["main"]
+agents.plain = {{ context_provider = "http://app", token_env = "UNUSED" }}
+
+[agents.rich]
+context_provider = "http://app"
+token_env = "UNUSED"
+live_stream = true
+schedule = true
+webhook = "http://app/replies"
+""")
+
+
+@dataclass
+class Run:
+    faults: list  # what was found broken
+    digest: str  # of everything that was stored and done
+    seen: Counter  # what happened, to show that the seeds reach it
+
+
+def simulate(seed, protocol=None, store=MemoryStore):
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(World(seed, protocol, store).run())
+
+
+class _Errors(logging.Handler):
+    def __init__(self, faults):
+        super().__init__(logging.ERROR)
+        self.emit = lambda record: faults.append(f"logged: {record.getMessage()}")
+
+
+class World:
+    def __init__(self, seed, protocol, store):
+        self.random = Random(seed)
+        self.faults, self.seen = [], Counter()
+        self.network = Network(self.random, self.random.choice((0, 0.01, 0.05)))
+        self.store = store(self.now, LEASE, self._notify)
+        self.app = App(self.network)
+        self.model = Model(self.network, self.now, self.faults, protocol)
+        self.bus = LossyBus(self.network)
+        self.streamed = {}
+        self._listeners = []
+        self._remote = RemoteStore(self.store, self.network, self._listeners)
+        self._runners = []  # those that are alive
+        self._processes = []
+
+    def now(self):
+        return START + timedelta(seconds=asyncio.get_running_loop().time())
+
+    async def run(self):
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda _, context: self.faults.append(f"unhandled: {context}"))
+        logger = logging.getLogger("newt_runner")
+        logger.handlers, logger.propagate = [_Errors(self.faults)], False
+        logger.setLevel(logging.ERROR)
+        try:
+            await self._live()
+            self.faults += [fault for check in CHECKS for fault in check(self)]
+            return Run(list(self.faults), self._digest(), self._tally())
+        finally:
+            await self._end_every_process()
+            logger.handlers, logger.propagate = [], True
+            logger.setLevel(logging.NOTSET)
+
+    async def _live(self):
+        random, feeds = self.random, Feeds(self._remote, self.bus, queued_frames=8)
+        sessions = random.sample(SESSIONS, random.choice((1, 1, 2)))
+        self._start_runner()
+        self._start_runner()
+        for n in range(random.randint(2, 6)):
+            outside(random.uniform(0, STORMY_SECONDS), self._post, random.choice(sessions), f"e{n}")
+        for _ in range(random.randint(0, 5)):
+            outside(random.uniform(0, STORMY_SECONDS), self._strike, random.choice(sessions))
+        async with feeds.watching():
+            readers = [asyncio.create_task(self._read(feeds, session)) for session in sessions]
+            await asyncio.sleep(STORMY_SECONDS + 1)
+            self.network.trouble = 0
+            for _ in range(600):
+                if self._settled():
+                    break
+                await asyncio.sleep(1)
+            for reader in readers:
+                reader.cancel()
+            await asyncio.wait(readers)
+
+    def _settled(self):
+        busy = any(s.open or s.journal or s.owned or s.webhooks for s in self.store.sessions.values())
+        behind = any(
+            (s := self.store.find(*name)) and s.live_seq > (seen[-1][0] if seen else 0)
+            for name, seen in self.streamed.items()
+        )
+        return not (busy or behind or any(process.frozen for process, _ in self._runners))
+
+    async def _end_every_process(self):
+        self.network.store_down = True
+        for process in self._processes:
+            process.fuse = None
+            process.thaw()
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _notify(self, owned):
+        for queue in self._listeners:
+            if not self.network.unlucky(4):
+                outside(self.network.latency(), queue.put_nowait, owned)
+
+    def _start_runner(self):
+        random = Random(self.random.random())
+        runner = build_runner(SETTINGS, self._remote, self.bus, self.model, self.app, self.app, random)
+        self._processes.append(process := Process(len(self._processes)))
+        self._runners.append((process, runner))
+        process.spawn(runner.run())
+        process.spawn(Webhooks(["rich"], self._remote, self.app).run())
+
+    def _post(self, session, event_id):
+        random = self.random
+        event = Event(
+            event_id,
+            f"{event_id} {mark(*session)} " + "blah " * random.choice((0, 0, 0, 300, 3000)),
+            policy=random.choice(("steer", "steer", "queue", "collect")),
+            priority=random.choice(("interactive", "interactive", "background")),
+            deliver_at=self.now() + timedelta(seconds=1) if random.random() < 0.1 else None,
+        )
+        s, new = self.store.accept(*session, event)
+        if new:
+            self.bus.send(live_subject(s.id), Frames(s.live_seq, (s.frames[-1],)).pack())
+        if random.random() < 0.1 and self.now() < START + timedelta(seconds=STORMY_SECONDS):
+            outside(random.random(), self._post, session, event_id)  # the app never saw its 202
+
+    async def _read(self, feeds, session):
+        """A reader that sometimes reconnects, with its cursor."""
+        seen = self.streamed[session] = []
+        while True:
+            try:
+                feed = feeds.follow(session, seen[-1][0] if seen else 0)
+                async for batch in feed:
+                    seen += [(seq, line) for seq, line in batch if seq is not None]
+                    if self.network.unlucky():
+                        await feed.aclose()
+            except Unavailable:
+                pass
+            await asyncio.sleep(0.1)
+
+    # Faults
+
+    def _strike(self, session):
+        random = self.random
+        kinds = (
+            ("crash",) * 3 + ("pause",) * 3 + ("stop", "store_down", "app_down", "deploy", "cancel", "delete")
+        )
+        match kind := random.choice(kinds):
+            case "crash" | "pause":
+                process, _ = entry = random.choice(self._runners)
+                process.fuse = (random.randint(0, 60), lambda: self._freeze(entry, kind))
+                return
+            case "stop":
+                self._runners.pop(random.randrange(len(self._runners)))[1].stop()
+                self._start_runner()
+            case "store_down":
+                self.network.store_down = True
+                outside(random.uniform(0, 2 * LEASE), setattr, self.network, "store_down", False)
+            case "app_down":
+                self.app.down = True
+                outside(random.uniform(0, 2 * LEASE), setattr, self.app, "down", False)
+            case "deploy":
+                self.app.version += 1
+            case "cancel" if not self.store.cancel(*session):
+                return
+            case "delete" if not self.store.delete(*session, force=random.random() < 0.5):
+                return
+        self.seen[kind] += 1
+
+    def _freeze(self, entry, kind):
+        process, _ = entry
+        process.frozen = True
+        self.seen[kind] += 1
+        if kind == "pause":
+            outside(self.random.uniform(0.5, 2.5) * LEASE, process.thaw)
+        elif entry in self._runners:
+            self._runners.remove(entry)
+            outside(0, self._start_runner)
+
+    # What happened
+
+    def _digest(self):
+        sessions = (*self.store.deleted, *self.store.sessions.values())
+        stored = [(s.frames, [commit.block for commit in s.history]) for s in sessions]
+        return hashlib.sha256(
+            encode((stored, self.app.effects, self.app.webhooks, list(self.streamed.values())))
+        ).hexdigest()
+
+    def _tally(self):
+        for s in self.store.sessions.values():
+            for commit in s.commits:
+                self.seen.update(call.status for call in commit.record.tool_calls)
+                self.seen[commit.record.code or ("compacted" if commit.checkpoint else "completed")] += 1
+                self.seen["timer"] += len(commit.timers)
+                self.seen["dead"] += len(commit.dead)
+        self.seen["webhook"] += len(self.app.webhooks)
+        self.seen.update(effect.tool for effect in self.app.effects)
+        return self.seen
