@@ -12,16 +12,20 @@ from functools import cache
 from fastapi import FastAPI
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from newt_gateway.adapters.http.console import add_console
 from newt_gateway.adapters.http.openapi import openapi_document
 from newt_gateway.adapters.http.reading import read_call, read_input
 from newt_gateway.adapters.http.responses import Error, json_response, refusal, streamed
 from newt_gateway.adapters.operations import OPERATIONS, Operation, admit
+from newt_gateway.errors import store_away
 from newt_gateway.gateway import Gateway
 from newtcore.errors import NewtError, Unavailable
+from newtinfra.settings import Settings
 from newtinfra.settings.tables import Limits
 
 log = logging.getLogger(__name__)
@@ -31,7 +35,7 @@ class _Segment(StringConvertor):
     regex = "[^/]*"  # also an empty one, which gets a better answer than "no such route"
 
 
-def build_app(gateway: Gateway, limits: Limits) -> ASGIApp:
+def build_app(gateway: Gateway, settings: Settings) -> ASGIApp:
     register_url_convertor("segment", _Segment())
     app = FastAPI(
         openapi_url=None,
@@ -42,12 +46,14 @@ def build_app(gateway: Gateway, limits: Limits) -> ASGIApp:
     for operation in OPERATIONS:
         by_path[operation.path][operation.method] = operation
     for path, methods in by_path.items():
-        app.add_route(path.replace("}", ":segment}"), _endpoint(gateway, limits, methods), list(methods))
+        app.add_route(
+            path.replace("}", ":segment}"), _endpoint(gateway, settings.limits, methods), list(methods)
+        )
 
     async def health(request: Request) -> Response:
         if await gateway.sessions.healthy():
             return json_response({"status": "ok"}, 200)
-        return refusal(Unavailable("Postgres does not answer"))
+        return refusal(store_away())
 
     document = cache(openapi_document)
 
@@ -56,13 +62,24 @@ def build_app(gateway: Gateway, limits: Limits) -> ASGIApp:
 
     app.add_route("/healthz", health)
     app.add_route("/openapi.json", openapi)
+    add_console(app)
 
     async def route_undecoded(scope: Scope, receive: Receive, send: Send) -> None:
         # Decoded first, the key `ana%2Fhistory` would reach the history of `ana`.
         scope["path"] = scope["raw_path"].decode("ascii")
         await app(scope, receive, send)
 
-    return route_undecoded
+    if not settings.server.cors_origins:
+        return route_undecoded
+    # Outermost, so that a page can read every error. Tokens are not cookies, so no credentials are allowed.
+    return CORSMiddleware(
+        route_undecoded,
+        allow_origins=[origin.lower().rstrip("/") for origin in settings.server.cors_origins],
+        allow_methods=("GET", "POST", "DELETE"),
+        allow_headers=("*",),
+        expose_headers=("retry-after",),
+        max_age=7200,
+    )
 
 
 def _endpoint(
@@ -71,13 +88,14 @@ def _endpoint(
     async def endpoint(request: Request) -> Response:
         operation = methods["GET" if request.method == "HEAD" else request.method]
         try:
-            call = await admit(gateway, operation, read_call(request))
+            call = await admit(gateway, operation, read_call(request, operation))
             answer = await operation.handler(gateway, call, *await read_input(request, operation, limits))
-            if operation.streams:
+            if operation.streams and answer is not None:
                 return await streamed(operation.streams, answer)
         except NewtError as error:
             if isinstance(error, Unavailable):
                 log.warning("%s failed: %s", operation.name, error)
+                error = store_away()
             return refusal(error)
         except ClientDisconnect:
             return Response(status_code=400)

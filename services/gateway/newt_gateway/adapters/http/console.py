@@ -1,0 +1,65 @@
+"""The console's static files. They hold no data, so they need no token."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePath
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+    "form-action 'none'",  # if the scripts fail to load, the sign-in form cannot put the token in a URL
+    "require-trusted-types-for 'script'",  # with the next, no string can be parsed as markup
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "content-security-policy": "; ".join(_POLICY),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cross-origin-opener-policy": "same-origin",
+    "cache-control": "no-cache",  # so that an upgrade never mixes old modules with new ones
+}
+
+
+def add_console(app: Starlette) -> None:
+    app.add_route("/console", _serve)
+    app.add_route("/console/", _to_page)
+    app.add_route("/console/{name}", _serve)
+
+
+async def _serve(request: Request) -> Response:
+    name = request.path_params.get("name", "index.html")
+    if name == "index.html" and request.path_params:
+        return await _to_page(request)
+    if name not in _files():
+        raise HTTPException(404)
+    body, tag = _files()[name]
+    headers = _HEADERS | {"etag": tag}
+    if request.headers.get("if-none-match") == tag:
+        return Response(status_code=304, headers=headers)
+    return Response(body, headers=headers, media_type=_MEDIA_TYPES[PurePath(name).suffix])
+
+
+async def _to_page(request: Request) -> Response:
+    """Relative, like every address in the console, so that a proxy can put newt under a prefix."""
+    return RedirectResponse("../console")
+
+
+@cache
+def _files() -> dict[str, tuple[bytes, str]]:
+    """Each file's content and entity tag. A request picks from these, and never names a path on disk."""
+    folder = files("newt_gateway") / "console"
+    bodies = {f.name: f.read_bytes() for f in folder.iterdir() if PurePath(f.name).suffix in _MEDIA_TYPES}
+    return {name: (body, f'"{hashlib.sha256(body).hexdigest()[:32]}"') for name, body in bodies.items()}

@@ -1,0 +1,64 @@
+// A session's dead events, timers and pending events, with what can be done about each.
+
+import { action, ask, toast } from "./controls.js";
+import { badge, h } from "./dom.js";
+import { time } from "./format.js";
+import { pagedList } from "./paged.js";
+import { json, prose } from "./text.js";
+
+const NONE = { events: [], next: null };
+const STATES = {
+  dead: ["Dead events", "None. An event ends up here when its turn fails for good."],
+  scheduled: ["Timers", "None are set."],
+  pending: ["Pending events", "Nothing is waiting."],
+};
+
+export function inbox(session) {
+  let status = null;
+
+  async function retry(event) {
+    await session.post(["events", event.id, "retry"]).finally(session.refresh);
+    toast("The event is queued again.");
+  }
+
+  function withdraw(event) {
+    const body = [prose(event.text), h("small", null, "The agent will never see it. This cannot be undone.")];
+    const remove = () => session.delete(["events", event.id]).finally(session.refresh);
+    ask("Withdraw this event?", body, "Withdraw", remove, ".danger");
+  }
+
+  const draw = (event) =>
+    h(
+      "li.card.stack",
+      null,
+      h(
+        "div.line",
+        null,
+        h("b.grow", null, time(event.deliver_at ?? event.received_at)),
+        event.by_agent && badge("plain", "set by the agent"),
+        event.kind === "signal" && badge("plain", "signal"),
+      ),
+      prose(event.text),
+      event.meta !== null && json(event.meta),
+      event.error && h("div.banner.bad", null, prose(event.error)),
+      h(
+        "div.line",
+        null,
+        h("code.clip.grow", { title: "The event's id" }, event.id),
+        event.state === "dead" && action("Retry", () => retry(event)),
+        action("Withdraw", () => withdraw(event)),
+      ),
+    );
+
+  const lists = Object.entries(STATES).map(([state, [title, empty]]) => {
+    const fetchPage = (page) => (status?.[`${state}_events`] ? session.get(["events"], { ...page, state }) : NONE);
+    return pagedList({ title, name: "events", fetchPage, keyOf: (event) => event.inbox_id, draw, empty });
+  });
+
+  function show(newest) {
+    status = newest;
+    for (const list of lists) list.reload();
+  }
+
+  return { show, element: h("div.scroll", null, lists.map((list) => list.element)) };
+}

@@ -1,0 +1,77 @@
+// The turn that is running, drawn from its frames until history has it.
+
+import { badge, fill, h } from "./dom.js";
+import { duration } from "./format.js";
+import { bubble } from "./messages.js";
+import { prose } from "./text.js";
+
+export function liveTurn() {
+  const [steps, activity] = [h("div.steps"), h("p.activity")];
+  // Busy, so that a screen reader waits for the whole reply in history.
+  const element = h("div.live", { hidden: true, "aria-busy": "true" }, steps, activity);
+  const calls = new Map();
+  let turn = null;
+  let over = false;
+  let draft = null; // the reply that is being written: its bubble and its text node
+
+  function begin(id) {
+    [turn, over, draft] = [id, false, null];
+    calls.clear();
+    fill(steps);
+    fill(activity, id && "Working");
+    element.hidden = !id;
+  }
+
+  function dropDraft() {
+    draft?.element.remove();
+    draft = null;
+  }
+
+  function showCall({ call_id: id, name }, ...state) {
+    if (!calls.has(id)) calls.set(id, steps.appendChild(h("div.tool.line")));
+    fill(calls.get(id), h("code", null, name), state);
+  }
+
+  function end() {
+    over = true;
+    fill(activity);
+  }
+
+  const handlers = {
+    turn_started: (frame) => fill(activity, frame.compaction ? "Compacting the history" : "Working"),
+    text_delta({ text }) {
+      if (!draft) {
+        const words = new Text();
+        draft = { words, element: steps.appendChild(bubble("assistant", h("div.prose", { dir: "auto" }, words))) };
+      }
+      draft.words.appendData(text);
+    },
+    text_reset: dropDraft,
+    reply({ text }) {
+      dropDraft();
+      steps.append(bubble("assistant", prose(text)));
+    },
+    tool_started: (frame) => showCall(frame, badge("good", "running")),
+    tool_progress: (frame) => showCall(frame, badge("good", "running"), h("span.clip", null, frame.message)),
+    tool_finished: (frame) => showCall(frame, frame.is_error && badge("warn", "not done"), duration(frame.duration_ms)),
+    turn_completed: end,
+    turn_failed() {
+      dropDraft();
+      end();
+    },
+  };
+
+  function take(frame) {
+    if (!Object.hasOwn(handlers, frame.type)) return;
+    if (frame.turn !== turn || over) begin(frame.turn);
+    handlers[frame.type](frame);
+  }
+
+  return {
+    element,
+    take,
+    ended: () => (over ? turn : null),
+    /** Clears it if `settled(turn, over)` says that the rest of the page now tells its story. */
+    forget: (settled) => turn && settled(turn, over) && begin(null),
+  };
+}

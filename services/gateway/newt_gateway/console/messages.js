@@ -1,0 +1,30 @@
+// How a message and a tool call look in the conversation.
+
+import { badge, h } from "./dom.js";
+import { code, json, prose } from "./text.js";
+
+const SPEAKERS = { user: "Person", assistant: "Agent", signal: "Signal" };
+
+export const bubble = (speaker, content, remark) =>
+  h(`div.message.${speaker}`, null, h("small", null, SPEAKERS[speaker], remark && [" · ", remark]), content);
+
+/** `results` has the tool results by call id. They are shown with their calls, so they draw nothing here. */
+export function message({ role, parts }, results) {
+  const draw = (part) => {
+    if (part.type === "text") return bubble(role, prose(part.text));
+    return part.type === "tool_call" && toolCall(part, results[part.id]);
+  };
+  return h("li", null, parts.map(draw));
+}
+
+function toolCall({ name, arguments: given }, result) {
+  const gist = result?.content ?? JSON.stringify(given);
+  return h(
+    "details.tool",
+    null,
+    h("summary", null, h("code", null, name), result?.is_error && badge("warn", "not done"), h("span.clip", null, gist.slice(0, 200))),
+    h("small", null, "Arguments"),
+    json(given),
+    result && [h("small", null, "Result, as kept in history"), code(result.content)],
+  );
+}

@@ -1,0 +1,50 @@
+// A list that the API gives a page at a time.
+
+import { action, failure } from "./controls.js";
+import { fill, h, note, sync } from "./dom.js";
+import { coalesced } from "./pace.js";
+
+const MAX_LIMIT = 1000;
+
+/**
+ * `fetchPage({cursor, limit})` gives the API's answer, which has the items under `name`.
+ * A list without `empty`, the words for having no items, is hidden while it has none.
+ */
+export function pagedList({ title, name, fetchPage, keyOf, draw, empty, size = 25, keep = () => true }) {
+  const rows = h("ul.rows");
+  const foot = h("div.foot", null, note("Loading…"));
+  const element = h("section", { "aria-label": title, hidden: !empty }, h("h3", null, title), rows, foot);
+  let items = [];
+  let next = null;
+  let wanted = size;
+  let stale = true;
+
+  // Paging and reloading share one queue, so that neither overwrites the other with older items.
+  const load = coalesced(async () => {
+    const found = stale ? [] : [...items];
+    let cursor = stale ? undefined : next;
+    stale = false;
+    try {
+      while (cursor !== null && found.length < wanted) {
+        const limit = Math.min(MAX_LIMIT, wanted - found.length);
+        const page = await fetchPage({ cursor, limit });
+        found.push(...page[name]);
+        cursor = page.next;
+      }
+    } catch (error) {
+      element.hidden = !empty && !items.length && error.status === 0; // the list beside it says so
+      fill(foot, failure(error, reload));
+      return;
+    }
+    [items, next] = [found, cursor];
+    const shown = items.filter(keep);
+    sync(rows, shown, keyOf, draw);
+    element.hidden = !empty && !shown.length;
+    if (next === null) fill(foot, !shown.length && note(empty));
+    else if (!more.isConnected) fill(foot, more);
+  });
+
+  const more = action("Show more", () => ((wanted = items.length + size), load()), ".quiet");
+  const reload = () => ((stale = true), load());
+  return { element, reload };
+}

@@ -1,0 +1,81 @@
+// One open session. The API's answers are what is shown; a frame of the feed is a reason to ask again.
+
+import { approvalList } from "./approvals.js";
+import { composer } from "./composer.js";
+import { failure } from "./controls.js";
+import { conversation } from "./conversation.js";
+import { fill, h } from "./dom.js";
+import { follow } from "./feed.js";
+import { inbox } from "./inbox.js";
+import { liveTurn } from "./live-turn.js";
+import { coalesced, poll } from "./pace.js";
+import { panes } from "./panes.js";
+import { sessionHeader } from "./session-header.js";
+import { turnList } from "./turns.js";
+
+const POLL_MS = 5000; // a pause, a withdrawal or a message from staff sends no frame
+const REPLAYED_FRAMES = 200; // to pick up a turn that is already running
+const NEWS = new Set(["received", "turn_started", "turn_completed", "turn_failed"]);
+
+export function sessionView(key, { api, drafts, signal, onChange, reopen }) {
+  const refresh = coalesced(update);
+  const session = { key, refresh, ...api.at("sessions", key) };
+  const header = sessionHeader(session);
+  const live = liveTurn();
+  const approvals = approvalList(session);
+  const talk = conversation(session, live.element, approvals.element);
+  const turns = turnList(session, talk.opening);
+  const events = inbox(session);
+  const chat = [talk.element, composer(session, drafts, talk.toEnd)];
+  const body = panes({ Conversation: chat, Turns: turns.element, Inbox: events.element });
+  const trouble = h("div");
+  let shown; // the status that the page reflects: undefined at first, null while there is no such session
+
+  async function update() {
+    if (signal.aborted) return;
+    try {
+      const ended = live.ended();
+      const status = await session.get([]).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+      if (signal.aborted) return;
+      if (shown && shown.created_at !== status?.created_at) return onChange(), reopen(); // it was deleted
+      if (JSON.stringify(status) !== JSON.stringify(shown)) await show(status);
+      live.forget((turn, over) => (over && turn === ended) || talk.has(turn));
+      fill(trouble);
+    } catch (error) {
+      fill(trouble, failure(error, refresh));
+    }
+  }
+
+  async function show(status) {
+    // Fetch both before drawing either, so that a reply never shows twice or not at all.
+    const draws = await Promise.all([talk.fetch(status), approvals.fetch(status)]);
+    for (const draw of draws) draw();
+    header.show(status);
+    body.count("Inbox", status ? status.dead_events + status.scheduled_events : 0, status?.dead_events > 0);
+    turns.show(status);
+    events.show(status);
+    if (shown === undefined) listen(status);
+    else onChange();
+    shown = status;
+  }
+
+  function listen(status) {
+    const newest = status?.live_seq ?? 0;
+    const cursor = status?.running ? Math.max(0, newest - REPLAYED_FRAMES) : newest;
+    follow(api, key, cursor, {
+      signal,
+      onFrame(frame) {
+        if (!talk.has(frame.turn)) live.take(frame);
+        if (NEWS.has(frame.type)) refresh();
+      },
+      onConnection(open) {
+        header.connection(open);
+        refresh();
+      },
+    });
+  }
+
+  refresh();
+  poll(refresh, POLL_MS, signal);
+  return h("div.session", null, header.element, trouble, body.element);
+}

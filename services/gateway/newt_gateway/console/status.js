@@ -1,0 +1,23 @@
+// A session's status in a few words.
+
+import { badge } from "./dom.js";
+import { cachedShare, plural } from "./format.js";
+
+export const isFailing = (status) => status.last_error !== null || status.dead_events > 0;
+
+export const badges = (status) => [
+  isFailing(status) && badge("bad", status.retry_at ? "retrying" : "failing"),
+  status.paused && badge("warn", "paused"),
+  status.running && !status.retry_at && badge("good", "running"),
+];
+
+export const summary = (status) =>
+  [
+    plural(status.turns, "turn"),
+    status.usage.input_tokens && `${cachedShare(status.usage)}% cached`,
+    status.dead_events && `${status.dead_events} dead`,
+    status.pending_events && `${status.pending_events} pending`,
+    status.scheduled_events && plural(status.scheduled_events, "timer"),
+  ]
+    .filter(Boolean)
+    .join(" · ");
