@@ -246,7 +246,7 @@ class Turn:
         call = calls[0]
         if not call.intended:  # otherwise it may have started, and only its own key can settle that
             if step.went_wrong:
-                return Record((notes.not_run(call.id, "an earlier call of this step failed or was not run"),))
+                return Record((notes.not_run(call.id, "another call of this step failed or was not run"),))
             if steer_waiting and self.may_hold:
                 return Record((notes.held(call.id),))
         return RunCalls((call,))

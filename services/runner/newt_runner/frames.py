@@ -1,9 +1,12 @@
 """The frames that a runner puts on a session's live feed."""
 
+from collections.abc import Sequence
+
 from newt_runner.clock import Clock
 from newt_runner.outbox import Outbox
 from newtcore.codec import encode, excerpt
 from newtcore.ending import usage_summary
+from newtcore.events import Arrival
 from newtcore.journal import Returned
 from newtcore.questions import Question
 from newtcore.records import TurnRecord
@@ -35,11 +38,12 @@ class Feed:
             "turn_started",
             history_messages=len(turn.history.outline),
             events=len(turn.arrivals),
+            event_ids=_ids(turn.arrivals),
             compaction=turn.opened.compaction,
         )
 
-    def turn_steered(self, events: int) -> None:
-        self._put("turn_steered", events=events)
+    def turn_steered(self, arrivals: Sequence[Arrival]) -> None:
+        self._put("turn_steered", events=len(arrivals), event_ids=_ids(arrivals))
 
     def tool_started(self, call: Call) -> None:
         self._put("tool_started", call_id=call.id, name=call.asked.name)
@@ -93,3 +97,7 @@ class Feed:
             event_ids=event_ids,
             compaction=compaction,
         )
+
+
+def _ids(arrivals: Sequence[Arrival]) -> list[str]:
+    return [arrival.event.id for arrival in arrivals]

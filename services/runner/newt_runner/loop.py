@@ -82,7 +82,7 @@ class Loop:
                         self.record_decided(entry)
                 case TakeSteers():
                     self._record(steered := Steered(self.inbox.take_steers()))
-                    self.feed.turn_steered(len(steered.arrivals))
+                    self.feed.turn_steered(steered.arrivals)
                 case AskModel():
                     if failure := await self._ask(action.effort):
                         return failure

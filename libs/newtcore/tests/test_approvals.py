@@ -1,0 +1,96 @@
+import pytest
+
+from newtcore.events import Answer
+from newtcore.journal import Asked, Steered
+from newtcore.memory import Memory
+from newtcore.prefix import Options
+from newtcore.questions import Question
+from newtcore.tools import Input, InputRequired
+from newtcore.turn import MarkAsked
+from support.turns import NOW, Played, arrival, call
+
+ASKS = {"pay": {"status": "question", "question": InputRequired({"sure": {}}, "exact")}}
+YES = {"sure": {"confirm": True}}
+NO = {"sure": "decline"}
+OPEN = Memory((Question("q", "pay", {"amount": 5}, {"sure": {}}, "exact", asked_after=10),))
+
+
+def pay(answers=YES, amount=5):
+    return call("pay", amount=amount, _input={"answers": answers, "state": "garbled"})
+
+
+def sent(played, *calls, **how):
+    played.ran.clear()
+    played.step(*calls, **how)
+    return played.calls[0].grant.input if ["pay"] in played.ran else None
+
+
+def test_an_answer_goes_with_the_exact_state_and_only_once():
+    played = Played(arrival(11), memory=OPEN)
+    assert sent(played, pay()) == Input(YES, "exact")
+    assert played.calls[0].arguments == {"amount": 5}
+    assert sent(played, pay()) is None
+    assert played.end().commit.memory.questions == ()
+
+
+def test_two_calls_of_one_step_cannot_share_an_answer():
+    played = Played(arrival(11), memory=OPEN)
+    played.step(pay(), pay())
+    assert [each.grant is not None for each in played.calls] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "event", [arrival(10), arrival(11, priority="background"), arrival(11, deliver_at=NOW)], ids=str
+)
+def test_only_a_later_interactive_event_can_be_the_answer(event):
+    played = Played(event, memory=OPEN)
+    assert sent(played, pay()) is None
+    assert "Ask them" in played.told[0]
+    assert sent(played, pay(NO)) == Input(NO, "exact")
+
+
+@pytest.mark.parametrize("attempt", [pay(amount=500), pay({"other": {}}), pay({"sure": True}), pay({})])
+def test_an_answer_fits_only_its_own_question(attempt):
+    assert sent(Played(arrival(11), memory=OPEN), attempt) is None
+
+
+def test_within_a_turn_an_answer_counts_only_after_the_person_was_sent_something():
+    played = Played()
+    played.step(call("pay", amount=5), results=ASKS)
+    played.apply(Steered((arrival(2),)))
+    assert sent(played, pay()) is None
+    assert played.step(call("send")) == MarkAsked()
+    played.apply(Asked(last_event=3), Steered((arrival(3),)))
+    assert sent(played, pay()) is None
+    played.apply(Steered((arrival(4),)))
+    assert sent(played, pay()) == Input(YES, "exact")
+
+
+def test_an_answer_that_was_held_back_can_still_be_sent():
+    played = Played(arrival(11), memory=OPEN)
+    assert sent(played, pay(), steer_waiting=True) is None
+    assert sent(played, pay()) == Input(YES, "exact")
+
+
+def test_an_answer_of_unknown_outcome_is_replayed_under_its_key():
+    played = Played(arrival(11), memory=OPEN)
+    sent(played, pay(), results={"pay": {"status": "unknown"}})
+    key = played.calls[0].key
+    assert sent(played, pay()) == Input(YES, "exact")
+    assert played.calls[0].key == key
+
+
+def test_in_app_mode_only_the_applications_answer_counts():
+    options = Options(approvals="app")
+    assert sent(Played(arrival(11), memory=OPEN, options=options), pay()) is None
+    clicked = Played(arrival(11, answer=Answer("q", YES)), memory=OPEN, options=options)
+    assert sent(clicked, call("pay", amount=5)) == Input(YES, "exact")
+
+
+def test_the_model_cannot_overrule_a_no_but_may_relay_a_change_of_mind():
+    assert sent(Played(arrival(11, answer=Answer("q", NO)), arrival(12), memory=OPEN), pay()).answers == NO
+    assert sent(Played(arrival(11, answer=Answer("q", YES)), memory=OPEN), pay(NO)).answers == NO
+
+
+def test_a_button_for_another_question_answers_nothing():
+    assert sent(Played(arrival(11, answer=Answer("other", YES)), memory=OPEN), pay()) is None

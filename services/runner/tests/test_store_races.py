@@ -1,0 +1,149 @@
+"""What only a real server can show: the runner's statements against transactions that are still open."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import asyncpg
+import pytest
+
+from newt_runner.adapters.postgres import PostgresStore
+from newtcore.errors import LeaseLost, Unavailable
+from newtcore.journal import Intended
+from newtcore.store import Release, Write
+from support.stores import LEASE, PostgresBench, appetite, commit, opening
+
+
+@pytest.fixture
+async def bench(postgres):
+    async with PostgresBench.open(postgres) as opened:
+        yield opened
+
+
+@asynccontextmanager
+async def uncommitted(bench):
+    """A second bench, whose statements commit when the block ends."""
+    connection = await asyncpg.connect(bench.database.url)
+
+    class OneConnection:
+        url, fetch, fetchrow, fetchval = "", connection.fetch, connection.fetchrow, connection.fetchval
+
+    try:
+        async with connection.transaction():
+            yield PostgresBench(OneConnection)
+    finally:
+        await connection.close()
+
+
+async def blocked(bench, work):
+    """Start it, and return once it waits for a lock."""
+    task = asyncio.create_task(work)
+    while not await bench.database.fetchval(
+        "SELECT count(*) FROM pg_stat_activity"
+        " WHERE wait_event_type = 'Lock' AND datname = current_database()"
+    ):
+        assert not task.done()
+        await asyncio.sleep(0.005)
+    return task
+
+
+async def test_no_claim_reads_past_an_old_owners_intent_that_is_still_committing(bench):
+    await bench.post("a")
+    old = await bench.claim()
+    await bench.advance(LEASE + 1)
+    entries = (opening(old), Intended(("call",)))
+    async with uncommitted(bench) as slow:
+        await slow.store.write(Write(old.lease, 1, entries))
+        assert await bench.claim() is None
+    assert (await bench.claim()).journal == entries
+
+
+async def test_an_intent_that_waited_for_a_claim_is_refused(bench):
+    await bench.post("a")
+    old = await bench.claim()
+    await bench.advance(LEASE + 1)
+    async with uncommitted(bench) as slow:
+        assert await slow.claim()
+        write = await blocked(bench, bench.store.write(Write(old.lease, 1, (opening(old),))))
+    with pytest.raises(LeaseLost):
+        await write
+    assert await bench.database.fetchval("SELECT count(*) FROM journal") == 0
+
+
+async def test_a_release_that_waited_for_an_accept_sees_its_event(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    async with uncommitted(bench) as slow:
+        await slow.post("b")
+        release = await blocked(bench, bench.release(claim, commit(claim)))
+    await release
+    assert [arrival.event.id for arrival in (await bench.claim()).arrivals] == ["b"]
+
+
+async def test_a_retry_that_overtakes_its_own_commit_writes_nothing(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    write = Write(claim.lease, 1, release=Release(commit(claim)))
+    async with uncommitted(bench) as slow:
+        await slow.store.write(write)
+        retry = await blocked(bench, bench.store.write(write))
+    assert (await retry).repeat
+    assert await bench.database.fetchval("SELECT count(*) FROM history") == 1
+
+
+async def test_one_locked_session_fails_alone_and_its_batch_goes_on(postgres):
+    async with PostgresBench.open(postgres, lease_seconds=1) as bench:
+        await bench.post("a", key="locked")
+        await bench.post("a", key="free")
+        locked, free = await bench.store.claim(appetite())
+        async with uncommitted(bench) as paused:
+            await paused.post("b", key="locked")
+            writes = (bench.store.write(Write(claim.lease, 1, frames=(b"{}",))) for claim in (locked, free))
+            refused, written = await asyncio.gather(*writes, return_exceptions=True)
+    assert isinstance(refused, Unavailable)
+    assert written.live_seq == 2
+
+
+async def test_a_process_that_is_paused_in_a_transaction_loses_its_locks(postgres):
+    async with PostgresBench.open(postgres, lease_seconds=1) as bench:
+        await bench.post("a")
+        with pytest.raises(Unavailable):
+            async with bench.database.transaction() as connection:
+                await connection.execute("SELECT FROM sessions FOR UPDATE")
+                while not await bench.claim():
+                    await asyncio.sleep(0.02)
+                await connection.execute("SELECT 1")
+
+
+async def test_runners_and_gateways_in_opposite_orders_neither_deadlock_nor_share_a_session(bench):
+    keys = [str(n) for n in range(40)]
+    await asyncio.gather(*(bench.post("a", key=key) for key in keys))
+    rival = PostgresStore(bench.database, "", "rival", LEASE)
+    hungry = appetite(30, agents={"assistant": (0, 60)})
+    ours, theirs = await asyncio.gather(bench.store.claim(hungry), rival.claim(hungry))
+    claims = [*ours, *theirs, *await rival.claim(hungry)]
+    assert sorted(claim.key for claim in claims) == sorted(keys)
+    for number in range(1, 11):
+        writes = [Write(claim.lease, number, frames=(b"{}",)) for claim in claims]
+        # Past group commit, which would hide a deadlock by trying each session again.
+        await asyncio.gather(
+            bench.store._write_all(writes),
+            rival._write_all(writes[::-1]),
+            *(bench.post(f"e{number}", key=key) for key in reversed(keys)),
+        )
+    assert await bench.database.fetchval("SELECT array_agg(DISTINCT live_seq) FROM sessions") == [21]
+
+
+async def test_wakeups_name_owned_sessions_and_outlive_a_lost_connection(bench):
+    wakeups = bench.store.wakeups()
+    assert await anext(wakeups) == []
+    await bench.database.execute(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE query LIKE 'LISTEN%' AND datname = current_database()"
+    )
+    assert await anext(wakeups) == []
+    await bench.post("a")
+    assert await anext(wakeups) == []
+    claim = await bench.claim()
+    await bench.post("b")
+    assert await anext(wakeups) == [claim.lease.session_id]
+    await wakeups.aclose()

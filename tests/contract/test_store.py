@@ -1,0 +1,270 @@
+"""One suite for the store on Postgres and for the one in memory, which the simulation trusts."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from newtcore.builtins import Checkpoint
+from newtcore.errors import LeaseLost
+from newtcore.events import Event
+from newtcore.journal import Intended
+from newtcore.memory import Memory
+from newtcore.records import WebhookBody
+from newtcore.store import Release, Write
+from support.stores import LEASE, MemoryBench, PostgresBench, appetite, commit, opening
+from support.turns import prefix
+
+
+@pytest.fixture(params=["memory", "postgres"])
+async def bench(request, postgres):
+    if request.param == "memory":
+        yield MemoryBench()
+    else:
+        async with PostgresBench.open(postgres) as opened:
+            yield opened
+
+
+def ids(claim):
+    return [arrival.event.id for arrival in claim.arrivals]
+
+
+async def test_a_session_has_one_owner_who_gets_its_events_in_order(bench):
+    await bench.post("a", "b", "a")
+    claim = await bench.claim()
+    assert (ids(claim), claim.live_seq, claim.last_event) == (["a", "b"], 2, claim.arrivals[1].inbox_id)
+    await bench.post("c")
+    assert await bench.claim() is None
+
+
+async def test_an_expired_lease_passes_on_with_its_journal_and_the_old_owner_is_refused(bench):
+    await bench.post("a")
+    old = await bench.claim()
+    entries = (opening(old), Intended(("call",)))
+    await bench.store.write(Write(old.lease, 1, entries[:1]))
+    await bench.store.write(Write(old.lease, 2, entries[1:]))
+    await bench.advance(LEASE + 1)
+    new = await bench.claim()
+    assert (new.journal, new.arrivals, new.deaths) == (entries, (), 1)
+    for attempt in (bench.store.write(Write(old.lease, 3)), bench.store.waiting(old.lease, [], True)):
+        with pytest.raises(LeaseLost):
+            await attempt
+
+
+async def test_only_a_renewal_extends_the_lease(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    for number, renew in ((1, True), (2, False)):
+        await bench.advance(LEASE * 0.6)
+        assert await bench.claim() is None
+        await bench.store.write(Write(claim.lease, number, renew=renew))
+    await bench.advance(LEASE * 0.6)
+    assert await bench.claim()
+
+
+async def test_a_repeated_write_changes_nothing_and_a_hole_is_refused(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    first = Write(claim.lease, 1, (opening(claim),), (b"{}", b"{}"))
+    last = Write(claim.lease, 2, frames=(b"{}",), release=Release(commit(claim)))
+    with pytest.raises(LeaseLost):
+        await bench.store.write(last)
+    standings = [await bench.store.write(write) for write in (first, first, last, last, first)]
+    assert [(s.live_seq, s.repeat) for s in standings] == [
+        (3, False),
+        (3, True),
+        (4, False),
+        (4, True),
+        (4, True),
+    ]
+    with pytest.raises(LeaseLost):
+        await bench.store.write(Write(claim.lease, 3))
+    await bench.post("b")
+    assert len((await bench.claim()).history.blocks) == 1
+
+
+async def test_a_zombie_does_not_match_a_new_session_under_its_key(bench):
+    await bench.post("a")
+    old = await bench.claim()
+    assert not await bench.delete(force=False)
+    assert await bench.delete(force=True)
+    await bench.post("a")
+    new = await bench.claim()
+    assert (new.lease.epoch, new.live_seq) == (old.lease.epoch, 2)
+    with pytest.raises(LeaseLost):
+        await bench.store.write(Write(old.lease, 1))
+
+
+async def test_a_commit_consumes_exactly_what_the_turn_took(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    await bench.post("queued", policy="queue")
+    await bench.post("steer", "steer too")
+    known = [claim.arrivals[0].inbox_id]
+    assert (await bench.store.waiting(claim.lease, known, False)).steers == ()
+    waiting = await bench.store.waiting(claim.lease, known, True)
+    assert ([steer.event.id for steer in waiting.steers], waiting.interactive) == (
+        ["steer", "steer too"],
+        True,
+    )
+    memory = Memory(overflowed=True)
+    await bench.release(claim, commit(claim, consumed=(*known, waiting.steers[0].inbox_id), memory=memory))
+    after = await bench.claim()
+    assert (ids(after), after.journal, after.memory) == (["queued", "steer too"], (), memory)
+    assert after.settled_event == waiting.standing.last_event
+
+
+async def test_dead_events_do_not_keep_a_session_due(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    await bench.release(claim, commit(claim, consumed=(), dead=(claim.arrivals[0].inbox_id,)), error="no")
+    assert await bench.claim() is None
+
+
+async def test_a_backlog_comes_in_portions(bench):
+    await bench.post("huge", text="x" * 300_000)
+    await bench.post(*map(str, range(101)))
+    portions = []
+    while claim := await bench.claim():
+        portions.append(len(claim.arrivals))
+        await bench.release(claim, commit(claim))
+    assert portions == [1, 100, 1]
+
+
+async def test_a_wait_ends_with_time_or_an_interactive_event(bench):
+    async def fail(claim):
+        await bench.release(claim, error="down", failures=3, wait_seconds=60, seen_event=claim.last_event)
+
+    await bench.post("a")
+    await fail(await bench.claim())
+    await bench.post("b", priority="background")
+    assert await bench.claim() is None
+    await bench.advance(61)
+    await fail(claim := await bench.claim())
+    assert claim.failures == 3
+    await bench.post("c")
+    claim = await bench.claim()
+    await bench.post("before the wait began")
+    await fail(claim)
+    assert await bench.claim()
+
+
+async def test_timers_fire_in_time_order_and_never_steer(bench):
+    soon = datetime.now(UTC) + timedelta(seconds=100)
+    await bench.post("a")
+    claim = await bench.claim()
+    timers = [
+        Event(name, "x", deliver_at=soon + timedelta(seconds=n), by_agent=True)
+        for n, name in enumerate("xyz")
+    ]
+    await bench.release(claim, commit(claim, timers=tuple(reversed(timers))))
+    assert await bench.claim() is None
+    await bench.post("b")
+    claim = await bench.claim()
+    assert [timer.event.id for timer in await bench.store.timers(claim.lease)] == ["x", "y", "z"]
+    await bench.advance(200)
+    assert (await bench.store.waiting(claim.lease, [claim.last_event], True)).steers == ()
+    await bench.release(claim, commit(claim, unscheduled=("y",)))
+    claim = await bench.claim()
+    assert (ids(claim), claim.background) == (["x", "z"], True)
+
+
+async def test_a_checkpoint_cuts_live_history(bench):
+    for block in (b"1", b"2", b"3"):
+        await bench.post(block.decode())
+        claim = await bench.claim()
+        await bench.release(claim, commit(claim, block=block), compaction="due")
+    claim, checkpoint = await bench.claim(), Checkpoint(tone="warm")
+    assert (claim.compaction, claim.background, claim.history.blocks) == ("due", True, (b"1", b"2", b"3"))
+    await bench.release(
+        claim, commit(claim, block=b"4", checkpoint=checkpoint, kept_blocks=1), compaction="none"
+    )
+    assert await bench.claim() is None
+    await bench.post("next")
+    history = (await bench.claim()).history
+    assert (history.blocks, history.checkpoint, history.just_compacted) == ((b"3", b"4"), checkpoint, True)
+
+
+async def test_a_failed_compaction_waits_ten_minutes_doubling_whatever_turns_come(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    await bench.release(claim, commit(claim), compaction="due")
+    for minutes in (10, 20):
+        await bench.release(await bench.claim(), compaction="failed")
+        await bench.post(str(minutes))
+        claim = await bench.claim()
+        assert claim.compaction == "waiting"
+        await bench.release(claim, commit(claim), compaction="due")
+        await bench.advance(minutes * 60 - 100)
+        assert await bench.claim() is None
+        await bench.advance(101)
+    assert (await bench.claim()).compaction == "due"
+
+
+async def test_a_cancel_lasts_until_its_turn_ends_and_cuts_a_wait_short(bench):
+    await bench.post("a")
+    assert not await bench.cancel()
+    claim = await bench.claim()
+    assert await bench.cancel()
+    assert (await bench.store.write(Write(claim.lease, 1, (opening(claim),)))).cancel
+    await bench.store.write(
+        Write(claim.lease, 2, release=Release(wait_seconds=60, seen_event=claim.last_event))
+    )
+    resumed = await bench.claim()
+    assert resumed.cancel
+    await bench.release(resumed, commit(claim))
+    await bench.post("b")
+    assert not (await bench.claim()).cancel
+
+
+async def test_deaths_count_until_the_turn_advances_and_suspects_run_apart(bench):
+    await bench.post("a", key="one")
+    await bench.post("a", key="two")
+    for deaths in (0, 1):
+        assert [claim.deaths for claim in await bench.store.claim(appetite())] == [deaths] * 2
+        await bench.advance(LEASE + 1)
+    assert await bench.store.claim(appetite(suspects=0)) == []
+    [claim] = await bench.store.claim(appetite())
+    assert claim.deaths == 2
+    await bench.store.write(Write(claim.lease, 1, (opening(claim),)))
+    await bench.advance(LEASE + 1)
+    assert [claim.deaths for claim in await bench.store.claim(appetite(suspects=0))] == [1]
+
+
+async def test_interactive_sessions_go_first_then_the_agent_that_runs_least(bench):
+    await bench.post("a", key="chore", priority="background")
+    for agent, key in (("busy", "b1"), ("busy", "b2"), ("busy", "b3"), ("other", "o1")):
+        await bench.post("a", agent=agent, key=key)
+    agents = {"assistant": (0, 9), "busy": (5, 2), "other": (0, 9)}
+    assert [claim.key for claim in await bench.store.claim(appetite(2, agents=agents))] == ["o1", "b1"]
+    agents["busy"] = (6, 1)
+    assert [claim.key for claim in await bench.store.claim(appetite(background=0, agents=agents))] == ["b2"]
+    assert [claim.key for claim in await bench.store.claim(appetite(agents=agents))] == ["b3", "chore"]
+
+
+async def test_a_prefix_comes_back_with_the_same_bytes(bench):
+    saved = prefix()
+    await asyncio.gather(bench.store.save_prefix(saved), bench.store.save_prefix(saved))
+    loaded = await bench.store.load_prefix(saved.digest)
+    assert (loaded.digest, loaded.shared) == (saved.digest, saved.shared)
+
+
+async def test_a_sessions_webhooks_are_offered_one_at_a_time(bench):
+    for turn in ("first", "second"):
+        await bench.post(turn)
+        claim = await bench.claim()
+        body = WebhookBody("assistant", "ana", turn, "completed", (), None, {})
+        await bench.release(claim, commit(claim, webhook=body))
+    room = {"assistant": 5}
+    [first] = await bench.webhooks.take(room, 10)
+    assert await bench.webhooks.take(room, 10) == []
+    await bench.webhooks.failed(first, "500", 100)
+    await bench.advance(11)
+    assert await bench.webhooks.take(room, 10) == []
+    await bench.advance(90)
+    [again] = await bench.webhooks.take(room, 10)
+    assert (again.body, again.attempt) == (first.body, 2)
+    assert await bench.webhooks.delivered(again)
+    assert not await bench.webhooks.delivered(first)
+    [second] = await bench.webhooks.take(room, 10)
+    assert b"second" in second.body
