@@ -12,20 +12,26 @@ agents from its configuration, and their sessions are erased after it.
 
 import itertools
 import socket
-import tomllib
 from contextlib import AsyncExitStack, asynccontextmanager
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import aiohttp
+import pytest
 from aiohttp import web
 
+from newt_cli.shapes import open_newt
+from newtinfra.processes import free_ports
+from newtinfra.settings.load import parse_settings
 from newtkit.scripted import Failure, ScriptedModel
-from support.mcp_servers import MODERN, McpApp
+from support.mcp_servers import LEGACY, MODERN, McpApp
 from support.newt import Newt
 from support.world_agent import Agent
 from support.world_session import TOKEN
 
 SHAPES = ("serve", "split")
 PROTOCOLS = ("openai-chat", "anthropic-messages", "openai-responses")
+both_versions = pytest.mark.parametrize("version", [MODERN, LEGACY])
 MODEL_KEY = "sk-model-key-of-the-tests"
 
 # Each protocol is a route and a model alias. A route's name is also its `model`, which a script sees.
@@ -37,7 +43,7 @@ KINDS = {
     "plain": (12, ""),
     "live": (2, "live_stream = true"),
     "timers": (2, "schedule = true"),
-    "collect": (1, "collect_seconds = 1.5"),
+    "collect": (1, "collect_seconds = 1"),
     "buttons": (2, 'approvals = "app"'),
     "webhook": (2, 'webhook = "{app}/webhook"'),
     "stranger": (1, ""),  # the only one with another token
@@ -50,8 +56,7 @@ class World:
     """`tables` is TOML for the limits: `[runner]`, `[tools]` and the like."""
 
     def __init__(self, database_url, shape="serve", tables=ROOMY):
-        self.shape, self.settings = shape, tomllib.loads(tables)
-        self.database_url, self._tables = database_url, tables
+        self.database_url, self.shape, self._tables = database_url, shape, tables
         self.agents = {}  # those that the current test has borrowed, by name
         self.errors = []  # of its scripts and handlers
         self._versions = itertools.count(1)
@@ -64,8 +69,7 @@ class World:
             self._app_url = await stack.enter_async_context(self._application())
             self._ports = {name: _reserve_port(stack) for name in self._names["mcp"]}
             env = {"DATABASE": self.database_url, "KEY": MODEL_KEY, "TOKEN": TOKEN, "OTHER": "another-token"}
-            newt = Newt(self._config(), env, split=self.shape == "split")
-            self.newt = await stack.enter_async_context(newt)
+            self.newt = await stack.enter_async_context(self._newt(self._config(), env))
             self.http = await stack.enter_async_context(
                 aiohttp.ClientSession(self.newt.url, connector=aiohttp.TCPConnector(limit=0))
             )
@@ -110,8 +114,13 @@ class World:
                 held.clear()
             self.model.rules = rules
             print(log := self.newt.log[logged:])  # pytest shows it if the test failed
-        assert not problems
-        assert "Traceback" not in log and " in the turn of " not in log
+        assert not problems, problems
+        assert "Traceback" not in log and " in the turn of " not in log, log
+
+    def _newt(self, config, env):
+        if self.shape == "inside":
+            return _inside(config, env)
+        return Newt(config, env, split=self.shape == "split")
 
     async def _answer(self, seen):
         for agent in self.agents.values():
@@ -152,6 +161,16 @@ class World:
                 token = "OTHER" if kind == "stranger" else "TOKEN"
                 tables.append(f'[agents.{name}]\ntoken_env = "{token}"\n{source}\n{settings.format(app=app)}')
         return "\n\n".join(tables)
+
+
+@asynccontextmanager
+async def _inside(config, env):
+    """All four services on the test's own event loop, where it can see their tasks."""
+    [port] = free_ports(1)
+    settings = parse_settings(f'{config}\n[server]\nlisten = "127.0.0.1:{port}"')
+    with patch.dict("os.environ", env):
+        async with open_newt(settings):
+            yield SimpleNamespace(url=f"http://127.0.0.1:{port}", log="")
 
 
 def _reserve_port(stack):

@@ -11,6 +11,7 @@ from newtkit.scripted import Call, Failure, Reply
 from support.world_session import PATIENCE, Session
 
 END = Call("end_turn")
+OUTWARD = {"retention": "outward", "idempotent": True}  # a tool's tags
 
 
 def page(path, content, version="1", key=None):
@@ -19,6 +20,10 @@ def page(path, content, version="1", key=None):
 
 def read(path, **arguments):
     return Call("read_file", {"path": path, **arguments})
+
+
+def compacting(seen):
+    return "<compaction>" in seen.text
 
 
 async def resolve(answer, argument):
@@ -78,10 +83,12 @@ class Agent:
 
         self.steps = deque()
         self.otherwise = None  # the step for when `steps` has run out; without one, that fails the test
+        self.checkpoints = deque()  # the steps of its compactions, which begin when newt chooses
         self.seen = []
         self._sessions = {}
 
     def session(self, key="ana"):
+        """Empty at first. Its frames count from 1 only if no earlier test has used the key."""
         if key not in self._sessions:
             self._sessions[key] = Session(self, key)
         return self._sessions[key]
@@ -98,10 +105,15 @@ class Agent:
         """The bodies of the requests to it so far."""
         return [request.body for request in self.requests if request.endpoint == endpoint]
 
+    def keys(self):
+        """The idempotency key of each call that its MCP server has had."""
+        return [call.meta["newt/idempotency_key"] for call in self.mcp.calls]
+
     async def answer(self, seen):
         self.seen.append(seen)
         try:
-            step = await resolve(self.steps.popleft() if self.steps else self.otherwise, seen)
+            steps = self.checkpoints if compacting(seen) else self.steps
+            step = await resolve(steps.popleft() if steps else self.otherwise, seen)
             assert step is not None, f"the script has no step for: {seen.text[-300:]!r}"
         except Exception as error:
             self.world.errors.append(error)

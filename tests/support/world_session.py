@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 TOKEN = "token-of-the-test-agents"
+ENDS = ("turn_completed", "turn_failed")
 PATIENCE = 45  # seconds; only a failing test waits this long
 
 
@@ -68,7 +69,7 @@ class Session:
 
     async def ended(self, event_id, fails=None):
         """The first frame that ends a turn with this event: `turn_completed`, or a failure with that code."""
-        end = await self.frame(where=lambda frame: event_id in frame.get("event_ids", ()))
+        end = await self.frame(where=lambda frame: frame["type"] in ENDS and event_id in frame["event_ids"])
         assert end.get("code") == fails, (end, self.agent.world.errors)
         return end
 
@@ -145,7 +146,7 @@ class Session:
         return (await self.request("GET", "/history"))["entries"]
 
     async def history(self):
-        """A line for each part: `user: TEXT`, `assistant: TEXT`, `call: NAME`, `result: TEXT`, `error: TEXT`."""
+        """A line for each part: `user:`, `assistant:`, `result:` or `error:` and text, or `call: NAME`."""
         messages = [entry["entry"] for entry in await self.entries()]
         return [_line(message["role"], part) for message in messages for part in message["parts"]]
 
