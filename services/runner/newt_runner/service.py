@@ -46,6 +46,8 @@ async def open_runner(
     """Runs turns while it is open, and hands them to other runners as it closes."""
     variable = settings.database.listen_url_env
     listen_url = secret(variable, "database.listen_url_env") if variable else database.url
+    if variable or database.pooled:
+        await database.check_listening(listen_url)
     owner = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
     store = _Store(database, listen_url, owner, settings.runner.lease_seconds)
     runner = build_runner(settings, store, bus, models, providers, toolhost, Random())

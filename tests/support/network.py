@@ -1,0 +1,89 @@
+"""Wires between processes: they balance, break and stall."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from urllib.parse import parse_qsl, urlsplit
+
+
+class Wire:
+    """A TCP proxy on loopback to the least busy of `targets` that answers: ports, or paths of sockets."""
+
+    def __init__(self, *targets):
+        self._targets = list(targets)
+        self._busy = Counter()
+        self._connections = set()
+        self._flowing = asyncio.Event()
+        self._flowing.set()
+        self._trap = None
+
+    @classmethod
+    def to_postgres(cls, url):
+        """To a database of `support.servers.Postgres`. Its `url` then leads through the wire."""
+        parts = urlsplit(url)
+        wire = cls("{host}/.s.PGSQL.{port}".format_map(dict(parse_qsl(parts.query))))
+        wire._database = parts.path
+        return wire
+
+    @property
+    def url(self):
+        return f"postgresql://newt@{self.address}{self._database}?sslmode=disable"
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        self.address = f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *error):
+        self._server.close()
+        await self.cut()
+
+    async def cut(self):
+        """Drop every connection, and all that is on its way."""
+        for connection in self._connections:
+            connection.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    async def stall_at(self, marker):
+        """Returns once a client has sent these bytes. They, and all after them, wait for `flow`."""
+        self._trap = marker, (sprung := asyncio.Event())
+        await sprung.wait()
+
+    def flow(self):
+        self._trap = None
+        self._flowing.set()
+
+    def _accept(self, reader, writer):
+        connection = asyncio.create_task(self._carry(reader, writer))
+        self._connections.add(connection)
+        connection.add_done_callback(self._connections.discard)
+        connection.add_done_callback(lambda _: writer.close())
+
+    async def _carry(self, reader, writer):
+        self._targets.append(self._targets.pop(0))
+        for target in sorted(self._targets, key=self._busy.__getitem__):
+            self._busy[target] += 1
+            try:
+                if isinstance(target, int):
+                    far_reader, far_writer = await asyncio.open_connection("127.0.0.1", target)
+                else:
+                    far_reader, far_writer = await asyncio.open_unix_connection(target)
+                await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
+                return
+            except OSError:
+                continue
+            finally:
+                self._busy[target] -= 1
+
+    async def _pump(self, reader, writer):
+        try:
+            with suppress(OSError, RuntimeError):  # uvloop raises the second on a closed connection
+                while data := await reader.read(1 << 18):
+                    if self._trap and self._trap[0] in data:
+                        self._flowing.clear()
+                        self._trap[1].set()
+                    await self._flowing.wait()
+                    writer.write(data)
+                    await writer.drain()
+        finally:
+            writer.close()
