@@ -1,0 +1,96 @@
+"""`newt health`, for a container's health check."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from newt_cli.environment import Service
+from newt_cli.options import Config
+from newtcore.errors import Unavailable
+from newtinfra.settings import Settings, secret
+from newtinfra.settings.base import split_address
+from newtinfra.settings.load import load_settings
+
+_PATIENCE_SECONDS = 5
+_EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def health(
+    service: Annotated[Service, typer.Argument(metavar="SERVICE", help="The service on this host.")],
+    config: Config = None,
+) -> None:
+    """Exit with 0 if SERVICE can work, and otherwise say why not.
+
+    A runner serves nothing, so for it the check is that Postgres, a toolhost and a provider-client answer.
+    """
+    settings = load_settings(config)
+    cluster = settings.cluster
+    match service:
+        case "gateway":
+            _ask_http(_own(settings.server.listen))
+        case "toolhost":
+            _ask_grpc(settings, service, _own(cluster.toolhost_listen))
+        case "provider-client":
+            _ask_grpc(settings, service, _own(cluster.provider_client_listen))
+        case "runner":
+            _ask_grpc(settings, "toolhost", cluster.toolhost)
+            _ask_grpc(settings, "provider-client", cluster.provider_client)
+            asyncio.run(_ask_postgres(secret(settings.database.url_env or "", "database.url_env")))
+
+
+def _own(listen: str) -> str:
+    host, port = split_address(listen, "listen")
+    host = _EVERY_INTERFACE.get(host, host)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _ask_http(address: str) -> None:
+    from http.client import HTTPConnection, HTTPException
+
+    connection = HTTPConnection(address, timeout=_PATIENCE_SECONDS)
+    try:
+        connection.request("GET", "/healthz")
+        status = connection.getresponse().status
+    except (OSError, HTTPException) as error:
+        raise Unavailable(f"gateway at {address}: {error}") from None
+    if status != 200:
+        raise Unavailable(f"gateway at {address}: /healthz answers {status}")
+
+
+def _ask_grpc(settings: Settings, name: str, address: str) -> None:
+    import grpc
+    from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+
+    options: list[tuple[str, int | str]] = [("grpc.enable_http_proxy", 0)]
+    if tls := settings.cluster.tls:
+        options += [("grpc.ssl_target_name_override", tls.server_name)] if tls.server_name else []
+        credentials = grpc.ssl_channel_credentials(tls.read("ca") if tls.ca else None)
+        channel = grpc.secure_channel(f"dns:///{address}", credentials, options)
+    else:
+        channel = grpc.insecure_channel(f"dns:///{address}", options)
+    with channel:
+        check = channel.unary_unary(
+            "/grpc.health.v1.Health/Check",
+            HealthCheckRequest.SerializeToString,
+            HealthCheckResponse.FromString,
+        )
+        try:
+            answer = check(HealthCheckRequest(), timeout=_PATIENCE_SECONDS)
+        except grpc.RpcError as error:
+            raise Unavailable(f"{name} at {address}: {error.details()}") from None
+    if answer.status != HealthCheckResponse.SERVING:
+        raise Unavailable(f"{name} at {address}: it is stopping")
+
+
+async def _ask_postgres(url: str) -> None:
+    import asyncpg
+
+    from newtinfra.postgres.database import translated
+
+    with translated:
+        try:
+            connection = await asyncpg.connect(url, timeout=_PATIENCE_SECONDS)
+        except ValueError:  # its message may quote the password
+            raise Unavailable("database.url_env: the variable does not hold a valid Postgres URL") from None
+        await connection.close()

@@ -1,0 +1,203 @@
+# newt with Postgres, NATS, Envoy and a demo agent. docs/deploying.md is the guide.
+#
+#   docker compose up
+#   docker compose up --scale runner=3 --scale toolhost=2
+#   NEWT_MODEL=anthropic docker compose up    # a real model, with the key in ANTHROPIC_API_KEY
+
+name: newt
+
+x-kept: &kept
+  restart: unless-stopped
+  logging:
+    driver: json-file
+    options: {max-size: 20m, max-file: "5"}
+
+x-confined: &confined
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-image: &image
+  image: newt-runtime:local
+  pull_policy: never # the `secrets` service builds it
+
+x-files: &files
+  nofile: {soft: 65536, hard: 65536} # a live feed holds a socket
+
+x-check: &check
+  interval: 10s
+  timeout: 10s
+  start_period: 60s
+
+x-start: &start {source: start, target: /etc/newt/start.sh}
+
+x-service: &service
+  <<: [*image, *kept, *confined]
+  init: true
+  entrypoint: [sh, /etc/newt/start.sh]
+  tmpfs: [/tmp]
+  ulimits: *files
+  configs:
+    - *start
+    - {source: server, target: /etc/newt/server.toml}
+    - {source: model, target: /etc/newt/model.toml}
+
+x-database: &database
+  NEWT_DATABASE_URL: postgresql://newt@postgres:5432/newt # the password is a secret, PGPASSWORD
+
+x-healthy: &healthy {condition: service_healthy}
+x-done: &done {condition: service_completed_successfully}
+
+services:
+  envoy:
+    <<: [*kept, *confined]
+    image: envoyproxy/envoy:v1.40.2
+    user: "101:101"
+    entrypoint: [envoy]
+    command: >-
+      --config-path /etc/envoy/envoy.yaml --disable-hot-restart --concurrency 2
+      --log-level warn --file-flush-interval-msec 1000
+    configs: [{source: envoy, target: /etc/envoy/envoy.yaml}]
+    ports:
+      - 127.0.0.1:${NEWT_HTTP_PORT:-7878}:7878
+      - 127.0.0.1:${NEWT_GRPC_PORT:-7879}:7879
+    ulimits: *files
+    depends_on: {gateway: *healthy, toolhost: *healthy, provider-client: *healthy}
+    healthcheck:
+      <<: *check
+      test: # the image has no HTTP client
+        - CMD
+        - bash
+        - -c
+        - >-
+          exec 3<>/dev/tcp/127.0.0.1/9901 &&
+          printf 'GET /ready HTTP/1.1\r\nhost: admin\r\nconnection: close\r\n\r\n' >&3 &&
+          grep -q ^LIVE <&3
+
+  gateway:
+    <<: *service
+    command: [newt, gateway]
+    environment: *database
+    volumes:
+      - secret-callers:/secrets/callers:ro
+      - secret-cluster:/secrets/cluster:ro
+      - secret-database:/secrets/database:ro
+    networks: [default, data]
+    depends_on: {postgres: *healthy, nats: *healthy}
+    healthcheck: {<<: *check, test: [CMD, sh, /etc/newt/start.sh, newt, health, gateway]}
+    stop_grace_period: 15s
+
+  runner:
+    <<: *service
+    command: [newt, runner]
+    environment: *database
+    volumes:
+      - secret-cluster:/secrets/cluster:ro
+      - secret-database:/secrets/database:ro
+    networks: [default, data]
+    # After Envoy, so also stopped before it: a runner needs tools and models while it hands its turns back.
+    depends_on: {postgres: *healthy, nats: *healthy, envoy: *healthy}
+    healthcheck: {<<: *check, test: [CMD, sh, /etc/newt/start.sh, newt, health, runner]}
+    stop_grace_period: 15s # handing back takes up to 9
+
+  toolhost:
+    <<: *service
+    command: [newt, toolhost]
+    volumes:
+      - secret-app:/secrets/app:ro
+      - secret-cluster:/secrets/cluster:ro
+    depends_on: {secrets: *done, app: *healthy}
+    healthcheck: {<<: *check, test: [CMD, sh, /etc/newt/start.sh, newt, health, toolhost]}
+    stop_grace_period: 30s # cluster.drain_seconds, and time to close connections
+
+  provider-client:
+    <<: *service
+    command: [newt, provider-client]
+    environment: [ANTHROPIC_API_KEY, OPENAI_API_KEY]
+    volumes:
+      - secret-app:/secrets/app:ro
+      - secret-cluster:/secrets/cluster:ro
+    depends_on: {secrets: *done, app: *healthy, model: *healthy}
+    healthcheck: {<<: *check, test: [CMD, sh, /etc/newt/start.sh, newt, health, provider-client]}
+    stop_grace_period: 30s # as for toolhost
+
+  postgres:
+    <<: *kept
+    image: postgres:17
+    command: [postgres, -c, max_connections=200, -c, shared_buffers=256MB]
+    environment:
+      POSTGRES_USER: newt
+      POSTGRES_DB: newt
+      POSTGRES_PASSWORD_FILE: /secrets/database/PGPASSWORD
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - secret-database:/secrets/database:ro
+    shm_size: 256m
+    networks: [data]
+    depends_on: {secrets: *done}
+    # Over TCP, because the server that the image runs while it creates the database has only a socket.
+    healthcheck: {<<: *check, test: [CMD, pg_isready, -q, -h, 127.0.0.1, -U, newt]}
+    stop_grace_period: 60s
+
+  nats:
+    <<: [*kept, *confined]
+    image: nats:2.11-alpine
+    user: "65534:65534"
+    entrypoint: [sh, /etc/newt/start.sh]
+    command: [nats-server, --config, /etc/nats/nats.conf]
+    configs: [*start, {source: nats, target: /etc/nats/nats.conf}]
+    volumes: ["secret-cluster:/secrets/cluster:ro"]
+    networks: [data]
+    depends_on: {secrets: *done}
+    healthcheck: {<<: *check, test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:8222/healthz"]}
+
+  # Makes the secrets that do not exist yet, and ends. Each other service mounts only those that it needs.
+  secrets:
+    <<: [*image, *confined]
+    build: {context: ., dockerfile: deploy/compose/Dockerfile}
+    entrypoint: [python, /etc/newt/tokens.py]
+    command: [create]
+    configs: [{source: tokens, target: /etc/newt/tokens.py}]
+    volumes:
+      - secret-app:/secrets/app
+      - secret-callers:/secrets/callers
+      - secret-cluster:/secrets/cluster
+      - secret-database:/secrets/database
+    network_mode: none
+
+  # The demo: an application, and a script that stands in for a model.
+  app:
+    <<: *service
+    command: [python, -m, newt_assistant, app, --host, 0.0.0.0, --port, "8000", --data, /data/assistant.db]
+    configs: [*start]
+    volumes:
+      - app:/data
+      - secret-app:/secrets/app:ro
+    depends_on: {secrets: *done}
+    healthcheck: {<<: *check, test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8000"]}
+
+  model:
+    <<: *service
+    command: [python, -m, newt_assistant, model, --host, 0.0.0.0, --port, "8001"]
+    configs: [*start]
+    healthcheck: {<<: *check, test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8001"]}
+
+configs:
+  envoy: {file: deploy/compose/envoy.yaml}
+  model: {file: "deploy/compose/models/${NEWT_MODEL:-scripted}.toml"}
+  nats: {file: deploy/compose/nats.conf}
+  server: {file: deploy/compose/server.toml}
+  start: {file: deploy/compose/start.sh}
+  tokens: {file: deploy/compose/tokens.py}
+
+networks:
+  # toolhost calls the URLs that applications name, so it is kept off this one.
+  data: {internal: true}
+
+volumes:
+  app:
+  postgres:
+  secret-app:
+  secret-callers:
+  secret-cluster:
+  secret-database:

@@ -1,0 +1,207 @@
+"""The running stack, with two of each service: as local processes, and on a Docker engine if one is named."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+from collections import Counter
+from contextlib import aclosing
+
+import pytest
+
+from newtkit.client import ApiError
+from support.compose.engine import open_engine
+from support.compose.processes import open_processes
+from support.compose.tools import install_like_the_image, output
+from support.compose.user import SERVICES, eventually, open_user, person
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, where all of 127.0.0.0/8 is loopback"),
+    pytest.mark.timeout(900 if os.environ.get("DOCKER_HOST") else 300),  # an engine first builds the image
+]
+slow = pytest.mark.skipif(
+    not os.environ.get("NEWT_SLOW_TESTS"), reason="takes minutes: set NEWT_SLOW_TESTS=1"
+)
+
+
+@pytest.fixture(scope="module", params=[open_processes, open_engine], ids=["processes", "docker"])
+async def user(request):
+    async with request.param(dict.fromkeys(SERVICES, 2)) as stack, open_user(stack) as user:
+        yield user
+
+
+async def test_every_replica_behind_envoy_gets_calls(user):
+    clusters = ("gateway", "toolhost", "provider-client")
+    before = [await user.upstreams(cluster, "rq_total") for cluster in clusters]
+    people = [person() for _ in range(20)]
+    await asyncio.gather(*(user.say(key, "add a task: buy milk") for key in people))
+
+    assert set(people) <= set(await user.messaged())
+    for cluster, earlier in zip(clusters, before, strict=True):
+        calls = [int(n) - int(earlier[at]) for at, n in (await user.upstreams(cluster, "rq_total")).items()]
+        assert len(calls) == 2 and min(calls) > 4, cluster  # more than loading the tools takes
+
+
+async def test_grpcurl_posts_an_event_and_follows_its_turn(user):
+    key = person()
+    posting = await user.grpcurl("PostEvent", session=key, id="m1", text="add a task: buy milk")
+    assert int(json.loads(await output(*posting, env={}))["inbox_id"]) > 0
+    async with user.grpc_feed(key) as frames:
+        assert b"add_task" in await frames.readuntil(b"turn_completed")
+    assert key in await user.messaged()
+
+
+@pytest.mark.parametrize(
+    "quiet",
+    [
+        pytest.param(16, id="route_timeout"),
+        pytest.param(310, id="stream_idle_timeout", marks=[slow, pytest.mark.timeout(1200)]),
+    ],
+)
+async def test_quiet_feeds_outlive_envoys_default(user, quiet):
+    key = person()
+    await user.say(key, "list my tasks")
+    async with user.feed(key) as response, user.grpc_feed(key) as frames:
+        await frames.readuntil(b"turn_completed")
+        await asyncio.sleep(quiet)  # it is the time itself that is tested
+        await user.client.session(key).send("list my tasks", id="much-later")
+        await frames.readuntil(b"much-later")
+        async with aclosing(response.aiter_lines()) as lines:
+            while "much-later" not in await anext(lines):
+                pass
+
+
+@pytest.mark.parametrize("key", ["..", "a%2Fb", "a b?c#d", "a\\b"])
+async def test_a_key_crosses_envoy_unchanged(user, key):
+    await user.say(key, "list my tasks")
+    assert (await user.client.session(key).status()).key == key
+
+
+async def test_no_log_holds_a_secret_or_a_query_string(user):
+    key = person()
+    url = f"{user.stack.url}/v1/agents/assistant/sessions/{key}/history?token=in-the-query"
+    await user.http.get(url, headers={"authorization": f"Bearer {user.token}", "referer": url})
+    [envoy] = user.stack.replicas("envoy")
+
+    async def logged():
+        return f"{key}/history" in await envoy.log()
+
+    await eventually(logged)
+    hidden = ["in-the-query"]
+    for service in ("gateway", "toolhost"):
+        hidden += (await user.stack.replicas(service)[0].run("sh", "-c", "cat /secrets/*/*")).split()
+    assert user.token in hidden
+    for service in ("envoy", "nats", "postgres", "secrets", "app", *SERVICES):
+        for replica in user.stack.replicas(service):
+            log = await replica.log()
+            assert not any(each in log for each in hidden), service
+
+
+async def test_a_second_start_keeps_the_secrets(user):
+    read = ("sh", "-c", "cat /secrets/*/*")
+    before = await user.stack.replicas("gateway")[0].run(*read)
+    await user.stack.run_once("secrets", "create")
+    assert await user.stack.replicas("gateway")[0].run(*read) == before
+    assert len(set(before.split())) == 5
+
+
+async def test_a_backup_restores_every_session(user):
+    await user.say(person(), "list my tasks")
+    script = (
+        "pg_dump -U newt -Fc newt >/tmp/dump && createdb -U newt copy && pg_restore -U newt -d copy /tmp/dump"
+    )
+    await user.stack.replicas("postgres")[0].run("sh", "-c", script)
+    digest = "SELECT md5(string_agg(h::text, '' ORDER BY h::text)) FROM history h"
+    assert await user.sql(digest, "copy") == await user.sql(digest) != ""
+
+
+async def test_rotating_the_callers_token_fails_no_request(user):
+    former = user.client
+    async with user.chatting():
+        await user.stack.run_once("secrets", "swap", "callers")
+        await user.read_token()
+        await former.usage()
+        await user.stack.run_once("secrets", "renew", "callers")
+        await user.roll("gateway")
+    with pytest.raises(ApiError) as refused:
+        await former.usage()
+    assert refused.value.status == 401
+
+
+@slow
+@pytest.mark.timeout(1800)
+async def test_rotating_the_cluster_token_fails_no_turn(user):
+    read = ("sh", "-c", "cat /secrets/cluster/*")
+    former = (await user.stack.replicas("runner")[0].run(*read)).split()
+    async with user.chatting():
+        for step in ("renew", "swap", "renew"):
+            await user.stack.run_once("secrets", step, "cluster")
+            await user.roll("nats", *SERVICES)
+    assert not set(former) & set((await user.stack.replicas("runner")[0].run(*read)).split())
+
+
+async def test_killing_a_busy_replica_of_each_service_loses_nothing(user):
+    [app] = user.stack.replicas("app")
+    killed = [user.stack.replicas(service)[0] for service in SERVICES]
+    feeds, messages, working = {}, {}, asyncio.Event()
+
+    async def follow(key):
+        frames = []
+        async with aclosing(user.client.session(key).live()) as feed:
+            async for frame in feed:
+                frames.append(frame)
+                if frame.type == "tool_progress":
+                    working.set()
+                if frame.type == "turn_completed" and "last" in frame.event_ids:
+                    break
+        return frames
+
+    async def post(key, text):
+        await user.client.session(key).send(text, id="last")
+        feeds[key] = group.create_task(follow(key))
+
+    async def all_busy():
+        # Beside calls, a toolhost may hold a watch for each runner.
+        for cluster, idle in {"gateway": 0, "toolhost": 2, "provider-client": 0}.items():
+            if min(map(int, (await user.upstreams(cluster, "rq_active")).values())) <= idle:
+                return False
+        return await user.sql("SELECT count(DISTINCT owner) FROM sessions") == "2"
+
+    async with asyncio.TaskGroup() as group:
+        busy = False
+        while not busy:
+            planners, latecomers = [person() for _ in range(12)], [person() for _ in range(6)]
+            messages |= dict.fromkeys(planners, 2) | dict.fromkeys(latecomers, 1)
+            await asyncio.gather(*(user.say(key, "add a task: buy milk") for key in planners))
+            working.clear()
+            await asyncio.gather(*(post(key, "plan my day") for key in planners))
+            await working.wait()
+            # While the app is frozen its tool calls stay open, and so do the context calls of new turns.
+            await app.pause()
+            try:
+                for key in latecomers:
+                    await post(key, "add a task: buy milk")
+                if busy := await all_busy():
+                    await asyncio.gather(*(replica.kill() for replica in killed))
+            finally:
+                await app.unpause()
+
+    assert Counter(key for key in await user.messaged() if key in messages) == messages
+    for key, feed in feeds.items():
+        numbers = [frame.seq for frame in feed.result() if frame.seq]
+        assert numbers == list(range(1, len(numbers) + 1))
+        answer = "Start with #1 buy milk." if messages[key] == 2 else "Added to your list as #1"
+        assert answer in repr(await user.client.session(key).history())
+    await asyncio.gather(*(replica.restart() for replica in killed))
+    await user.until_balanced()
+
+
+@slow
+async def test_the_stack_runs_on_what_the_dockerfile_installs(tmp_path):
+    programs = await install_like_the_image(tmp_path)
+    shutil.rmtree(tmp_path / "src")  # the image has only the environment
+    async with open_processes({"runner": 3, "toolhost": 2}, programs) as stack, open_user(stack) as user:
+        await user.say("ana", "add a task: buy milk")
+        assert await user.messaged() == ["ana"]
+    assert not (programs / "pytest").exists()
