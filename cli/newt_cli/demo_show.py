@@ -11,9 +11,9 @@ import uvloop
 
 from newt_assistant.agent import sent_to
 from newt_assistant.plays import SUGGESTIONS
-from newt_cli.demo_prompt import Prompt
 from newt_cli.demo_screen import Screen
 from newt_cli.demo_stage import PERSON, Stage, open_stage
+from newt_cli.prompt import Prompt
 from newtinfra.logs import configure_logging
 from newtinfra.settings.routes import Route
 from newtkit.client import ClientError, Frame

@@ -31,6 +31,14 @@ def _needs(settings: Settings) -> Iterator[_Need]:
         yield _Need(f"agents.{name}.{field}", getattr(agent, field), callers)
 
 
+def variables(settings: Settings) -> set[str]:
+    """The names of all the variables that the settings name."""
+    servers = [server for agent in settings.agents.values() for server in agent.stdio.values()]
+    named = [need.variable for need in _needs(settings)]
+    named += [settings.cluster.token_env, settings.cluster.spare_token_env]
+    return {name for server in servers for name in server.pass_env} | set(filter(None, named))
+
+
 def require_secrets(settings: Settings, service: Service | None = None) -> None:
     """Refuse to start without a variable that `service` needs, or that any needs."""
     for key, variable, services in _needs(settings):

@@ -7,7 +7,8 @@ from newtinfra.settings import SettingsError
 
 def explain(error: Exception) -> str | None:
     """One line for the operator, or None if `error` is a bug."""
-    # A task group wraps whatever passes through it.
-    while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
+    # A task group wraps whatever passes through it, and one cause often fails several of its tasks.
+    if isinstance(error, ExceptionGroup):
+        reasons = [explain(each) for each in error.exceptions]
+        return None if None in reasons else reasons[0]
     return printable(str(error)) if isinstance(error, SettingsError | NewtError | OSError) else None

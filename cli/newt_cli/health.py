@@ -28,7 +28,7 @@ def health(
     cluster = settings.cluster
     match service:
         case "gateway":
-            _ask_http(_own(settings.server.listen))
+            _ask_http(_own(settings.server.listen), settings.server.tls is not None)
         case "toolhost":
             _ask_grpc(settings, service, _own(cluster.toolhost_listen))
         case "provider-client":
@@ -45,10 +45,16 @@ def _own(listen: str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _ask_http(address: str) -> None:
-    from http.client import HTTPConnection, HTTPException
+def _ask_http(address: str, tls: bool) -> None:
+    import ssl
+    from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
     connection = HTTPConnection(address, timeout=_PATIENCE_SECONDS)
+    if tls:
+        # The certificate is for the public name and not this address, and the request holds no secret.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        connection = HTTPSConnection(address, timeout=_PATIENCE_SECONDS, context=context)
     try:
         connection.request("GET", "/healthz")
         status = connection.getresponse().status

@@ -4,9 +4,10 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 
 import uvloop
 
@@ -24,7 +25,18 @@ def run(
 ) -> None:
     """Hold `opened` until SIGTERM or Ctrl-C. A second one, a little later, ends the process at once."""
     configure_logging()
+    allow_many_connections()
     uvloop.run(_hold(name, opened, ready))
+
+
+def allow_many_connections() -> None:
+    """Each open feed is a descriptor, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS calls the hard limit infinite, and refuses to set the soft one to that.
+    for wanted in (hard, 10_240):
+        with suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return None
 
 
 async def _hold(name: str, opened: AbstractAsyncContextManager[None], ready: Callable[[], None]) -> None:

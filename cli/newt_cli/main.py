@@ -1,14 +1,23 @@
 """The `newt` command. Each command has its own module, and imports services only when it runs."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
+from newt_cli.chat import chat
+from newt_cli.check import check
 from newt_cli.demo import demo
 from newt_cli.environment import Service
 from newt_cli.errors import explain
+from newt_cli.health import health
+from newt_cli.init import init
+from newt_cli.loadtest.commands import loadtest
+from newt_cli.replay import replay
+from newt_cli.report import report
 from newt_cli.serve import one_service, serve
+from newt_cli.sessions import cancel, follow, history, retry, sessions
 
 _SERVICES: dict[Service, str] = {
     "gateway": "Serve the event API.",
@@ -19,10 +28,18 @@ _SERVICES: dict[Service, str] = {
 
 # Typer's own tracebacks can show local variables, and so secrets.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo)
-app.command()(serve)
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Build and run an agent": (demo, init, serve, check, chat),
+    "Sessions": (sessions, history, follow, cancel, retry),
+    "Measure": (report, replay),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(loadtest, name="loadtest", rich_help_panel="Measure")
 for service, summary in _SERVICES.items():
     app.command(service, help=summary, rich_help_panel="One service at a time")(one_service(service))
+app.command(rich_help_panel="One service at a time")(health)
 
 
 def _show_version(asked: bool) -> None:
@@ -43,10 +60,24 @@ def newt(
 
 
 def main() -> None:
+    _run(app, "newt")
+
+
+def loadtest_main() -> None:
+    _run(loadtest, "newt-loadtest")
+
+
+def replay_main() -> None:
+    alone = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    alone.command(no_args_is_help=True)(replay)
+    _run(alone, "newt-replay")
+
+
+def _run(commands: typer.Typer, name: str) -> None:
     try:
-        app(prog_name="newt")
+        commands(prog_name=name)
     except Exception as error:
         reason = explain(error)
         if reason is None:
             raise
-        sys.exit(f"newt: {reason}")
+        sys.exit(f"{name}: {reason}")

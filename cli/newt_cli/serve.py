@@ -7,14 +7,7 @@ from typing import Annotated
 import typer
 
 from newt_cli.environment import Service
-from newtinfra.settings.load import load_settings
-
-Config = Annotated[
-    Path | None,
-    typer.Option(
-        "--config", metavar="FILE", help="The configuration. Default: NEWT_CONFIG, else server.toml."
-    ),
-]
+from newt_cli.options import Config
 
 
 def serve(
@@ -24,9 +17,10 @@ def serve(
     ] = False,
 ) -> None:
     """Run all four services, in one process unless --split is given."""
+    from newt_cli.configuration import load
     from newt_cli.lifetime import run
 
-    settings = load_settings(config)
+    settings = load(config)
     name = f"newt on {settings.server.listen}"
     if split:
         from newt_cli.split import open_split
@@ -40,9 +34,10 @@ def serve(
 
 def one_service(service: Service) -> Callable[[Path | None], None]:
     def command(config: Config = None) -> None:
+        from newt_cli.configuration import load
         from newt_cli.lifetime import run
         from newt_cli.shapes import open_service
 
-        run(service, open_service(service, load_settings(config)))
+        run(service, open_service(service, load(config)))
 
     return command

@@ -63,7 +63,7 @@ class EmbeddedPostgres:
         self._held.close()
 
     def url(self, database: str = "postgres") -> str:
-        return f"postgresql://newt@/{database}?host={self._sockets}&port={self._options['port']}"
+        return _url(self._sockets, self._options["port"], database)
 
     async def start(self) -> Child:
         """Returns once the server accepts connections, however long its recovery takes."""
@@ -192,6 +192,19 @@ async def open_embedded(folder: str | Path) -> AsyncIterator[str]:
     with EmbeddedPostgres(folder) as postgres:
         async with kept_running("Postgres", await postgres.start(), postgres.start, _FAST_SHUTDOWN):
             yield postgres.url()
+
+
+def running_url(folder: str | Path) -> str | None:
+    """The URL of the server that another process runs on `folder`, if one does. Takes no lock."""
+    try:
+        sockets, port = Path(folder, "lock").read_text(), _OPTIONS["port"]
+    except OSError:
+        return None
+    return _url(sockets, port) if _SOCKETS in sockets and Path(sockets, f".s.PGSQL.{port}").exists() else None
+
+
+def _url(sockets: str, port: str, database: str = "postgres") -> str:
+    return f"postgresql://newt@/{database}?host={sockets}&port={port}"
 
 
 def _flags(options: Mapping[str, str]) -> list[str]:

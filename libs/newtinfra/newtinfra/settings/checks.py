@@ -1,5 +1,6 @@
 """What types alone cannot say about `server.toml`."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from urllib.parse import urlsplit
@@ -16,11 +17,16 @@ def check(settings: Settings) -> None:
     if database.embedded and database.listen_url_env:
         raise SettingsError("database.listen_url_env: goes with url_env, not with embedded")
     _check_addresses(settings)
+    for origin in settings.server.cors_origins:
+        if not re.fullmatch(r"\*|[A-Za-z][\w+.-]*://[^\s/?#@*]+/?", origin):
+            raise SettingsError(
+                'server.cors_origins: each is like "https://app.example.com", with no path, or "*"'
+            )
     for table in ("routes", "models", "agents"):
         if not getattr(settings, table):
             raise SettingsError(f"{table}: at least one [{table}.NAME] is needed")
     for name, route in settings.routes.items():
-        _check_url(route.base_url, f"routes.{name}.base_url")
+        check_url(route.base_url, f"routes.{name}.base_url")
     for alias, model in settings.models.items():
         for name in model.chain:
             _check_reference(name, "routes", settings.routes, f"models.{alias}.chain")
@@ -64,7 +70,7 @@ def _check_agent(name: str, agent: Agent, settings: Settings) -> None:
         )
     for field in ("context_provider", "mcp", "webhook"):
         if url := getattr(agent, field):
-            _check_url(url, f"{key}.{field}")
+            check_url(url, f"{key}.{field}")
 
 
 def _check_reference(name: str, table: str, known: Collection[str], key: str) -> None:
@@ -72,7 +78,7 @@ def _check_reference(name: str, table: str, known: Collection[str], key: str) ->
         raise SettingsError(f"{key}: there is no [{table}.{name}]{suggestion(name, known)}")
 
 
-def _check_url(url: str, key: str) -> None:
+def check_url(url: str, key: str) -> None:
     try:
         parts = urlsplit(url)
         valid = parts.hostname and parts.port != 0

@@ -29,9 +29,13 @@ _TOML_WORDS = {
 }
 
 
+def config_file(path: str | Path | None) -> Path:
+    """`path`, else the file that NEWT_CONFIG names, else `server.toml`."""
+    return Path(path or os.environ.get("NEWT_CONFIG") or "server.toml")
+
+
 def load_settings(path: str | Path | None = None) -> Settings:
-    """Read `path`, else the file that NEWT_CONFIG names, else `server.toml`."""
-    file = Path(path or os.environ.get("NEWT_CONFIG") or "server.toml")
+    file = config_file(path)
     try:
         settings = parse_settings(file.read_text(encoding="utf-8"))
     except OSError as error:

@@ -50,6 +50,7 @@ class Agent:
         except msgspec.ValidationError as error:
             raise ValueError(f"agent {name!r}: {error}") from None
         self.name = name
+        self.model = model
         self._lazy_pages = lazy_pages
         self._changes = changes or InMemorySubscriptionBus()
         self._tools: dict[str, Tool] = {}

@@ -67,14 +67,20 @@ class Session:
         """The frames that follow number `after`, or all that are kept. It reconnects and never ends."""
         return follow(self._wire.http, f"{self._wire.url}{self._path}/live", self._wire.headers, after)
 
-    async def wait(self, event_id: str, after: int | None = None) -> Frame:
+    async def wait(self, event_id: str, after: int | None = None, *, outages: bool = True) -> Frame:
         """The `turn_completed` of the turn that takes this event, however long newt has to retry.
 
         Raises `TurnFailed` if that turn fails for good or is cancelled. `after` skips older frames.
+        Without `outages` it also raises when the app or the model is down; the event then stays pending.
         """
+        received = after is not None
         async with aclosing(self.live(after)) as frames:
             while True:
                 frame = await anext(frames)
+                received = received or frame.event_id == event_id
+                # An outage's frame names the events of the turn that waits, which may be older ones.
+                if received and not outages and frame.code == "unavailable" and not frame.compaction:
+                    raise TurnFailed(frame)
                 if event_id not in frame.event_ids:
                     continue
                 if frame.type == "turn_completed":

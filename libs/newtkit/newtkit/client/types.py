@@ -74,11 +74,17 @@ class Approval(Value, frozen=True):
     requests: JsonObject  # request id: the question's `message`, and its `requestedSchema` or `url`
 
 
+class EventRef(Value, frozen=True):
+    id: str
+    kind: Kind = "message"
+
+
 class HistoryEntry(Value, frozen=True):
     seq: int
     turn: str
     kind: str
     entry: Message
+    event: EventRef | None = None  # the event that a user message came from
 
 
 class Frame(Value, frozen=True):

@@ -6,6 +6,7 @@ from newtkit.scripted.rules import Refusal, Rules
 from newtkit.scripted.script import Call, Failure, Reply
 from newtkit.scripted.seen import Message, ProtocolName, Result, Seen, Tool, Usage
 from newtkit.scripted.server import Script, ScriptedModel
+from newtkit.scripted.stand_in import stand_in, stand_in_app
 
 __all__ = [
     "PROTOCOLS",
@@ -25,4 +26,6 @@ __all__ = [
     "Usage",
     "check",
     "render",
+    "stand_in",
+    "stand_in_app",
 ]

@@ -1,0 +1,32 @@
+"""What a probe of `newt check` reports."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from newtcore.errors import NewtError
+from newtinfra.settings import SettingsError
+
+EXPECTED = (NewtError, SettingsError)
+
+# The ports' errors are words for people, so a probe knows their causes by these patterns.
+UNREACHED = r"connect|refused the connection|reach|resolve"
+DENIED = r"\b40[13]\b"
+MISSING = r"\b(?:40[45]|30[12378])\b"
+_UNSET = {r"environment variable": "Set it in the environment, or in a .env file beside the configuration."}
+
+
+class Finding(msgspec.Struct):
+    status: Literal["ok", "note", "failed"]
+    subject: str
+    detail: str
+    fix: str | None = None
+
+
+def failure(subject: str, error: Exception, fixes: Mapping[str, str] = {}) -> Finding:
+    """Its fix is that of the first pattern in `fixes` that the error matches."""
+    candidates = {**_UNSET, **fixes}.items()
+    fix = next((fix for cause, fix in candidates if re.search(cause, str(error), re.IGNORECASE)), None)
+    return Finding("failed", subject, str(error), fix)

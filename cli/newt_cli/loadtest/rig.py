@@ -1,0 +1,67 @@
+"""A newt of its own for a load test, with the fake model and the mock app: each a process on loopback."""
+
+import os
+import secrets
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from newt_cli.loadtest.fake_model import base_url
+from newt_cli.loadtest.workload import Pace, Workspace
+from newtcore.errors import Unavailable
+from newtinfra.processes import Child, free_ports, listening
+from newtkit.testing.process import NewtProcess, run_newt
+
+AGENT = "load"
+
+
+class Rig(NamedTuple):
+    newt: NewtProcess
+    token: str
+    model_url: str
+    app_url: str
+
+
+@asynccontextmanager
+async def open_rig(
+    pace: Pace,
+    workspace: Workspace,
+    *,
+    at_once: int = 256,
+    protocol: str = "openai-chat",
+    mcp_only: bool = False,
+    live_stream: bool = False,
+    split: bool = False,
+    tables: Mapping[str, Mapping[str, Any]] = {},
+) -> AsyncIterator[Rig]:
+    """Its agent is `AGENT`, with room for `at_once` turns. `tables` replace those of its `server.toml`."""
+    token = secrets.token_hex()
+    async with _mock("fake-model", pace._asdict()) as model, _mock("mock-app", workspace._asdict()) as app:
+        route = {"protocol": protocol, "model": "fake", "base_url": base_url(model, protocol)}
+        source = {"mcp": f"{app}/mcp", "model": workspace.model} if mcp_only else {"context_provider": app}
+        ours: dict[str, Mapping[str, Any]] = {
+            "runner": {"max_sessions": at_once},
+            "routes": {"fake": {**route, "max_concurrent": at_once}},
+            "models": {workspace.model: {"chain": ["fake"]}},
+            "agents": {AGENT: {"token_env": "NEWT_LOAD_TOKEN", "live_stream": live_stream, **source}},
+        }
+        async with run_newt({**ours, **tables}, {"NEWT_LOAD_TOKEN": token}, split=split) as newt:
+            yield Rig(newt, token, model, app)
+
+
+@asynccontextmanager
+async def _mock(command: str, options: Mapping[str, object]) -> AsyncIterator[str]:
+    [port] = free_ports(1)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in {**options, "port": port}.items()]
+    words = [sys.executable, "-P", "-m", "newt_cli", "loadtest", command, *flags]
+    with Path(os.devnull).open("wb") as nowhere:
+        child = Child(words, output=nowhere)
+    try:
+        if not await child.reaches(partial(listening, port)):
+            raise Unavailable(f"this did not start: newt loadtest {command} {' '.join(flags)}")
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        await child.stop()

@@ -1,0 +1,100 @@
+"""How a command reaches a running newt, and what it says when it cannot."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+import uvloop
+
+from newt_cli import configuration
+from newt_cli.options import Where
+from newtcore.errors import Invalid, Unavailable
+from newtinfra.logs import configure_logging
+from newtinfra.settings import Settings, secret
+from newtinfra.settings.base import split_address
+from newtinfra.settings.checks import check_url, suggestion
+from newtinfra.settings.load import config_file
+from newtinfra.settings.tables import Server
+from newtkit.client import ApiError, Client, Unreachable
+
+T = TypeVar("T")
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Address(NamedTuple):
+    url: str
+    token: str
+    token_env: str
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    configure_logging(logging.WARNING)
+    return uvloop.run(work)
+
+
+def url_of(server: Server) -> str:
+    host, port = split_address(server.listen, "server.listen")
+    host = _ANY_ADDRESS.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def find(where: Where, agent: str) -> Address:
+    """With a URL the configuration is not read, so its tokens go only to the newt that it describes."""
+    url, variable, key = where.url, where.token_env or "NEWT_TOKEN", "--token-env"
+    if url is not None:
+        if where.config:
+            raise Invalid("give either --url or --config, and not both")
+        if not url.startswith(("http://", "https://")):
+            raise Invalid("--url: expected a URL such as http://127.0.0.1:7878")
+        check_url(url, "--url")
+    elif where.config or os.environ.get("NEWT_CONFIG") or config_file(None).exists():
+        settings = configuration.load(where.config)
+        require_agent(settings, agent)
+        url = url_of(settings.server)
+        if not where.token_env:
+            variable, key = settings.agents[agent].token_env, f"agents.{agent}.token_env"
+    else:
+        url, key = url_of(Server()), "there is no server.toml here. Give --config, or --url and a token"
+    token = secret(variable, key)
+    if not (token.isascii() and token.isprintable()):
+        raise Invalid(f"the token in {variable} is not printable ASCII")
+    return Address(url.rstrip("/"), token, variable)
+
+
+def require_agent(settings: Settings, agent: str) -> None:
+    if agent not in settings.agents:
+        raise Invalid(f"the configuration has no [agents.{agent}]{suggestion(agent, settings.agents)}")
+
+
+def http_for(url: str) -> httpx.AsyncClient:
+    # A proxy that the environment names could not reach this machine's loopback.
+    return httpx.AsyncClient(trust_env=urlsplit(url).hostname not in _LOOPBACK, timeout=30)
+
+
+@asynccontextmanager
+async def connect(where: Where, agent: str) -> AsyncIterator[Client]:
+    """Newt has answered and taken the token by the time this opens. The client's errors become newtcore's."""
+    address = find(where, agent)
+    try:
+        async with http_for(address.url) as http:
+            client = Client(address.url, agent, address.token, http=http)
+            await anext(client.sessions(page_size=1), None)
+            yield client
+    except* Unreachable:
+        raise Unavailable(f"no answer from {address.url}. Is `newt serve` running?") from None
+    except* ApiError as refusals:
+        raise Invalid(_reason(refusals.exceptions[0], address, agent)) from None
+
+
+def _reason(error: BaseException, address: Address, agent: str) -> str:
+    if not isinstance(error, ApiError):
+        return str(error)
+    if error.status == 401:
+        return f"{address.url} has no agent `{agent}` that takes the token in {address.token_env}"
+    return f"{error.message} (HTTP {error.status})"

@@ -1,0 +1,125 @@
+"""Output for people and scripts. Text from outside goes through `plain`: never markup or a control code."""
+
+import json
+from collections.abc import Iterable
+
+import msgspec
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.table import Column, Table
+from rich.text import Text
+
+from newtcore import messages
+from newtinfra.logs import printable
+
+# The last two are invisible, but part of emoji and of some scripts' spelling.
+_KEPT = ("\n", "\t", "\u00a0", "\u202f", "\u200c", "\u200d")
+_UNBOUNDED = 10_000
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text("".join(each if each in _KEPT else printable(each) for each in text), style)
+
+
+def one_line(text: str, style: str = "") -> Text:
+    """For names and errors, which must not pass for a row of their own."""
+    return Text(printable(text), style)
+
+
+def count(number: int | None, noun: str) -> str:
+    return f"{number or 0:,} {noun}{'' if number == 1 else 's'}"
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(highlight=False, markup=False, emoji=False, stderr=stderr)
+
+
+def say(*pieces: Text | str | tuple[str, str], stderr: bool = False) -> None:
+    """One line, which only the terminal wraps."""
+    console(stderr=stderr).print(Text.assemble(*pieces), soft_wrap=True)
+
+
+def columns(*widths: int) -> Table:
+    """Columns of these widths, then one that takes the rest."""
+    table = Table.grid(padding=(0, 2))
+    for width in widths:
+        table.add_column(width=width, no_wrap=True)
+    table.add_column(overflow="fold")
+    return table
+
+
+def table(*headings: str, numbers: Iterable[int] = ()) -> Table:
+    """`numbers` are the positions of the columns that align right."""
+    return Table(
+        *(
+            Column(heading, justify="right" if position in numbers else "left", overflow="fold")
+            for position, heading in enumerate(headings)
+        ),
+        box=None,
+        pad_edge=False,
+        header_style="dim",
+    )
+
+
+def show(rows: Table) -> None:
+    """In a pipe a row stays one line, and is not padded."""
+    screen = console()
+    if screen.is_terminal:
+        screen.print(rows)
+        return
+    screen.width = _UNBOUNDED
+    with screen.capture() as captured:
+        screen.print(rows)
+    print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n", flush=True)
+
+
+def progress() -> Progress:
+    """On standard error, and only if that is a terminal."""
+    screen = console(stderr=True)
+    return Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        console=screen,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        disable=not screen.is_terminal,
+    )
+
+
+def print_json(value: object) -> None:
+    """One line of ASCII, so that it holds no control code either."""
+    print(json.dumps(msgspec.to_builtins(value)), flush=True)
+
+
+def call_text(call: messages.ToolCall) -> Text:
+    return Text.assemble(
+        one_line(call.name, "bold"), " ", plain(json.dumps(call.arguments, ensure_ascii=False))
+    )
+
+
+def transcript(said: Iterable[messages.Message]) -> Table:
+    rows = columns(6)
+    for message in said:
+        for part in message.parts:
+            match part:
+                case messages.Text(text) if message.role == "user":
+                    rows.add_row(Text("event", "cyan"), plain(text))
+                case messages.Text(text):
+                    rows.add_row(Text("text", "green"), plain(text))
+                case messages.ToolCall():
+                    rows.add_row(Text("call", "magenta"), call_text(part))
+                case messages.ToolResult(_, content, is_error):
+                    label = Text("error", "red") if is_error else Text("result", "dim")
+                    rows.add_row(label, plain(content, "dim"))
+    return rows

@@ -1,0 +1,101 @@
+"""A script for any agent, for before there is an API key: the person names a tool, and it is called."""
+
+import json
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from newtkit.scripted.cache import PromptCache
+from newtkit.scripted.protocols import check, render
+from newtkit.scripted.rules import Refusal
+from newtkit.scripted.script import Call, Failure, Reply
+from newtkit.scripted.seen import Seen, Tool
+from newtkit.scripted.stream import openai_error
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+_SEND = "send_message"
+_UNLISTED = (_SEND, "end_turn", "batch", "checkpoint", "glob", "grep", "remember")
+_STAMP = re.compile(r"^\[\d{4}-\d\d-\d\dT[\d:]+Z(?P<signal>, signal[^]]*)?]\n", re.MULTILINE)
+_QUESTION = re.compile(r"^- (?P<tool>\S+) (?P<arguments>{.*}) asked {", re.MULTILINE)
+
+
+def stand_in(seen: Seen) -> Reply:
+    """`add_task Buy milk` or `add_task {"title": "Buy milk"}` calls that tool, and the result is the answer.
+
+    It answers with `send_message` if the agent has that tool, and else in text.
+    """
+    if "<compaction>" in seen.last_user_text:
+        return Reply(calls=[Call("checkpoint", {"memory": ["The person has been trying out tools."]})])
+    if seen.step == 0:
+        call = _wanted(seen)
+        return Reply(calls=[call]) if call else _answer(seen, _introduction(seen))
+    result = seen.last_results[-1]
+    if result.name in (_SEND, "end_turn"):
+        return Reply(calls=[Call("end_turn")])
+    if '"_input"' in result.content:
+        return _answer(seen, f"{result.name} needs your approval.")
+    return _answer(
+        seen, f"{result.name} says: {result.content.partition('(workspace pages changed')[0].strip()}"
+    )
+
+
+def stand_in_app() -> "ASGIApp":
+    """`stand_in` as an ASGI app to mount beside an agent. Its URL is an `openai-chat` route's `base_url`."""
+    from starlette.requests import Request
+    from starlette.responses import JSONResponse, Response
+    from starlette.routing import Route, Router
+
+    cache = PromptCache()
+
+    async def complete(request: Request) -> Response:
+        try:
+            seen = check("openai-chat", await request.body())
+        except Refusal as refusal:
+            return JSONResponse(openai_error(Failure(400, str(refusal), code=refusal.code)), 400)
+        return Response(render(seen, stand_in(seen), cache=cache), media_type="text/event-stream")
+
+    return Router([Route("/chat/completions", complete, methods=["POST"])])
+
+
+def _wanted(seen: Seen) -> Call | None:
+    prompt = seen.last_user_text
+    if not (stamps := list(_STAMP.finditer(prompt))):
+        return None
+    name, _, rest = prompt[stamps[-1].end() :].strip().partition(" ")
+    if name in seen.tools:
+        return Call(name, _arguments(seen.tools[name], rest.strip()))
+    # An answer given through the API is a signal, and newt adds it to the call when that is made again.
+    if stamps[-1]["signal"] and (question := _QUESTION.search(prompt)):
+        return Call(question["tool"], question["arguments"])
+    return None
+
+
+def _arguments(tool: Tool, text: str) -> Any:
+    """A JSON object is taken as it is. Other text is the first parameter's value."""
+    parameters = tool.schema.get("properties", {})
+    if text.startswith("{"):
+        return text
+    if not (text and parameters):
+        return {}
+    name = next(iter(tool.schema.get("required") or parameters))
+    if parameters[name].get("type") != "string":
+        with suppress(ValueError):
+            return {name: json.loads(text)}
+    return {name: text}
+
+
+def _answer(seen: Seen, text: str) -> Reply:
+    if _SEND in seen.tools:
+        return Reply(calls=[Call(_SEND, {"text": text}), Call("end_turn")])
+    return Reply(text)
+
+
+def _introduction(seen: Seen) -> str:
+    usages = [
+        " ".join([name, *(each.upper() for each in tool.schema.get("required", ()))])
+        for name, tool in seen.tools.items()
+        if name not in _UNLISTED
+    ]
+    return "\n".join(["I am a stand-in, not a model. Name a tool, and I will call it:", *usages])
