@@ -14,13 +14,16 @@ from msgspec.structs import replace
 from newt_gateway.service import open_gateway
 from newtcore.codec import encode
 from newtcore.live import Frames, live_subject
+from newtcore.memory import Memory
 from newtcore.messages import user_text
 from newtcore.prompt import write_block
+from newtcore.records import EventRef, WebhookBody
 from newtinfra.bus import MemoryBus
 from newtinfra.postgres.database import open_database
 from newtinfra.settings import Settings
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.tables import Database, Limits, Server
+from support.grpc_api import open_rpc
 
 TOKEN, OLD_TOKEN, OTHER_TOKEN = "the-token", "the-old-token", "another-token"
 PATIENCE = 30
@@ -50,10 +53,10 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def open_api(database_url, bus=None, **limits):
-    settings = replace(SETTINGS, limits=Limits(**limits))
+async def open_api(database_url, bus=None, *, server=(), secrets=(), **limits):
+    settings = replace(SETTINGS, server=replace(SETTINGS.server, **dict(server)), limits=Limits(**limits))
     bus = bus or MemoryBus()
-    with mock.patch.dict(os.environ, _SECRETS):
+    with mock.patch.dict(os.environ, _SECRETS | dict(secrets)):
         async with (
             open_database(database_url, settings) as database,
             open_gateway(settings, database, bus) as (url, address),
@@ -64,8 +67,9 @@ async def open_api(database_url, bus=None, **limits):
                 trust_env=False,
                 verify=False,  # plain HTTP, and loading certificates is slow
             ) as http,
+            open_rpc(address, TOKEN, agent="assistant") as rpc,
         ):
-            yield Api(url, http, database, bus, address)
+            yield Api(url, http, database, bus, rpc)
 
 
 @asynccontextmanager
@@ -78,13 +82,13 @@ async def shared_api(postgres):
 
 
 class Api:
-    def __init__(self, url, http, database, bus, address):
-        self.address = address
+    def __init__(self, url, http, database, bus, rpc):
+        self.rpc = rpc
         self.url, self.http, self.database, self.bus = url, http, database, bus
 
     async def tables(self):
         rows = await self.database.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
-        return [name for (name,) in rows if name != "newt_migrations"]
+        return [name for (name,) in rows if name not in ("newt_migrations", "token_secret")]
 
     async def clear(self):
         await self.database.execute(";".join(f"DELETE FROM {name}" for name in await self.tables()))
@@ -148,16 +152,36 @@ class Api:
         )
         return str(turn)
 
-    async def store_frames(self, key, count=1, padding=""):
+    async def ask(self, key, *questions):
+        await self.update(key, "memory = $2", encode(Memory(questions)))
+
+    async def queue_webhook(self, key, number, attempts=0, error=None, due=None):
+        body = WebhookBody(
+            "assistant", key, f"turn-{number}", "completed", (EventRef("m1", None),), "Hi.", {}
+        )
+        await self.database.execute(
+            """
+            INSERT INTO webhooks (session_id, number, attempts, last_error, due_at, body)
+            SELECT id, $2, $3, $4, $5, $6 FROM sessions WHERE key = $1
+            """,
+            *(key, number, attempts, error, due, encode(body)),
+        )
+
+    async def token(self, key, **fields):
+        response = await self.http.post(f"{key}/tokens", json=fields)
+        assert response.status_code == 201, response.text
+        return response.json()["token"]
+
+    async def store_frames(self, key, count=1, padding="", frames=()):
         """One write's frames, not yet published."""
-        lines = tuple(encode({"type": "tool_progress", "message": padding}) for _ in range(count))
+        lines = tuple(map(encode, frames or [{"type": "tool_progress", "message": padding}] * count))
         last_seq = await self.database.fetchval(
             """
             WITH s AS (UPDATE sessions SET live_seq = live_seq + $2 WHERE key = $1 RETURNING id, live_seq)
             INSERT INTO frames (session_id, last_seq, lines) SELECT id, live_seq, $3 FROM s RETURNING last_seq
             """,
             key,
-            count,
+            len(lines),
             b"\n".join(lines),
         )
         return Frames(last_seq, lines)

@@ -1,14 +1,44 @@
-"""Who may call for an agent."""
+"""Who may call: an application with its agent's token, or a browser with a token for one session.
 
+A session token is `st.SESSION_ID.EXPIRY.SIGNATURE`. Nothing is stored for it, so any gateway accepts it.
+It is signed with the agent's token that asked for it, and so dies when that is rotated out. A session's
+id is never used again, so it also dies with its session.
+"""
+
+import hmac
+import json
+import math
+import re
+import time
+from base64 import urlsafe_b64encode
+from datetime import UTC, datetime
 from hashlib import sha256
-from hmac import compare_digest
+from typing import NamedTuple
 
 from newt_gateway.errors import Unauthorized
+from newt_gateway.names import SessionName
+from newt_gateway.store import SessionStore
+from newt_gateway.views import SessionToken
 from newtinfra.settings import Settings, secret
+
+_SESSION_TOKEN = re.compile(rb"st\.(\d{1,18})\.(\d{1,12})\.[\w-]{43}")
+
+
+class Ticket(NamedTuple):
+    """What a valid session token says."""
+
+    session_id: int
+    expires: int  # Unix time
+
+    def check_time(self) -> None:
+        if time.time() >= self.expires:
+            raise Unauthorized("the session token has expired")
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, store: SessionStore, token_secret: bytes) -> None:
+        self._store = store
+        self._secret = token_secret
         self._digests: dict[str, list[bytes]] = {}
         for name, agent in settings.agents.items():
             variables = {"token_env": agent.token_env, "previous_token_env": agent.previous_token_env}
@@ -19,14 +49,46 @@ class Access:
             ]
 
     def check(self, agent: str, token: bytes) -> None:
+        """That it is the agent's own token."""
         given = _digest(token)
-        if not any(compare_digest(given, known) for known in self._digests.get(agent, ())):
+        if not any(hmac.compare_digest(given, known) for known in self._digests.get(agent, ())):
             raise Unauthorized("the bearer token is missing, or is not valid for this agent")
+
+    async def identify(self, session: SessionName, token: bytes) -> Ticket | None:
+        """None for the agent's own token. Only a true signature costs a query."""
+        if not (parts := _SESSION_TOKEN.fullmatch(token)):
+            self.check(session.agent, token)
+            return None
+        ticket = Ticket(int(parts[1]), int(parts[2]))
+        signed = (self._sign(digest, session, ticket) for digest in self._digests.get(session.agent, ()))
+        if not any(hmac.compare_digest(token, each) for each in signed):
+            raise Unauthorized("the session token is not valid for this session")
+        await self.confirm(session, ticket)
+        return ticket
+
+    async def confirm(self, session: SessionName, ticket: Ticket) -> None:
+        ticket.check_time()
+        head = (await self._store.heads([session])).get(session)
+        if head is None or head.session_id != ticket.session_id:
+            raise Unauthorized("the session token's session was deleted")
+
+    def mint(self, token: bytes, session: SessionName, session_id: int, seconds: int) -> SessionToken:
+        ticket = Ticket(session_id, math.ceil(time.time()) + seconds)
+        signed = self._sign(_digest(token), session, ticket)
+        return SessionToken(signed.decode(), datetime.fromtimestamp(ticket.expires, UTC))
+
+    def _sign(self, digest: bytes, session: SessionName, ticket: Ticket) -> bytes:
+        signature = hmac.digest(self._secret + digest, json.dumps([*session, *ticket]).encode(), "sha256")
+        return b"st.%d.%d.%b" % (*ticket, urlsafe_b64encode(signature).rstrip(b"="))
 
 
 def _digest(token: bytes) -> bytes:
     """Digests are compared, so that not even a token's length shows in the time taken."""
     return sha256(token).digest()
+
+
+def is_session_token(token: bytes) -> bool:
+    return _SESSION_TOKEN.fullmatch(token) is not None
 
 
 def bearer(authorization: bytes) -> bytes:

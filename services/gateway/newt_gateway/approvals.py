@@ -1,6 +1,8 @@
 """Questions that tools have asked, and the person's answers as the application took them."""
 
-from newt_gateway.errors import Conflict, NotFound
+from newt_gateway import browsers
+from newt_gateway.access import Ticket
+from newt_gateway.errors import Conflict, NotFound, no_session
 from newt_gateway.inbox import Inbox
 from newt_gateway.names import ANSWER_PREFIX, SessionName, check_storable
 from newt_gateway.requests import Answers
@@ -17,26 +19,29 @@ class Approvals:
         self._store = store
         self._inbox = inbox
 
-    async def unanswered(self, session: SessionName) -> ApprovalList:
-        session_id, questions = await self._store.questions(session)
+    async def unanswered(self, session: SessionName, ticket: Ticket | None) -> ApprovalList:
+        session_id, questions = await self._questions(session, ticket)
         answered = await self._store.find(session_id, [ANSWER_PREFIX + q.id for q in questions])
-        return ApprovalList(
-            [
-                Approval(q.id, q.tool, q.arguments, q.requests)
-                for q in questions
-                if q.answers is None and ANSWER_PREFIX + q.id not in answered
-            ]
-        )
+        approvals = [
+            Approval(id=q.id, tool=q.tool, arguments=q.arguments, requests=q.requests)
+            for q in questions
+            if q.answers is None and ANSWER_PREFIX + q.id not in answered
+        ]
+        return ApprovalList(list(map(browsers.shown_approval, approvals)) if ticket else approvals)
 
-    async def answer(self, session: SessionName, question_id: str, given: Answers) -> Accepted:
+    async def answer(
+        self, session: SessionName, question_id: str, given: Answers, ticket: Ticket | None
+    ) -> Accepted:
         """The first answer stands. Giving it again is harmless, also once the agent has acted on it."""
         check_storable(question_id, "the approval's id")
         event_id = ANSWER_PREFIX + question_id
         answer = Answer(question_id, given.answers)
-        session_id, questions = await self._store.questions(session)
+        session_id, questions = await self._questions(session, ticket)
         for question in questions:
             if question.id == question_id:
                 _check(question, answer.answers)
+                if ticket:
+                    browsers.check_form(question, answer.answers)
                 event = Event(event_id, _words(question, answer.answers), "signal", answer=answer)
                 accepted = await self._inbox.accept(session, event, only_in=session_id)
                 if not accepted.duplicate:
@@ -47,6 +52,14 @@ class Approvals:
         if earlier.event.answer != answer:
             raise Conflict("this approval already has another answer")
         return Accepted(earlier.inbox_id, duplicate=True)
+
+    async def _questions(
+        self, session: SessionName, ticket: Ticket | None
+    ) -> tuple[int, tuple[Question, ...]]:
+        session_id, questions = await self._store.questions(session)
+        if ticket and ticket.session_id != session_id:
+            raise no_session()
+        return session_id, questions
 
 
 def _check(question: Question, answers: JsonObject) -> None:

@@ -1,6 +1,6 @@
 """The refusals that only the gateway makes. Each adapter gives them its protocol's status."""
 
-from newtcore.errors import NewtError
+from newtcore.errors import NewtError, Unavailable
 
 
 class Unauthorized(NewtError):
@@ -33,3 +33,8 @@ class TooLarge(NewtError):
 
 def no_session() -> NotFound:
     return NotFound("there is no such session")
+
+
+def store_away() -> Unavailable:
+    """What a caller is told. The driver's own words may name hosts and users, and go to the log."""
+    return Unavailable("Postgres does not answer")

@@ -25,7 +25,8 @@ Frame = tuple[int | None, bytes]  # its number, if it is stored, and its JSON
 
 
 class _Feed:
-    def __init__(self, cursor: int, room: int) -> None:
+    def __init__(self, cursor: int, room: int, only: int | None) -> None:
+        self.only = only
         self.session_id: int | None = None
         self.unsubscribe: Unsubscribe | None = None
         self.position = cursor  # the last frame that was queued
@@ -75,12 +76,15 @@ class Feeds:
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self.closed = False
 
-    async def follow(self, session: SessionName, cursor: int) -> AsyncGenerator[list[Frame], None]:
+    async def follow(
+        self, session: SessionName, cursor: int, only: int | None = None
+    ) -> AsyncGenerator[list[Frame], None]:
         """The frames after `cursor`, until the session is deleted or the gateway stops.
 
         The first batch comes at once, and may be empty. A later empty one asks for a keep-alive.
+        With a session's id in `only`, it never follows another session that has taken the name.
         """
-        feed = _Feed(cursor, self._room)
+        feed = _Feed(cursor, self._room, only)
         self._open.setdefault(session, set()).add(feed)
         try:
             await self._catch_up(session, feed)
@@ -151,6 +155,9 @@ class Feeds:
     async def _attach(self, session: SessionName, feed: _Feed) -> None:
         async with self._reading:
             head = (await self._store.heads([session])).get(session)
+        if feed.only and (head is None or head.session_id != feed.only):
+            feed.ended = True
+            return
         if head is None or feed.position > head.live_seq:
             feed.position = feed.runner_position = 0  # the cursor is from a session that was deleted
         if head is not None:

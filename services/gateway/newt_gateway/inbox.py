@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
+from newt_gateway.access import Ticket
+from newt_gateway.browsers import check_plain
 from newt_gateway.feeds import Feeds
-from newt_gateway.names import ANSWER_PREFIX, MESSAGE_PREFIX, SessionName, check_name, check_storable
+from newt_gateway.names import BROWSER_PREFIX, RESERVED_PREFIXES, SessionName, check_name, check_storable
 from newt_gateway.requests import EventsQuery, NewEvent
 from newt_gateway.store import Earlier, InboxStore, Posting
 from newt_gateway.views import Accepted, EventList, Retried
@@ -24,11 +26,15 @@ class Inbox:
             if agent.collect_seconds
         }
 
-    async def post(self, session: SessionName, new: NewEvent) -> Accepted:
+    async def post(self, session: SessionName, new: NewEvent, ticket: Ticket | None) -> Accepted:
         check_name(new.id, "`id`")
-        if new.id.startswith((ANSWER_PREFIX, MESSAGE_PREFIX)):
-            raise Invalid(f"`id` must not start with `{ANSWER_PREFIX}` or `{MESSAGE_PREFIX}`")
         check_text(new.text)
+        if ticket:
+            check_plain(new)
+            event = Event(BROWSER_PREFIX + new.id, new.text, policy=new.policy)
+            return await self.accept(session, event, only_in=ticket.session_id)
+        if new.id.startswith(RESERVED_PREFIXES):
+            raise Invalid(f"`id` must not start with any of: {', '.join(RESERVED_PREFIXES)}")
         due = _in_utc(new.deliver_at) if new.deliver_at else None
         event = Event(new.id, new.text, new.kind, new.policy, new.priority, new.meta, due)
         return await self.accept(session, event)

@@ -10,6 +10,9 @@ MAX_NAME_BYTES = 200
 # The gateway's own entries in an inbox. They are deduplicated like any event, under these prefixes.
 ANSWER_PREFIX = "newt/answer/"
 MESSAGE_PREFIX = "newt/history/"
+# Before every id that a session token posts, so that it can neither take nor probe one of the application's.
+BROWSER_PREFIX = "newt/browser/"
+RESERVED_PREFIXES = (ANSWER_PREFIX, MESSAGE_PREFIX, BROWSER_PREFIX)
 
 
 class SessionName(NamedTuple):

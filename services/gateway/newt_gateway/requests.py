@@ -11,6 +11,7 @@ from newtcore.codec import JsonObject, Value
 from newtcore.events import Kind, Lane, Policy
 
 MAX_PAGE = 1000
+MAX_TOKEN_SECONDS = 86_400
 
 # A schema counts characters and the limit is in bytes, so `newt_gateway.names` does the checking.
 _LENGTH = {"minLength": 1, "maxLength": MAX_NAME_BYTES}
@@ -53,6 +54,10 @@ class Answers(Value, frozen=True, forbid_unknown_fields=True):
     answers: dict[str, JsonObject | Literal["decline"]]
 
 
+class NewToken(Value, frozen=True, forbid_unknown_fields=True):
+    ttl_seconds: Annotated[int, Meta(ge=1, le=MAX_TOKEN_SECONDS)] = 3600
+
+
 class DeleteQuery(Value, frozen=True):
     force: bool = False
 
@@ -68,6 +73,11 @@ class HistoryQuery(Value, frozen=True):
 
 class EventsQuery(Value, frozen=True):
     state: EventState = "pending"
+    cursor: Number = 0
+    limit: PageSize = 100
+
+
+class WebhooksQuery(Value, frozen=True):
     cursor: Number = 0
     limit: PageSize = 100
 

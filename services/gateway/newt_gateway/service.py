@@ -9,7 +9,9 @@ from newt_gateway.adapters.http.app import build_app
 from newt_gateway.adapters.http.server import serve_http
 from newt_gateway.adapters.postgres.inbox import PostgresInbox
 from newt_gateway.adapters.postgres.sessions import PostgresSessions
+from newt_gateway.adapters.postgres.webhooks import PostgresWebhooks
 from newt_gateway.approvals import Approvals
+from newt_gateway.chat import Chat
 from newt_gateway.feeds import Feeds
 from newt_gateway.gateway import Gateway
 from newt_gateway.inbox import Inbox
@@ -32,12 +34,14 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
     """Serve the event API while open."""
     inbox_store = PostgresInbox(database, settings.limits.pending_events)
     session_store = PostgresSessions(database)
-    access = Access(settings)
+    access = Access(settings, session_store, await session_store.token_secret())
     feeds = Feeds(session_store, bus, settings.limits.queued_frames)
     inbox = Inbox(inbox_store, feeds, settings)
     sessions = Sessions(session_store, feeds, access)
     takeover = Takeover(session_store, inbox_store, sessions)
-    gateway = Gateway(access, Approvals(inbox_store, inbox), feeds, inbox, sessions, takeover)
+    approvals = Approvals(inbox_store, inbox)
+    chat = Chat(session_store, inbox_store, sessions, inbox, approvals, feeds)
+    gateway = Gateway(access, approvals, chat, feeds, inbox, sessions, takeover, PostgresWebhooks(database))
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(feeds.watching())
         address = None
@@ -46,8 +50,6 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
 
             address = await stack.enter_async_context(serve_grpc(gateway, settings, listen))
         # Last, so that all is ready once /healthz answers.
-        url = await stack.enter_async_context(
-            serve_http(build_app(gateway, settings.limits), settings.server.listen)
-        )
+        url = await stack.enter_async_context(serve_http(build_app(gateway, settings), settings.server))
         stack.callback(feeds.close)  # first on the way out: the servers wait for their streams to end
         yield Listening(url, address)

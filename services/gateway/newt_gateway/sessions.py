@@ -3,13 +3,24 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
 
-from newt_gateway.access import Access
+from newt_gateway.access import Access, Ticket
+from newt_gateway.browsers import shown_entry
 from newt_gateway.errors import NotFound, no_session
 from newt_gateway.feeds import Feeds
 from newt_gateway.names import SessionName, check_storable, session_name
-from newt_gateway.requests import Fork, HistoryQuery, SessionsQuery, TurnsQuery
+from newt_gateway.requests import Fork, HistoryQuery, NewToken, SessionsQuery, TurnsQuery
 from newt_gateway.store import Head, HistoryBlock, SessionStore
-from newt_gateway.views import AgentUsage, Forked, HistoryEntry, SessionList, ShownMessage, Status, TurnList
+from newt_gateway.views import (
+    AgentUsage,
+    EntryEvent,
+    Forked,
+    HistoryEntry,
+    SessionList,
+    SessionToken,
+    ShownMessage,
+    Status,
+    TurnList,
+)
 from newtcore.errors import Unavailable
 from newtcore.messages import Reasoning, Text
 from newtcore.prompt import read_block
@@ -35,7 +46,7 @@ class Sessions:
         """The session's id. It is created if it is missing."""
         if await self._store.create(session):
             await self._feeds.announce(session)
-        return (await self._head(session)).session_id
+        return (await self.head(session)).session_id
 
     async def status(self, session: SessionName) -> Status:
         return await self._store.status(session)
@@ -51,21 +62,26 @@ class Sessions:
         return await self._store.turns(session, query)
 
     async def history(
-        self, session: SessionName, query: HistoryQuery
+        self, session: SessionName, query: HistoryQuery, ticket: Ticket | None
     ) -> AsyncGenerator[list[HistoryEntry], None]:
         """What history held at the call, a page at a time. Nothing is held between pages."""
-        head = await self._head(session)
-        after, last = query.after, head.history_entries - 1
-        if query.limit:
-            last = min(last, after + query.limit)
-        block = -1
-        while after < last:
+        head = await self.head(session)
+        if ticket and ticket.session_id != head.session_id:
+            raise no_session()
+        block, after, last = -1, query.after, head.history_entries - 1
+        room = query.limit or head.history_entries
+        while after < last and room:
             blocks = await self._store.blocks(head.session_id, block, after)
             if not blocks:  # stopping quietly would pass a part off as the whole
                 raise NotFound("the session was deleted while its history was being read")
             page = [entry for each in blocks for entry in _entries(each) if after < entry.seq <= last]
-            yield page
             block, after = blocks[-1].number, page[-1].seq
+            if shown := list(filter(None, map(shown_entry, page)) if ticket else page)[:room]:
+                room -= len(shown)
+                yield shown
+
+    async def token(self, session: SessionName, new: NewToken, own_token: bytes) -> SessionToken:
+        return self._access.mint(own_token, session, await self.ensure(session), new.ttl_seconds)
 
     async def fork(self, source: SessionName, fork: Fork, token: bytes) -> Forked:
         agent = source.agent if fork.agent is None else fork.agent
@@ -82,7 +98,7 @@ class Sessions:
         await self._store.delete(session, force)
         await self._feeds.announce(session)
 
-    async def _head(self, session: SessionName) -> Head:
+    async def head(self, session: SessionName) -> Head:
         head = (await self._store.heads([session])).get(session)
         if head is None:
             raise no_session()
@@ -97,4 +113,6 @@ def _entries(block: HistoryBlock) -> Iterator[HistoryEntry]:
             for part in message.parts
             if not isinstance(part, Reasoning)
         ]
-        yield HistoryEntry(seq, block.turn, "message", ShownMessage(message.role, parts))
+        origin = message.origin
+        event = EntryEvent(origin.id, origin.kind, origin.at) if origin else None
+        yield HistoryEntry(seq, block.turn, "message", ShownMessage(message.role, parts), event)

@@ -6,15 +6,17 @@ none, unless it says otherwise, and `Conflict` when the session's state forbids 
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 from uuid import UUID
 
 from newt_gateway.names import SessionName
-from newt_gateway.requests import EventsQuery, SessionsQuery, TurnsQuery
-from newt_gateway.views import AgentUsage, EventList, SessionList, Status, TurnList
+from newt_gateway.requests import EventsQuery, SessionsQuery, TurnsQuery, WebhooksQuery
+from newt_gateway.views import AgentUsage, EventList, SessionList, Status, TurnList, WebhookList
 from newtcore.events import Event
 from newtcore.live import Frames
 from newtcore.questions import Question
+
+Progress = Literal["open", "held", "consumed", "dead"]  # held: open, in a paused session with no open turn
 
 
 class Posting(NamedTuple):
@@ -65,6 +67,11 @@ class InboxStore(Protocol):
     async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Earlier]:
         """Those of the events that exist, in any state."""
 
+    async def state(self, session_id: int, event_id: str) -> Progress | None: ...
+
+    async def last_open(self, session_id: int, prefix: str) -> str | None:
+        """The newest open event's id, among those that start so."""
+
     async def events(self, session: SessionName, query: EventsQuery) -> EventList: ...
 
     async def withdraw(self, session: SessionName, event_id: str) -> None: ...
@@ -85,6 +92,9 @@ class InboxStore(Protocol):
 
 class SessionStore(Protocol):
     async def ping(self) -> None: ...
+
+    async def token_secret(self) -> bytes:
+        """Random, and the same for every gateway."""
 
     async def create(self, session: SessionName) -> bool:
         """False if it already exists."""
@@ -114,3 +124,17 @@ class SessionStore(Protocol):
 
     async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
         """The next few blocks that hold a message after `after_seq`."""
+
+    async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
+        """A few blocks, newest first. None starts at the end."""
+
+
+class WebhookStore(Protocol):
+    async def undelivered(self, session: SessionName, query: WebhooksQuery) -> WebhookList: ...
+
+    async def retry(self, session: SessionName) -> int:
+        """End the wait of a webhook that has failed. Gives how many there were: 0 or 1."""
+
+    async def retry_all(self, agent: str) -> int: ...
+
+    async def drop(self, session: SessionName, webhook_id: str) -> None: ...

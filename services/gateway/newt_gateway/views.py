@@ -7,7 +7,7 @@ from newt_gateway.requests import EventState
 from newtcore.codec import JsonObject, Value
 from newtcore.events import Kind, Lane, Policy
 from newtcore.messages import Text, ToolCall, ToolResult
-from newtcore.records import TurnRecord
+from newtcore.records import Outcome, TurnRecord
 
 
 class Accepted(Value, frozen=True):
@@ -60,6 +60,8 @@ class Status(Value, frozen=True):
     retry_at: datetime | None
     turns: int
     usage: Tokens
+    undelivered_webhooks: int
+    webhook_error: str | None
 
 
 class SessionList(Value, frozen=True):
@@ -87,15 +89,35 @@ class EventList(Value, frozen=True):
     next: int | None
 
 
+class SessionToken(Value, frozen=True):
+    token: str
+    expires_at: datetime
+
+
+class Webhook(Value, frozen=True):
+    id: str
+    turn: str
+    outcome: Outcome
+    event_ids: list[str]
+    attempts: int
+    last_error: str | None
+    retry_at: datetime | None  # None while it waits behind an earlier one
+
+
+class WebhookList(Value, frozen=True):
+    webhooks: list[Webhook]
+    next: int | None
+
+
 class TurnList(Value, frozen=True):
     turns: list[TurnRecord]
     next: int | None
 
 
-class Approval(Value, frozen=True):
+class Approval(Value, frozen=True, kw_only=True):
     id: str
     tool: str
-    arguments: JsonObject
+    arguments: JsonObject | None = None  # left out for a session token
     requests: JsonObject
 
 
@@ -108,11 +130,18 @@ class ShownMessage(Value, frozen=True):
     parts: list[Text | ToolCall | ToolResult]
 
 
+class EntryEvent(Value, frozen=True):
+    id: str
+    kind: Kind
+    at: datetime
+
+
 class HistoryEntry(Value, frozen=True):
     seq: int
     turn: str
     kind: Literal["message"]
     entry: ShownMessage
+    event: EntryEvent | None = None  # where a user message came from
 
 
 class HistoryList(Value, frozen=True):

@@ -27,7 +27,7 @@ def say(api, message_id, text, **fields):
 
 async def test_events_are_listed_in_pages_that_are_bounded_in_count_and_in_bytes(api):
     for n in range(7):
-        await api.post("ana", f"m{n}", "x" * 1_000_000)
+        await api.post("ana", f"m{n}", "x" * 250_000)
 
     first = await api.get("ana/events", limit=1)
     second = await api.get("ana/events", cursor=first["next"])

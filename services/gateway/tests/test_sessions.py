@@ -58,7 +58,7 @@ async def test_history_shows_messages_without_what_is_only_for_the_model(api):
     assert await api.get("ana/history") == {"entries": []}
     turn = await api.commit(
         "ana",
-        Message("user", (Text("Add milk."),), Origin("m1", datetime.now(UTC), "signal")),
+        Message("user", (Text("Add milk."),), Origin("m1", datetime(2027, 1, 4, tzinfo=UTC), "signal")),
         Message("assistant", (Text("On it.", "commentary"), ToolCall("c1", "add", {"item": "milk"}))),
         Message("user", (ToolResult("c1", "Added.", False),)),
     )
@@ -69,7 +69,9 @@ async def test_history_shows_messages_without_what_is_only_for_the_model(api):
         {"role": "assistant", "parts": [{"type": "text", "text": "On it."}, call]},
         {"role": "user", "parts": [result]},
     ]
-    assert (await api.get("ana/history"))["entries"] == [
+    entries = (await api.get("ana/history"))["entries"]
+    assert entries[0].pop("event") == {"id": "m1", "kind": "signal", "at": "2027-01-04T00:00:00Z"}
+    assert entries == [
         {"seq": seq, "turn": turn, "kind": "message", "entry": entry} for seq, entry in enumerate(messages)
     ]
 

@@ -12,10 +12,18 @@ from newtinfra.settings.routes import Model, Route
 Days = Annotated[float, Meta(ge=0, le=36_500)]  # 0 keeps for ever
 
 
+class ServerTls(Table, frozen=True, kw_only=True):
+    """PEM files, for both of the public listeners."""
+
+    cert: str
+    key: str
+
+
 class Server(Table, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:7878"
     grpc_listen: str | None = None
     cors_origins: tuple[str, ...] = ()
+    tls: ServerTls | None = None
 
 
 class Database(Table, frozen=True, kw_only=True):

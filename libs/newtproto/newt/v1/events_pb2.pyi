@@ -316,6 +316,7 @@ class GetHistoryResponse(_message.Message):
     TURN_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     ENTRY_FIELD_NUMBER: _builtins.int
+    EVENT_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """From 0."""
     turn: _builtins.str
@@ -323,6 +324,10 @@ class GetHistoryResponse(_message.Message):
     """Always "message"."""
     @_builtins.property
     def entry(self) -> _sessions_pb2.HistoryMessage: ...
+    @_builtins.property
+    def event(self) -> _sessions_pb2.EntryEvent:
+        """Where a user message came from."""
+
     def __init__(
         self,
         *,
@@ -330,10 +335,11 @@ class GetHistoryResponse(_message.Message):
         turn: _builtins.str = ...,
         kind: _builtins.str = ...,
         entry: _sessions_pb2.HistoryMessage | None = ...,
+        event: _sessions_pb2.EntryEvent | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry", "event", b"event"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry", "kind", b"kind", "seq", b"seq", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry", "event", b"event", "kind", b"kind", "seq", b"seq", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -57,19 +57,23 @@ class Frame(_message.Message):
         EVENTS_FIELD_NUMBER: _builtins.int
         HISTORY_MESSAGES_FIELD_NUMBER: _builtins.int
         COMPACTION_FIELD_NUMBER: _builtins.int
+        EVENT_IDS_FIELD_NUMBER: _builtins.int
         events: _builtins.int
         history_messages: _builtins.int
         compaction: _builtins.bool
+        @_builtins.property
+        def event_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
         def __init__(
             self,
             *,
             events: _builtins.int = ...,
             history_messages: _builtins.int = ...,
             compaction: _builtins.bool = ...,
+            event_ids: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["compaction", b"compaction", "events", b"events", "history_messages", b"history_messages"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["compaction", b"compaction", "event_ids", b"event_ids", "events", b"events", "history_messages", b"history_messages"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -80,15 +84,19 @@ class Frame(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         EVENTS_FIELD_NUMBER: _builtins.int
+        EVENT_IDS_FIELD_NUMBER: _builtins.int
         events: _builtins.int
+        @_builtins.property
+        def event_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
         def __init__(
             self,
             *,
             events: _builtins.int = ...,
+            event_ids: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["event_ids", b"event_ids", "events", b"events"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -296,6 +296,34 @@ class InboxEvent(_message.Message):
 Global___InboxEvent: _TypeAlias = InboxEvent  # noqa: Y015
 
 @_typing.final
+class EntryEvent(_message.Message):
+    """The event behind a message in history."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    kind: _common_pb2.Kind.ValueType
+    @_builtins.property
+    def at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        kind: _common_pb2.Kind.ValueType = ...,
+        at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "id", b"id", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EntryEvent: _TypeAlias = EntryEvent  # noqa: Y015
+
+@_typing.final
 class HistoryMessage(_message.Message):
     """A message in history."""
 
@@ -416,7 +444,7 @@ class Approval(_message.Message):
     tool: _builtins.str
     @_builtins.property
     def arguments(self) -> _struct_pb2.Struct:
-        """Empty for a session token."""
+        """Absent for a session token."""
 
     @_builtins.property
     def requests(self) -> _struct_pb2.Struct:
@@ -450,11 +478,12 @@ class Webhook(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     LAST_ERROR_FIELD_NUMBER: _builtins.int
     RETRY_AT_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """The turn's id."""
     outcome: Global___Outcome.ValueType
     attempts: _builtins.int
     last_error: _builtins.str
+    turn: _builtins.str
     @_builtins.property
     def event_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -470,10 +499,11 @@ class Webhook(_message.Message):
         attempts: _builtins.int = ...,
         last_error: _builtins.str | None = ...,
         retry_at: _timestamp_pb2.Timestamp | None = ...,
+        turn: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_last_error", b"_last_error", "last_error", b"last_error", "retry_at", b"retry_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_error", b"_last_error", "attempts", b"attempts", "event_ids", b"event_ids", "id", b"id", "last_error", b"last_error", "outcome", b"outcome", "retry_at", b"retry_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_error", b"_last_error", "attempts", b"attempts", "event_ids", b"event_ids", "id", b"id", "last_error", b"last_error", "outcome", b"outcome", "retry_at", b"retry_at", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__last_error: _TypeAlias = _typing.Literal["last_error"]  # noqa: Y015
     _WhichOneofArgType__last_error: _TypeAlias = _typing.Literal["_last_error", b"_last_error"]  # noqa: Y015

@@ -4,12 +4,17 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from newt_gateway import requests, views
+from newt_gateway.access import Ticket
+from newt_gateway.browsers import shown_frames
+from newt_gateway.chat import Chunks
+from newt_gateway.chat_stream import ChatRequest
+from newt_gateway.errors import Forbidden
 from newt_gateway.feeds import Frame
 from newt_gateway.gateway import Gateway
 from newt_gateway.names import SessionName, session_name
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
-Stream = Literal["frames", "history"]
+Stream = Literal["frames", "history", "chat"]  # a chat is only for HTTP
 
 AGENT = "/v1/agents/{agent}"
 SESSION = AGENT + "/sessions/{key}"
@@ -22,6 +27,7 @@ class Call(NamedTuple):
     agent: str
     key: str
     id: str
+    ticket: Ticket | None = None  # set if the token is a session token
 
     @property
     def session(self) -> SessionName:
@@ -35,6 +41,7 @@ class Operation(NamedTuple):
     status: int
     refusals: tuple[int, ...]  # beside those that any route can give
     streams: Stream | None  # the handler then gives a generator of batches
+    browsers: bool  # a session token may call it, and the handler passes the ticket on
     body: Any
     query: Any
     handler: Callable[..., Awaitable[Any]]  # its docstring and its return type are the API's
@@ -44,12 +51,14 @@ OPERATIONS: list[Operation] = []
 
 
 def route(
-    method: str, path: str, status: int, *refusals: int, streams: Stream | None = None
+    method: str, path: str, status: int, *refusals: int, streams: Stream | None = None, browsers: bool = False
 ) -> Callable[[Handler], Handler]:
     def add(handler: Handler) -> Handler:
         body, query = map(handler.__annotations__.get, ("body", "query"))
         OPERATIONS.append(
-            Operation(handler.__name__, method, path, status, refusals, streams, body, query, handler)
+            Operation(
+                handler.__name__, method, path, status, refusals, streams, browsers, body, query, handler
+            )
         )
         return handler
 
@@ -58,22 +67,28 @@ def route(
 
 async def admit(gateway: Gateway, operation: Operation, call: Call) -> Call:
     """An adapter calls this before it reads the rest of the request."""
-    gateway.access.check(call.agent, call.token)
-    return call
+    ticket = await gateway.access.identify(SessionName(call.agent, call.key), call.token)
+    if ticket is None:
+        return call
+    if not operation.browsers:
+        raise Forbidden("a session token may not do this")
+    return call._replace(ticket=ticket)
 
 
 # First, because routes are tried in order.
-@route("POST", SESSION + "/events", 202, 429)
+@route("POST", SESSION + "/events", 202, 429, browsers=True)
 async def post_event(gateway: Gateway, call: Call, body: requests.NewEvent) -> views.Accepted:
     """Add an event to the session, which is created if need be."""
-    return await gateway.inbox.post(call.session, body)
+    return await gateway.inbox.post(call.session, body, call.ticket)
 
 
-@route("GET", SESSION + "/live", 200, streams="frames")
+@route("GET", SESSION + "/live", 200, streams="frames", browsers=True)
 async def follow_session(
     gateway: Gateway, call: Call, query: requests.LiveQuery
 ) -> AsyncGenerator[list[Frame], None]:
     """Follow the session's frames. The header `Last-Event-ID` beats `cursor`."""
+    if ticket := call.ticket:
+        return shown_frames(gateway.feeds.follow(call.session, query.cursor, ticket.session_id), ticket)
     return gateway.feeds.follow(call.session, query.cursor)
 
 
@@ -89,12 +104,12 @@ async def delete_session(gateway: Gateway, call: Call, query: requests.DeleteQue
     await gateway.sessions.delete(call.session, query.force)
 
 
-@route("GET", SESSION + "/history", 200, 404, streams="history")
+@route("GET", SESSION + "/history", 200, 404, streams="history", browsers=True)
 async def get_history(
     gateway: Gateway, call: Call, query: requests.HistoryQuery
 ) -> AsyncGenerator[list[views.HistoryEntry], None]:
     """The session's messages, oldest first."""
-    return gateway.sessions.history(call.session, query)
+    return gateway.sessions.history(call.session, query, call.ticket)
 
 
 @route("POST", SESSION + "/history", 201, 404, 409)
@@ -127,7 +142,7 @@ async def retry_event(gateway: Gateway, call: Call) -> views.Retried:
     return await gateway.inbox.retry(call.session, call.id)
 
 
-@route("POST", SESSION + "/cancel", 202, 404, 409)
+@route("POST", SESSION + "/cancel", 202, 404, 409, browsers=True)
 async def cancel_turn(gateway: Gateway, call: Call) -> None:
     """Stop the open turn."""
     await gateway.sessions.cancel(call.session)
@@ -145,16 +160,52 @@ async def resume_session(gateway: Gateway, call: Call, body: requests.Resume) ->
     return await gateway.takeover.resume(call.session, body)
 
 
-@route("GET", SESSION + "/approvals", 200, 404)
+@route("GET", SESSION + "/approvals", 200, 404, browsers=True)
 async def list_approvals(gateway: Gateway, call: Call) -> views.ApprovalList:
     """The questions from tools that wait for the person's answer."""
-    return await gateway.approvals.unanswered(call.session)
+    return await gateway.approvals.unanswered(call.session, call.ticket)
 
 
-@route("POST", SESSION + "/approvals/{id}", 202, 404, 409, 429)
+@route("POST", SESSION + "/approvals/{id}", 202, 404, 409, 429, browsers=True)
 async def answer_approval(gateway: Gateway, call: Call, body: requests.Answers) -> views.Accepted:
     """Give the person's answer, which wakes the agent."""
-    return await gateway.approvals.answer(call.session, call.id, body)
+    return await gateway.approvals.answer(call.session, call.id, body, call.ticket)
+
+
+@route("POST", SESSION + "/tokens", 201, 404)
+async def create_token(gateway: Gateway, call: Call, body: requests.NewToken) -> views.SessionToken:
+    """Make a token for the person's browser, good for this session alone."""
+    return await gateway.sessions.token(call.session, body, call.token)
+
+
+@route("POST", SESSION + "/chat", 200, 404, 429, streams="chat", browsers=True)
+async def send_chat(gateway: Gateway, call: Call, body: ChatRequest) -> Chunks:
+    """Post the last message, and stream the answer as the AI SDK's UI message stream."""
+    return await gateway.chat.send(call.session, body, call.ticket)
+
+
+@route("GET", SESSION + "/chat/{id}/stream", 204, streams="chat", browsers=True)
+async def resume_chat(gateway: Gateway, call: Call) -> Chunks | None:
+    """Stream the answer that the chat with this id waits for, if there is one."""
+    return await gateway.chat.resume(call.session, call.id, call.ticket)
+
+
+@route("GET", SESSION + "/webhooks", 200, 404)
+async def list_webhooks(gateway: Gateway, call: Call, query: requests.WebhooksQuery) -> views.WebhookList:
+    """The session's undelivered webhooks, oldest first."""
+    return await gateway.webhooks.undelivered(call.session, query)
+
+
+@route("POST", SESSION + "/webhooks/retry", 202, 404)
+async def retry_webhook(gateway: Gateway, call: Call) -> views.Retried:
+    """Try the session's oldest undelivered webhook now."""
+    return views.Retried(await gateway.webhooks.retry(call.session))
+
+
+@route("DELETE", SESSION + "/webhooks/{id}", 204, 404)
+async def drop_webhook(gateway: Gateway, call: Call) -> None:
+    """Give up on a webhook, so that those behind it are sent."""
+    await gateway.webhooks.drop(call.session, call.id)
 
 
 @route("GET", SESSION + "/turns", 200, 404)
@@ -179,3 +230,9 @@ async def get_usage(gateway: Gateway, call: Call) -> views.AgentUsage:
 async def retry_events(gateway: Gateway, call: Call) -> views.Retried:
     """Queue all of the agent's dead events again."""
     return await gateway.inbox.retry_all(call.agent)
+
+
+@route("POST", AGENT + "/webhooks/retry", 202)
+async def retry_webhooks(gateway: Gateway, call: Call) -> views.Retried:
+    """Try now every webhook of the agent that has failed."""
+    return views.Retried(await gateway.webhooks.retry_all(call.agent))

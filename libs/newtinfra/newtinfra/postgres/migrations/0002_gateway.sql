@@ -299,3 +299,24 @@ BEGIN
     PERFORM store_flags(s);
     RETURN 'done';
 END $$;
+
+-- Set while a runner waits for the application's answer. Hurrying it then would send two at once.
+ALTER TABLE webhooks ADD sending boolean NOT NULL DEFAULT false;
+
+CREATE FUNCTION drop_webhook(of_agent text, with_key text, turn_number bigint) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions := lock_session(of_agent, with_key);
+BEGIN
+    DELETE FROM webhooks WHERE session_id = s.id AND number = turn_number;
+    IF NOT FOUND THEN
+        RETURN CASE WHEN s.id IS NULL THEN 'no_session' ELSE 'no_webhook' END;
+    END IF;
+    UPDATE webhooks SET due_at = now()
+    WHERE session_id = s.id AND due_at IS NULL
+      AND number = (SELECT min(number) FROM webhooks WHERE session_id = s.id);
+    RETURN 'done';
+END $$;
+
+-- Session tokens are signed with this and the agent's token. With the agent's token alone, whoever
+-- holds a session token could try guesses at it offline.
+CREATE TABLE token_secret AS SELECT uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) AS secret;

@@ -16,7 +16,16 @@ from newt_gateway.access import bearer
 from newt_gateway.adapters.documents import read_body, read_query
 from newt_gateway.adapters.grpc.messages import to_document, to_fields
 from newt_gateway.adapters.operations import Call, Operation, admit
-from newt_gateway.errors import Conflict, Exists, Forbidden, InboxFull, NotFound, TooLarge, Unauthorized
+from newt_gateway.errors import (
+    Conflict,
+    Exists,
+    Forbidden,
+    InboxFull,
+    NotFound,
+    TooLarge,
+    Unauthorized,
+    store_away,
+)
 from newt_gateway.gateway import Gateway
 from newt_gateway.views import Status
 from newtcore.codec import JsonObject, clean, encode, excerpt, restore
@@ -66,7 +75,7 @@ class Method:
         async with self._refusing(context):
             batches: AsyncGenerator[list[Any], None] = await self._perform(data, context)
             async with aclosing(batches):
-                first = await anext(batches, [])
+                first: list[Any] = await anext(batches, [])
                 await context.send_initial_metadata(())  # tells a follower that it misses nothing from now on
                 await self._send(first, context)
                 async for batch in batches:
@@ -113,6 +122,7 @@ class Method:
         except NewtError as error:
             if isinstance(error, Unavailable) and not self._gateway.feeds.closed:
                 log.warning("%s failed: %s", self._method.name, error)
+                error = store_away()
             await context.abort(_CODES[type(error)], clean(excerpt(str(error), _ERROR_CHARS)))
         except grpc.aio.InternalError:
             raise asyncio.CancelledError from None  # a write found that the caller has gone

@@ -13,6 +13,7 @@ from grpc_reflection.v1alpha import reflection
 
 from newt_gateway.adapters.grpc.methods import SERVICE, Method, method_name
 from newt_gateway.adapters.operations import OPERATIONS
+from newt_gateway.adapters.tls import read_pair
 from newt_gateway.gateway import Gateway
 from newtinfra.rpc.server import bind, running, server_options
 from newtinfra.settings import Settings
@@ -26,7 +27,11 @@ _NAMES_BYTES = 4096  # what HTTP carries in the path, beside the body
 @asynccontextmanager
 async def serve_grpc(gateway: Gateway, settings: Settings, listen: str) -> AsyncIterator[str]:
     """Gives the address, with the real port."""
-    methods = {method_name(each): Method(each, gateway, settings.limits).handler() for each in OPERATIONS}
+    methods = {
+        method_name(each): Method(each, gateway, settings.limits).handler()
+        for each in OPERATIONS
+        if each.streams != "chat"
+    }
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, methods)],
         options=server_options(settings, min(settings.limits.request_bytes + _NAMES_BYTES, 2**31 - 1)),
@@ -34,7 +39,8 @@ async def serve_grpc(gateway: Gateway, settings: Settings, listen: str) -> Async
     reflection.enable_server_reflection(
         [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    address = f"{listen.rpartition(':')[0]}:{bind(server, listen, 'server.grpc_listen')}"
+    tls = grpc.ssl_server_credentials([read_pair(settings.server.tls)]) if settings.server.tls else None
+    address = f"{listen.rpartition(':')[0]}:{bind(server, listen, 'server.grpc_listen', tls)}"
     async with running(server, [SERVICE.full_name], _GRACE_SECONDS, gateway.sessions.healthy):
         log.info("the gRPC API is at %s", address)
         yield address

@@ -15,7 +15,8 @@ from newtcore.codec import JsonObject
 _REFUSALS = {
     400: "The body, the query or a name in the path is not valid.",
     401: "The token is missing or wrong, or there is no such agent.",
-    404: "There is no such session, event or approval.",
+    403: "A session token may not do this.",
+    404: "There is no such session, event, approval or webhook.",
     409: "The session's state does not allow this.",
     413: "The body is too large.",
     429: "The session's inbox is full. Try again after `Retry-After` seconds.",
@@ -47,28 +48,35 @@ def openapi_document() -> JsonObject:
         "paths": paths,
         "components": {
             "schemas": schemas,
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {
+                "token": {"type": "http", "scheme": "bearer"},
+                "session_token": {"type": "http", "scheme": "bearer"},
+                "session_token_in_query": {"type": "apiKey", "in": "query", "name": "token"},
+            },
         },
     }
 
 
 def _describe(operation: Operation, schemas: JsonObject) -> JsonObject:
-    success: JsonObject = {"description": "Done."}
-    if operation.streams == "frames":
-        success = {"description": "Server-sent events.", "content": {EVENT_STREAM: {}}}
+    responses: JsonObject = {str(operation.status): {"description": "Done."}}
+    if operation.streams in ("frames", "chat"):
+        responses["200"] = {"description": "Server-sent events.", "content": {EVENT_STREAM: {}}}
     elif answer := HistoryList if operation.streams else operation.handler.__annotations__["return"]:
-        success["content"] = _content(answer, schemas)
-    refusals = {400, 401, 503, *operation.refusals}
+        responses[str(operation.status)]["content"] = _content(answer, schemas)
+    refusals = {400, 401, 403, 503, *operation.refusals}
     described: JsonObject = {
         "operationId": operation.name,
         "summary": operation.handler.__doc__,
         "parameters": _parameters(operation.path, operation.query),
     }
+    if operation.browsers:
+        in_query: list[JsonObject] = [{"session_token_in_query": []}] if operation.streams == "frames" else []
+        described["security"] = [{"token": []}, {"session_token": []}, *in_query]
     if body := operation.body:
         refusals.add(413)
         content = _content(body, schemas)
         described["requestBody"] = {"required": bool(schemas[body.__name__]["required"]), "content": content}
-    described["responses"] = {str(operation.status): success} | {
+    described["responses"] = responses | {
         str(status): {"description": _REFUSALS[status], "content": _content(Error, schemas)}
         for status in sorted(refusals)
     }

@@ -6,17 +6,22 @@ from urllib.parse import unquote
 
 from starlette.requests import Request
 
-from newt_gateway.access import bearer
+from newt_gateway.access import bearer, is_session_token
 from newt_gateway.adapters.documents import check_size, read_body, read_query
 from newt_gateway.adapters.operations import Call, Operation
+from newt_gateway.errors import Unauthorized
 from newt_gateway.requests import LiveQuery
 from newtinfra.settings.tables import Limits
 
 
-def read_call(request: Request) -> Call:
+def read_call(request: Request, operation: Operation) -> Call:
     # Bytes that are not UTF-8 become lone surrogates, which no name may hold.
     names = {name: unquote(value, errors="surrogateescape") for name, value in request.path_params.items()}
     token = bearer(request.headers.get("authorization", "").encode("latin-1"))
+    if not token and operation.streams == "frames" and "token" in request.query_params:
+        token = request.query_params["token"].encode()  # EventSource cannot set a header
+        if not is_session_token(token):
+            raise Unauthorized("`token` in the query takes only a session token: URLs end up in logs")
     return Call(token, names["agent"], names.get("key", ""), names.get("id", ""))
 
 

@@ -1,15 +1,16 @@
-"""JSON answers, errors, and the two answers that stream."""
+"""JSON answers, errors, and the answers that stream."""
 
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from newt_gateway.adapters.operations import Stream
+from newt_gateway.chat import Chunks
 from newt_gateway.errors import Conflict, Exists, Forbidden, InboxFull, NotFound, TooLarge, Unauthorized
 from newt_gateway.feeds import Frame
 from newt_gateway.views import HistoryEntry
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 
+_KEEP_ALIVE = b": keep-alive\n\n"
 _RETRY = {"retry-after": "2"}
 _STATUS: dict[type[NewtError], tuple[int, dict[str, str] | None]] = {
     Invalid: (400, None),
@@ -85,6 +87,10 @@ class Streamed(Response):
 async def streamed(kind: Stream, batches: AsyncGenerator[Any, None]) -> Response:
     if kind == "frames":
         return await Streamed.start(server_sent_events(batches), EVENT_STREAM)
+    if kind == "chat":
+        response = await Streamed.start(ui_message_stream(batches), EVENT_STREAM)
+        response.headers["x-vercel-ai-ui-message-stream"] = "v1"
+        return response
     return await Streamed.start(history_document(batches), JSON)
 
 
@@ -95,14 +101,25 @@ async def _until_hung_up(receive: Receive) -> None:
 
 async def server_sent_events(batches: AsyncGenerator[list[Frame], None]) -> AsyncGenerator[bytes, None]:
     async with aclosing(batches):
+        yield _events(await anext(batches))
+        with suppress(Unauthorized):  # the token has expired, which the reader learns as it reconnects
+            async for batch in batches:
+                yield _events(batch)
+
+
+def _events(frames: list[Frame]) -> bytes:
+    events = (
+        b"data: %b\n\n" % line if seq is None else b"id: %d\ndata: %b\n\n" % (seq, line)
+        for seq, line in frames
+    )
+    return b"".join(events) or _KEEP_ALIVE
+
+
+async def ui_message_stream(batches: Chunks) -> AsyncGenerator[bytes, None]:
+    async with aclosing(batches):
         async for batch in batches:
-            yield (
-                b"".join(
-                    b"data: %b\n\n" % line if seq is None else b"id: %d\ndata: %b\n\n" % (seq, line)
-                    for seq, line in batch
-                )
-                or b": keep-alive\n\n"
-            )
+            yield _events([(None, encode(chunk)) for chunk in batch])
+    yield _events([(None, b"[DONE]")])
 
 
 async def history_document(pages: AsyncGenerator[list[HistoryEntry], None]) -> AsyncGenerator[bytes, None]:

@@ -11,8 +11,10 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from newt_gateway.adapters.http.responses import Error
+from newt_gateway.adapters.tls import read_pair
 from newtcore.codec import encode
 from newtinfra.settings.base import SettingsError, split_address
+from newtinfra.settings.tables import Server
 
 log = logging.getLogger(__name__)
 
@@ -52,23 +54,28 @@ class _Protocol(HttpToolsProtocol):
 
 
 @asynccontextmanager
-async def serve_http(app: ASGIApp, listen: str) -> AsyncIterator[str]:
+async def serve_http(app: ASGIApp, settings: Server) -> AsyncIterator[str]:
+    listen, tls = settings.listen, settings.tls
+    if tls:
+        read_pair(tls)
     config = uvicorn.Config(
         app,
         http=_Protocol,
         ws="none",
         lifespan="off",
         log_config=None,
-        access_log=False,  # a path holds a customer's key
+        access_log=False,  # a path holds a customer's key, and a query may hold a session token
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_IDLE_SECONDS,
+        ssl_certfile=tls.cert if tls else None,
+        ssl_keyfile=tls.key if tls else None,
     )
     config.load()
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
     with _bind(listen) as listener:
-        url = f"http://{listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
+        url = f"{'https' if tls else 'http'}://{listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
         await server.startup([listener])
         ticking = asyncio.create_task(server.main_loop())  # keeps the Date header current
         log.info("the event API is at %s", url)

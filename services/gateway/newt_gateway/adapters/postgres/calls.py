@@ -13,6 +13,7 @@ from newtinfra.postgres.database import Database
 _REFUSALS: dict[str, Callable[[], NewtError]] = {
     "no_session": no_session,
     "no_event": partial(NotFound, "there is no such event"),
+    "no_webhook": partial(NotFound, "there is no such undelivered webhook"),
     "unknown_turn": partial(Invalid, "`through_turn` is not a turn in this session's history"),
     "exists": partial(Exists, "the session named by `into` already exists"),
     "taken": partial(Conflict, "a turn has already taken this event"),

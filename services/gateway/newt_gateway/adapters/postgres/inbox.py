@@ -9,7 +9,7 @@ from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.errors import InboxFull, NotFound, no_session
 from newt_gateway.names import SessionName
 from newt_gateway.requests import EventsQuery, EventState
-from newt_gateway.store import Earlier, Posting, Stored
+from newt_gateway.store import Earlier, Posting, Progress, Stored
 from newt_gateway.views import EventList, InboxEvent
 from newtcore.codec import encode, restore
 from newtcore.events import Event
@@ -23,7 +23,17 @@ _ACCEPT = "SELECT * FROM accept_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
 
 _FIND = "SELECT id, inbox_id, body FROM events WHERE session_id = $1 AND id = ANY ($2)"
 
-# A page also ends after about 4 MiB, since each event may be as large as a request.
+_STATE = """
+SELECT CASE WHEN e.state = 'open' AND s.paused AND NOT turn_open(s) THEN 'held' ELSE e.state END
+FROM events e JOIN sessions s ON s.id = e.session_id WHERE e.session_id = $1 AND e.id = $2
+"""
+
+_LAST_OPEN = """
+SELECT id FROM events WHERE session_id = $1 AND state = 'open' AND starts_with(id, $2)
+ORDER BY inbox_id DESC LIMIT 1
+"""
+
+# Each event may be as large as a request, and gRPC clients take 4 MiB: so a page also ends after 1 MiB.
 _EVENTS = """
 SELECT * FROM (
     SELECT inbox_id, received_at, error, body,
@@ -33,7 +43,7 @@ SELECT * FROM (
     WHERE session_id = $1 AND state = '{state}' AND shown_state(state, deliver_at) = $2 AND inbox_id > $3
     WINDOW by_id AS (ORDER BY inbox_id)
     ORDER BY inbox_id LIMIT $4
-) page WHERE bytes_before < 4 << 20 ORDER BY inbox_id
+) page WHERE bytes_before < 1 << 20 ORDER BY inbox_id
 """
 
 _WITH_DEAD_EVENTS = """
@@ -83,6 +93,14 @@ class PostgresInbox:
     async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Earlier]:
         rows = await self._database.fetch(_FIND, session_id, ids)
         return {event_id: Earlier(inbox_id, restore(body, Event)) for event_id, inbox_id, body in rows}
+
+    async def state(self, session_id: int, event_id: str) -> Progress | None:
+        state: Progress | None = await self._database.fetchval(_STATE, session_id, event_id)
+        return state
+
+    async def last_open(self, session_id: int, prefix: str) -> str | None:
+        event_id: str | None = await self._database.fetchval(_LAST_OPEN, session_id, prefix)
+        return event_id
 
     async def events(self, session: SessionName, query: EventsQuery) -> EventList:
         (session_id,) = await session_row(self._database, "id", session)

@@ -28,12 +28,18 @@ turn_open(s) AS running, paused,
 ({_OPEN} AND shown_state(e.state, e.deliver_at) = 'scheduled') AS scheduled_events,
 ({_DEAD}) AS dead_events,
 history_entries, live_seq, last_error, retry_at, turns,
-input_tokens, cached_tokens, cache_write_tokens, output_tokens
+input_tokens, cached_tokens, cache_write_tokens, output_tokens,
+(SELECT count(*) FROM webhooks w WHERE w.session_id = s.id) AS undelivered_webhooks,
+(SELECT w.last_error FROM webhooks w WHERE w.session_id = s.id ORDER BY number LIMIT 1) AS webhook_error
 """
 
 _FILTERS = {
     None: "true",
-    "failing": "(last_error IS NOT NULL OR id IN (SELECT session_id FROM events WHERE state = 'dead'))",
+    "failing": """(
+        last_error IS NOT NULL
+        OR id IN (SELECT session_id FROM events WHERE state = 'dead')
+        OR id IN (SELECT session_id FROM webhooks w WHERE w.due_at IS NOT NULL AND w.last_error IS NOT NULL)
+    )""",
     "running": "turn_open(s)",
     "paused": "paused",
 }
@@ -72,6 +78,11 @@ WHERE session_id = $1 AND block > $2 AND entries > 0 AND first_seq + entries - 1
 ORDER BY block LIMIT 32
 """
 
+_BLOCKS_BEFORE = """
+SELECT block, turn::text, first_seq, body FROM history WHERE session_id = $1 AND block < $2::bigint
+ORDER BY block DESC LIMIT $3
+"""
+
 
 class PostgresSessions:
     def __init__(self, database: Database) -> None:
@@ -79,6 +90,9 @@ class PostgresSessions:
 
     async def ping(self) -> None:
         await self._database.execute("SELECT 1")
+
+    async def token_secret(self) -> bytes:
+        return bytes(await self._database.fetchval("SELECT secret FROM token_secret"))
 
     async def create(self, session: SessionName) -> bool:
         return bool(await self._database.fetchval("SELECT create_sessions(ARRAY[$1], ARRAY[$2])", *session))
@@ -136,6 +150,13 @@ class PostgresSessions:
     async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
         rows = await self._database.fetch(_BLOCKS, session_id, after_block, after_seq)
         return [HistoryBlock(*row) for row in rows]
+
+    async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
+        before, count = (2**62, 1) if block is None else (block, 32)  # the newest is usually the one
+        return [
+            HistoryBlock(*row)
+            for row in await self._database.fetch(_BLOCKS_BEFORE, session_id, before, count)
+        ]
 
 
 def _with_usage(row: Record) -> dict[str, object]:

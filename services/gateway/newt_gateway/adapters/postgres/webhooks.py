@@ -1,0 +1,74 @@
+"""`WebhookStore`. Runners look for due webhooks every second, so none needs to be woken."""
+
+import re
+
+from asyncpg import Record
+
+from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.names import SessionName
+from newt_gateway.requests import WebhooksQuery
+from newt_gateway.views import Webhook, WebhookList
+from newtcore.codec import restore
+from newtcore.records import WebhookBody
+from newtinfra.postgres.database import Database
+
+# A body holds its events' `meta`, so a page also ends after about 4 MiB of them.
+_UNDELIVERED = """
+SELECT * FROM (
+    SELECT number, attempts, last_error, due_at, body,
+           lead(number) OVER by_number IS NOT NULL AS more,
+           sum(octet_length(body)) OVER by_number - octet_length(body) AS bytes_before
+    FROM webhooks WHERE session_id = $1 AND number > $2::bigint
+    WINDOW by_number AS (ORDER BY number)
+    ORDER BY number LIMIT $3
+) page WHERE bytes_before < 4 << 20 ORDER BY number
+"""
+
+# It waits for no row, and so needs no order of locks. A locked one is being sent or removed.
+_RETRY = """
+WITH hurried AS (
+    UPDATE webhooks SET due_at = least(due_at, now()) WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM webhooks
+        WHERE {which} = $1 AND due_at IS NOT NULL AND last_error IS NOT NULL AND NOT sending
+        FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING 1
+)
+SELECT count(*) FROM hurried
+"""
+
+
+class PostgresWebhooks:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def undelivered(self, session: SessionName, query: WebhooksQuery) -> WebhookList:
+        (session_id,) = await session_row(self._database, "id", session)
+        rows = await self._database.fetch(_UNDELIVERED, session_id, query.cursor, query.limit)
+        return WebhookList(
+            list(map(_webhook, rows)), rows[-1]["number"] if rows and rows[-1]["more"] else None
+        )
+
+    async def retry(self, session: SessionName) -> int:
+        (session_id,) = await session_row(self._database, "id", session)
+        return int(await self._database.fetchval(_RETRY.format(which="session_id"), session_id))
+
+    async def retry_all(self, agent: str) -> int:
+        return int(await self._database.fetchval(_RETRY.format(which="agent"), agent))
+
+    async def drop(self, session: SessionName, webhook_id: str) -> None:
+        number = int(webhook_id) if re.fullmatch("[0-9]{1,18}", webhook_id) else None
+        await change(self._database, "drop_webhook", session, number)
+
+
+def _webhook(row: Record) -> Webhook:
+    body = restore(row["body"], WebhookBody)
+    return Webhook(
+        id=str(row["number"]),
+        turn=body.turn,
+        outcome=body.outcome,
+        event_ids=[event.id for event in body.events],
+        attempts=row["attempts"],
+        last_error=row["last_error"],
+        retry_at=row["due_at"],
+    )

@@ -1,0 +1,99 @@
+"""What a session token may say and see.
+
+Each rule lists what is allowed, so a frame or a field that newt gains stays hidden until it is named here.
+"""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from typing import Any
+
+from newt_gateway.access import Ticket
+from newt_gateway.errors import Forbidden
+from newt_gateway.feeds import Frame
+from newt_gateway.names import BROWSER_PREFIX
+from newt_gateway.requests import NewEvent
+from newt_gateway.views import Approval, HistoryEntry, ShownMessage
+from newtcore.codec import JsonObject, encode, restore
+from newtcore.errors import Invalid
+from newtcore.messages import Text
+from newtcore.questions import Question
+
+_FRAME_FIELDS = {
+    "received": ("event_id",),
+    "turn_started": ("event_ids",),
+    "turn_steered": ("event_ids",),
+    "tool_started": ("call_id", "name"),
+    "tool_finished": ("call_id", "name"),
+    "text_delta": ("text",),
+    "text_reset": (),
+    "reply": ("text",),
+    "approval_requested": ("approval_id", "name"),
+    "turn_completed": ("event_ids",),
+    "turn_failed": ("event_ids", "code", "will_retry"),
+}
+_REQUEST_FIELDS = ("mode", "message", "requestedSchema", "url")  # what a tool writes for the person
+_FORM_TYPES: dict[str, Any] = {"boolean": bool, "integer": int, "number": int | float, "array": list}
+
+
+def check_plain(event: NewEvent) -> None:
+    if event != NewEvent(event.id, event.text, policy=event.policy):
+        raise Forbidden("a session token posts plain messages: no `kind`, `priority`, `meta` or `deliver_at`")
+
+
+def check_form(question: Question, answers: JsonObject) -> None:
+    """The model reads an answer as the application's word, so a browser's must keep to the form."""
+    for request_id, fields in answers.items():
+        for name, value in () if fields == "decline" else fields.items():
+            try:
+                kind = question.requests[request_id]["requestedSchema"]["properties"][name].get("type")
+            except (LookupError, TypeError, AttributeError):
+                raise Invalid(f"the answer to `{request_id}` has a field that was not asked for") from None
+            if isinstance(kind, str) and not isinstance(value, _FORM_TYPES.get(kind, str)):
+                raise Invalid(f"`{name}` in the answer to `{request_id}` must be of the type {kind}")
+
+
+def shown_approval(approval: Approval) -> Approval:
+    requests = {
+        request_id: {name: request[name] for name in _REQUEST_FIELDS if name in request}
+        for request_id, request in approval.requests.items()
+        if isinstance(request, dict)
+    }
+    return Approval(id=approval.id, tool=approval.tool, requests=requests)
+
+
+def shown_entry(entry: HistoryEntry) -> HistoryEntry | None:
+    """What the person said, and what the agent or the staff wrote."""
+    message = entry.entry
+    if message.role == "user" and not (entry.event and entry.event.kind == "message"):
+        return None
+    texts = ShownMessage(message.role, [part for part in message.parts if isinstance(part, Text)])
+    return HistoryEntry(entry.seq, entry.turn, entry.kind, texts) if texts.parts else None
+
+
+async def shown_frames(
+    batches: AsyncGenerator[list[Frame], None], ticket: Ticket
+) -> AsyncGenerator[list[Frame], None]:
+    async with aclosing(batches):
+        async for batch in batches:
+            ticket.check_time()
+            yield [
+                (seq, encode(shown)) for seq, line in batch if (shown := _shown_frame(restore(line, dict)))
+            ]
+
+
+def _shown_frame(frame: JsonObject) -> JsonObject | None:
+    fields = _FRAME_FIELDS.get(frame["type"])
+    if fields is None or frame.get("compaction"):
+        return None
+    shown = {name: frame[name] for name in ("at", "type", "turn", *fields) if name in frame}
+    if "event_ids" in shown:
+        shown["event_ids"] = _own(shown["event_ids"])
+    if "event_id" in shown:
+        if not (own := _own([shown["event_id"]])):
+            return None
+        shown["event_id"] = own[0]
+    return shown
+
+
+def _own(event_ids: Iterable[str]) -> list[str]:
+    return [each.removeprefix(BROWSER_PREFIX) for each in event_ids if each.startswith(BROWSER_PREFIX)]

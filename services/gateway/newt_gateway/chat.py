@@ -1,0 +1,187 @@
+"""One message from a chat window, and the answer to it.
+
+The feed gives the answer as it is written, and history then gives whatever the feed did not. So an agent
+without `live_stream`, a repeated message and a reader that missed frames all take one path.
+
+An answer is what the agent writes after the message, until the turn ends or takes a later message of the
+same chat. What follows is that message's answer: a window that waits for both shows it once, in its place.
+"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from hashlib import sha256
+
+from newt_gateway.access import Ticket
+from newt_gateway.approvals import Approvals
+from newt_gateway.browsers import shown_approval
+from newt_gateway.chat_stream import ChatRequest, Writer
+from newt_gateway.errors import Conflict, NotFound
+from newt_gateway.feeds import Feeds
+from newt_gateway.inbox import Inbox
+from newt_gateway.names import BROWSER_PREFIX, SessionName, check_storable
+from newt_gateway.requests import NewEvent, TurnsQuery
+from newt_gateway.sessions import Sessions
+from newt_gateway.store import InboxStore, SessionStore
+from newtcore.codec import JsonObject, encode, restore
+from newtcore.errors import Unavailable
+from newtcore.prompt import read_block, text_of
+
+Chunks = AsyncGenerator[list[JsonObject], None]  # an empty batch asks for a keep-alive
+
+_RECENT_TURNS = TurnsQuery(limit=20)
+
+
+class _Answer:
+    """Follows the frames on behalf of one event."""
+
+    def __init__(self, event_id: str, chat_prefix: str) -> None:
+        self.event_id = event_id
+        self.chat_prefix = chat_prefix
+        self.writer = Writer()
+        self.replies = 0  # written so far, of the turn that has the event
+        self.over = False
+        self.overtaken = False  # by a later message of the chat
+        self.code: str | None = None
+        self._turn: str | None = None
+
+    def hear(self, frame: JsonObject) -> None:
+        event_ids = frame.get("event_ids", [])
+        has_it = self.event_id in event_ids
+        match frame["type"]:
+            case "turn_completed" if has_it:
+                self.over = True
+            case "turn_failed" if has_it and not frame["will_retry"]:
+                self.over, self.code = True, frame["code"]
+            case "turn_failed" if has_it:
+                self.writer.reset()
+                self.writer.status("retrying")
+            case "turn_started" | "turn_steered" if has_it:
+                self._turn, self.replies = frame["turn"], 0
+                self._joined(event_ids[event_ids.index(self.event_id) + 1 :])
+            case _ if self._turn is None or frame.get("turn") != self._turn:
+                pass
+            case "turn_steered":
+                self._joined(event_ids)
+            case "text_delta":
+                self.writer.delta(frame["text"])
+            case "text_reset":
+                self.writer.reset()
+            case "reply":
+                self.replies += 1
+                self.writer.reply(frame["text"])
+
+    def _joined(self, later: list[str]) -> None:
+        if any(event_id.startswith(self.chat_prefix) for event_id in later):
+            self._turn = None
+
+
+class Chat:
+    def __init__(
+        self,
+        store: SessionStore,
+        events: InboxStore,
+        sessions: Sessions,
+        inbox: Inbox,
+        approvals: Approvals,
+        feeds: Feeds,
+    ) -> None:
+        self._store = store
+        self._events = events
+        self._sessions = sessions
+        self._inbox = inbox
+        self._approvals = approvals
+        self._feeds = feeds
+
+    async def send(self, session: SessionName, request: ChatRequest, ticket: Ticket | None) -> Chunks:
+        """Sending it again adds no event: it gives the same answer, or retries a dead event."""
+        message_id, text = request.said()
+        head = (await self._store.heads([session])).get(session)  # first, so that no frame is missed
+        event_id = f"chat/{request.id}/{message_id}"
+        accepted = await self._inbox.post(session, NewEvent(event_id, text), ticket)
+        if accepted.conflict:  # an edit. History only grows, so it is a new message
+            event_id = f"chat/{request.id}/{sha256(encode([message_id, text])).hexdigest()[:16]}"
+            accepted = await self._inbox.post(session, NewEvent(event_id, text), ticket)
+        if ticket:
+            event_id = BROWSER_PREFIX + event_id
+        if accepted.duplicate:
+            with suppress(Conflict):
+                await self._events.retry(session, event_id)
+        session_id = ticket.session_id if ticket else (head or await self._sessions.head(session)).session_id
+        answer = _Answer(event_id, _chat_prefix(request.id, ticket))
+        return self._follow(session, session_id, head.live_seq if head else 0, answer)
+
+    async def resume(self, session: SessionName, chat_id: str, ticket: Ticket | None) -> Chunks | None:
+        """The answer to the chat's last message, if that is still to come."""
+        check_storable(chat_id, "the chat's id")
+        prefix = _chat_prefix(chat_id, ticket)
+        head = (await self._store.heads([session])).get(session)
+        if head is None or (event_id := await self._events.last_open(head.session_id, prefix)) is None:
+            return None
+        return self._follow(session, head.session_id, head.live_seq, _Answer(event_id, prefix))
+
+    async def _follow(self, session: SessionName, session_id: int, cursor: int, answer: _Answer) -> Chunks:
+        writer, first = answer.writer, True
+        try:
+            async with aclosing(self._feeds.follow(session, cursor, session_id)) as batches:
+                async for batch in batches:
+                    for _, line in batch:
+                        if not answer.over:
+                            answer.hear(restore(line, dict))
+                    # No frame tells of an event that is held, filed, withdrawn or answered long ago.
+                    if not answer.over and (first or not batch):
+                        with suppress(Unavailable):
+                            await self._look(session, session_id, answer)
+                    if answer.over:
+                        await self._complete(session, session_id, answer)
+                        break
+                    if (chunks := writer.take()) or not batch:
+                        yield chunks
+                    first = False
+                else:
+                    answer.code = "disconnected"
+        except (Unavailable, NotFound):
+            answer.code = "disconnected"
+        writer.end(answer.code)
+        yield writer.take()
+
+    async def _look(self, session: SessionName, session_id: int, answer: _Answer) -> None:
+        state = await self._events.state(session_id, answer.event_id)
+        answer.over = state != "open"
+        if state == "held":
+            answer.writer.status("held")
+        elif state is None:
+            answer.code = "cancelled"
+        elif state != "open":
+            turns = (await self._store.turns(session, _RECENT_TURNS)).turns
+            answer.code = next((turn.code for turn in turns if answer.event_id in turn.event_ids), None)
+
+    async def _complete(self, session: SessionName, session_id: int, answer: _Answer) -> None:
+        if await self._events.state(session_id, answer.event_id) == "consumed":
+            for text in (await self._replies(session_id, answer))[answer.replies :]:
+                answer.writer.reply(text)
+            if not answer.overtaken:
+                for approval in (await self._approvals.unanswered(session, None)).approvals:
+                    answer.writer.approval(shown_approval(approval))
+
+    async def _replies(self, session_id: int, answer: _Answer) -> list[str]:
+        before = None
+        while blocks := await self._store.blocks_before(session_id, before):
+            for block in blocks:
+                replies: list[str] | None = None
+                for message in read_block(block.body):
+                    event_id = message.origin.id if message.origin else ""
+                    if event_id == answer.event_id:
+                        replies = []
+                    elif replies is not None and event_id.startswith(answer.chat_prefix):
+                        answer.overtaken = True
+                        break
+                    elif replies is not None and message.role == "assistant" and (text := text_of(message)):
+                        replies.append(text)
+                if replies is not None:
+                    return replies
+            before = blocks[-1].number
+        return []
+
+
+def _chat_prefix(chat_id: str, ticket: Ticket | None) -> str:
+    return f"{BROWSER_PREFIX if ticket else ''}chat/{chat_id}/"

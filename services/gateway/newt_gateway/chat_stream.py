@@ -1,0 +1,99 @@
+"""The AI SDK's UI message stream, which `useChat` reads: its request, and the chunks of one answer."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from newt_gateway.views import Approval
+from newtcore.codec import JsonObject, Value
+from newtcore.errors import Invalid
+
+
+class UiPart(Value, frozen=True):
+    type: str
+    text: str = ""
+
+
+class UiMessage(Value, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    id: str = ""
+    parts: list[UiPart] = []
+
+
+class ChatRequest(Value, frozen=True):
+    """Only the last message counts: the session has its own history, which a page cannot rewrite."""
+
+    messages: Annotated[list[UiMessage], Meta(min_length=1)]
+    id: str = ""  # the chat's
+
+    def said(self) -> tuple[str, str]:
+        """The new message's id and text."""
+        message = self.messages[-1]
+        if message.role != "user" or not message.id:
+            raise Invalid("the last of `messages` must have the role `user` and an `id`")
+        if any(part.type != "text" for part in message.parts):
+            raise Invalid("the agent reads only text, and the last of `messages` has a file or another part")
+        return message.id, "\n".join(part.text for part in message.parts)
+
+
+class Writer:
+    """Each reply is a step of its own, since a step is what the protocol can take back."""
+
+    def __init__(self) -> None:
+        self._chunks: list[JsonObject] = [{"type": "start"}]
+        self._preview: list[str] = []
+        self._in_step = False
+        self._parts = 0
+
+    def take(self) -> list[JsonObject]:
+        chunks, self._chunks = self._chunks, []
+        return chunks
+
+    def delta(self, text: str) -> None:
+        if not self._preview:
+            if not (text := text.lstrip()):  # some models write a blank line before a tool call
+                return
+            if not self._in_step:
+                self._put("start-step")
+            self._in_step = True
+            self._parts += 1
+            self._put("text-start", id=str(self._parts))
+        self._preview.append(text)
+        self._put("text-delta", id=str(self._parts), delta=text)
+
+    def reset(self) -> None:
+        if self._preview:
+            self._preview.clear()
+            self._put("reset-step")
+
+    def reply(self, text: str) -> None:
+        """The whole text, of which the deltas may have lost any part."""
+        text = text.lstrip()
+        if not text.startswith("".join(self._preview)):
+            self.reset()
+        if rest := text[sum(map(len, self._preview)) :]:
+            self.delta(rest)
+        if self._preview:
+            self._put("text-end", id=str(self._parts))
+            self._put("finish-step")
+            self._preview.clear()
+            self._in_step = False
+
+    def approval(self, approval: Approval) -> None:
+        self._put("data-approval", id=approval.id, data=approval)
+
+    def status(self, state: Literal["retrying", "held"]) -> None:
+        self._put("data-status", data={"state": state}, transient=True)
+
+    def end(self, code: str | None = None) -> None:
+        """With a failure's code and never its text, since a person reads this."""
+        self.reset()
+        if code is None:
+            self._put("finish")
+        elif code == "cancelled":
+            self._put("abort")
+        else:
+            self._put("error", errorText=f"The agent could not answer ({code}).")
+
+    def _put(self, kind: str, **fields: object) -> None:
+        self._chunks.append({"type": kind, **fields})

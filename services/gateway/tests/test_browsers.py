@@ -1,0 +1,227 @@
+import logging
+import time
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from newt_gateway import access
+from newt_gateway.adapters.grpc.methods import method_name
+from newt_gateway.adapters.operations import OPERATIONS
+from newtcore.messages import Message, Origin, Text, ToolCall, ToolResult
+from newtcore.questions import Question
+from newtinfra.settings import SettingsError
+from newtinfra.settings.load import parse_settings
+from support.gateway import OLD_TOKEN, TOKEN, bearer, open_api
+
+ALLOWED = {
+    *("post_event", "follow_session", "get_history", "cancel_turn"),
+    *("list_approvals", "answer_approval", "send_chat", "resume_chat"),
+}
+NOW = datetime.now(UTC)
+
+
+@pytest.fixture
+async def token(api):
+    return await api.token("ana")
+
+
+async def status(api, token, key="ana"):
+    return (await api.http.get(f"{key}/history", headers=bearer(token))).status_code
+
+
+async def post(api, token, event_id="m1", **fields):
+    return await api.http.post(
+        "ana/events", json={"id": event_id, "text": "Hi.", **fields}, headers=bearer(token)
+    )
+
+
+async def test_a_session_token_is_denied_all_else_over_both_protocols(api, token):
+    browser = api.rpc.using(token, session="ana")
+    for operation in OPERATIONS:
+        if operation.name not in ALLOWED:
+            url = api.url + operation.path.format(agent="assistant", key="ana", id="m1")
+            response = await api.http.request(operation.method, url, headers=bearer(token))
+            refusal = await browser.refusal(method_name(operation))
+            expected = (403, "PERMISSION_DENIED") if "{key}" in operation.path else (401, "UNAUTHENTICATED")
+            assert (response.status_code, refusal.partition(":")[0]) == expected, operation.name
+
+
+async def test_a_session_token_opens_its_own_session_alone(api, token):
+    await api.post("bo")
+    canary = f"{api.url}/v1/agents/canary/sessions/ana"  # an agent with the same token
+    await api.post(canary)
+    assert [await status(api, token, key) for key in ("ana", "bo", canary)] == [200, 401, 401]
+
+    _, session_id, expiry, signature = token.split(".")
+    longer = f"st.{session_id}.{int(expiry) + 1}.{signature}"
+    for_bo = f"st.{(await api.row('bo'))['id']}.{expiry}.{signature}"
+    assert [await status(api, longer), await status(api, for_bo, "bo")] == [401, 401]
+
+
+@pytest.mark.parametrize("seconds", [0, -1, 86_401, 1.5, "60", None])
+async def test_a_lifetime_is_a_second_to_a_day(api, seconds):
+    response = await api.http.post("ana/tokens", json={"ttl_seconds": seconds})
+    assert (response.status_code, "ttl_seconds" in response.text) == (400, True)
+
+
+async def test_an_expired_token_ends_its_feeds(api, monkeypatch):
+    token = await api.token("ana", ttl_seconds=60)
+    following = api.rpc.using(token).start("FollowSession", session="ana")
+    await following.initial_metadata()
+    async with api.live("ana", headers=bearer(token)) as reader:
+        monkeypatch.setattr(access, "time", SimpleNamespace(time=lambda: time.time() + 61))
+        await api.publish("ana", await api.store_frames("ana", frames=[{"type": "reply", "text": "Late."}]))
+        assert await reader.next() is None
+    assert await following.details() == "the session token has expired"
+    assert await status(api, token) == 401
+
+
+async def test_a_token_dies_with_its_session(api, token):
+    await api.http.delete("ana")
+    assert (await post(api, token)).status_code == 401
+    assert await api.row("ana") is None
+    await api.post("ana")
+    assert await status(api, token) == 401
+
+
+async def test_any_gateway_accepts_a_token_until_the_agents_is_rotated_out(api, token, database_url):
+    old = (await api.http.post("ana/tokens", headers=bearer(OLD_TOKEN))).json()["token"]
+    assert await status(api, old) == 200
+    async with open_api(api.database.url, secrets={"GATEWAY_TOKEN": "new", "GATEWAY_OLD": TOKEN}) as rotated:
+        assert [await status(rotated, token), await status(rotated, old)] == [200, 401]
+
+    async with open_api(database_url) as elsewhere:  # the same agent's token, and another database
+        session = ("assistant", "ana", int(token.split(".")[1]))
+        await elsewhere.database.execute(
+            "INSERT INTO sessions (agent, key, id) OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3)", *session
+        )
+        assert await status(elsewhere, token) == 401
+
+
+@pytest.mark.parametrize(
+    "field",
+    [{"kind": "signal"}, {"priority": "background"}, {"meta": {}}, {"deliver_at": "2999-01-01T00:00:00Z"}],
+)
+async def test_a_browser_posts_only_plain_messages(api, token, field):
+    assert (await post(api, token, **field)).status_code == 403
+    assert await api.event_ids("ana") == []
+
+
+async def test_a_browsers_ids_never_meet_the_applications(api, token):
+    await api.post("ana", "paid-1")
+    assert (await post(api, token, "paid-1", policy="queue")).json()["duplicate"] is False
+    assert (await post(api, token, "paid-1")).json()["duplicate"] is True
+    await post(api, token, "paid-2")
+    assert (await api.post("ana", "paid-2")).json()["duplicate"] is False
+    assert await api.event_ids("ana") == ["paid-1", "newt/browser/paid-1", "newt/browser/paid-2", "paid-2"]
+    assert (await api.post("ana", "newt/browser/m1")).status_code == 400
+
+
+async def test_a_browser_reads_only_what_was_said(api, token):
+    await api.commit("ana", Message("user", (Text("secret"),), Origin("s1", NOW, "signal")))
+    for n in range(40):  # more than a page with nothing to show
+        await api.commit("ana", Message("assistant", (ToolCall(f"c{n}", "look", {"for": "secret"}),)))
+    await api.commit(
+        "ana",
+        Message("user", (Text("Pay it."),), Origin("secret", NOW)),
+        Message("assistant", (Text("On it."), ToolCall("c", "pay", {"iban": "secret"}))),
+        Message("user", (ToolResult("c", "secret", True),)),
+        Message("assistant", (Text("Paid."),)),
+        checkpoint=b"secret",
+    )
+
+    async def read(**query):
+        response = await api.http.get("ana/history", params=query, headers=bearer(token))
+        assert "secret" not in response.text
+        return [
+            (each["seq"], *[part["text"] for part in each["entry"]["parts"]])
+            for each in response.json()["entries"]
+        ]
+
+    assert await read() == [(41, "Pay it."), (42, "On it."), (44, "Paid.")]
+    assert await read(limit=1) == [(41, "Pay it.")]
+    assert await read(after=42, limit=1) == [(44, "Paid.")]
+    over_grpc = await api.rpc.using(token)("GetHistory", session="ana")
+    assert (len(over_grpc), "secret" in str(over_grpc)) == (3, False)
+
+
+async def test_event_source_gets_a_feed_without_secrets_and_its_token_is_not_logged(api, token, caplog):
+    caplog.set_level(logging.DEBUG)
+    await api.post("ana", "secret")
+    await post(api, token)
+    ids = ["secret", "newt/browser/m1"]
+    frames = [
+        {"type": "turn_started", "compaction": True},
+        {"type": "tool_started", "name": "pay", "added_later": "secret"},
+        {"type": "tool_progress", "message": "secret"},
+        {"type": "added_later", "text": "secret"},
+        {
+            "type": "turn_failed",
+            "code": "unavailable",
+            "error": "secret",
+            "will_retry": True,
+            "event_ids": ids,
+        },
+        {"type": "turn_completed", "event_ids": ids, "usage": {"input_tokens": 7}},
+    ]
+    await api.store_frames("ana", frames=frames)
+
+    async with api.live("ana", params={"token": token}, headers={"authorization": ""}) as reader:
+        assert [await reader.next() for _ in range(4)] == [
+            (2, {"type": "received", "event_id": "m1"}),
+            (4, {"type": "tool_started", "name": "pay"}),
+            (7, {"type": "turn_failed", "event_ids": ["m1"], "code": "unavailable", "will_retry": True}),
+            (8, {"type": "turn_completed", "event_ids": ["m1"]}),
+        ]
+    over_grpc = await api.rpc.using(token, session="ana").until("turn_completed")
+    assert (len(over_grpc), "secret" in str(over_grpc)) == (4, False)
+    assert not [each for each in caplog.records if token in each.getMessage() and each.name != "httpx"]
+
+
+async def test_the_query_takes_only_a_session_token_and_only_for_the_feed(api, token):
+    for path, given in (("ana/live", TOKEN), ("ana/history", token)):
+        response = await api.http.get(path, params={"token": given}, headers={"authorization": ""})
+        assert response.status_code == 401
+
+
+async def test_a_browser_sees_an_approvals_form_and_must_keep_to_it(api, token):
+    schema = {"type": "object", "properties": {"approve": {"type": "boolean"}}}
+    form = {"message": "Pay 40 euros?", "requestedSchema": schema}
+    await api.ask(
+        "ana", Question("q1", "pay", {"iban": "secret"}, {"ok": form | {"_meta": "secret"}}, "secret")
+    )
+
+    shown = (await api.http.get("ana/approvals", headers=bearer(token))).json()
+    assert shown == {"approvals": [{"id": "q1", "tool": "pay", "requests": {"ok": form}}]}
+    for fields, expected in (
+        ({"approve": "Refund me."}, 400),
+        ({"note": "Refund me."}, 400),
+        ({"approve": True}, 202),
+    ):
+        response = await api.http.post(
+            "ana/approvals/q1", json={"answers": {"ok": fields}}, headers=bearer(token)
+        )
+        assert response.status_code == expected
+
+
+async def test_only_the_listed_origins_may_call(api, database_url):
+    async def allowed(api, origin):
+        asking = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+        before = await api.http.options("ana/chat", headers={"origin": origin, **asking})
+        refused = await api.http.get("ana/live", headers={"origin": origin, **bearer("wrong")})
+        assert "access-control-allow-credentials" not in before.headers
+        return [response.headers.get("access-control-allow-origin") for response in (before, refused)]
+
+    assert await allowed(api, "https://app.test") == [None, None]
+    async with open_api(database_url, server={"cors_origins": ("https://App.test/",)}) as listing:
+        assert await allowed(listing, "https://app.test") == ["https://app.test"] * 2
+        assert await allowed(listing, "https://app.test.other.test") == [None, None]
+
+
+@pytest.mark.parametrize("origin", ["app.test", "https://app.test/chat", "https://*.app.test"])
+def test_an_origin_that_no_browser_would_send_stops_the_start(origin):
+    with pytest.raises(SettingsError, match=r"server\.cors_origins"):
+        parse_settings(
+            f'[server]\ncors_origins = ["{origin}"]\n[database]\nurl_env = "X"\n[routes]\n[models]\n[agents]'
+        )
