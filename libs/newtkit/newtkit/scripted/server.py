@@ -154,7 +154,7 @@ class ScriptedModel:
 
     async def _fail(self, request: web.Request, seen: Seen, failure: Failure) -> web.StreamResponse:
         response = web.StreamResponse()
-        if failure.after or failure.status == 200 or failure.ending == "eof":
+        if failure.after or (failure.status == 200 and failure.body is None) or failure.ending == "eof":
             reply = failure.after or Reply()
             events = list(answer(seen, reply, self.rules, self._cache))
             last_output = max((index for index, event in enumerate(events) if event.output), default=0)
