@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from support.mcp_servers import LEGACY, MODERN
+from support.mcp_servers import MODERN
 from support.world import ROOMY, SHAPES, World
 
 TIGHT = """
@@ -56,8 +56,8 @@ async def tight_world(worlds, shape):
 
 
 @pytest.fixture
-async def agent(world):
-    return await world.agent()
+async def agent(world, version):
+    return await world.agent(mcp=version)
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def ana(agent):
     return agent.session("ana")
 
 
-@pytest.fixture(params=[MODERN, LEGACY])
-def version(request):
-    """Of MCP."""
-    return request.param
+@pytest.fixture
+def version():
+    """Of the agent's MCP server. A test marked with `both_versions` gets each in turn."""
+    return MODERN

@@ -1,0 +1,193 @@
+"""Events that arrive while a turn runs, bursts of them, and the two lanes."""
+
+import asyncio
+from datetime import datetime
+
+import pytest
+
+from newtkit.scripted import Call, Reply
+from support.world import PROTOCOLS
+from support.world_agent import END, OUTWARD, Gate
+from support.world_session import eventually
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+async def test_a_steer_interrupts_a_silent_model_call_which_does_not_count(world, protocol):
+    agent = await world.agent(model=protocol, max_model_calls=1)
+    ana = agent.session()
+    agent.script(thinking := Gate("Booked for two."), "Booked for three.")
+
+    first = await ana.post("A table for two.")
+    interrupted = await thinking.reached()
+    second = await ana.post("Make it three.")
+    end = await ana.ended(first)
+
+    await interrupted.hung_up.wait()
+    assert (end["event_ids"], end["model_calls"]) == ([first, second], 1)
+    assert (await ana.frame("turn_steered"))["events"] == 1
+    assert await ana.history() == [
+        "user: A table for two.",
+        "user: Make it three.",
+        "assistant: Booked for three.",
+    ]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+async def test_a_steer_during_a_tool_call_joins_the_turn_after_its_result(world, protocol):
+    agent = await world.agent(model=protocol)
+    ana = agent.session()
+
+    async def save(call):
+        await ana.post("And eggs.")
+        return "Saved."
+
+    agent.mcp.tool("save", save)
+    # The tool's result may outrun the news, which then interrupts the call that began without it.
+    agent.otherwise = lambda seen: "Both noted." if seen.last_user_text.endswith("And eggs.") else Gate()
+    turn = await ana.turn(Reply(calls=[Call("save")], reasoning="Hm."), text="Add milk.")
+
+    assert turn.seen[-1].extends(turn.seen[0]) and len(turn.of("turn_steered")) == 1
+    assert await ana.history() == [
+        *("user: Add milk.", "call: save", "result: Saved."),
+        *("user: And eggs.", "assistant: Both noted."),
+    ]
+
+
+async def test_a_steer_lets_a_reply_that_has_begun_finish_and_is_answered_next(world):
+    agent = await world.agent("live")
+    ana, rest = agent.session(), asyncio.Event()
+    agent.script(Reply("The first answer.", chunk_size=4, hold=rest), "The second answer.")
+
+    await ana.post("One.")
+    await ana.frame("text_delta")
+    second = await ana.post("Two.")
+    await ana.frame("received", event_id=second)
+    await asyncio.gather(
+        *(ana.status() for _ in range(20))
+    )  # round trips in which an interruption would come
+    rest.set()
+    await ana.ended(second)
+
+    assert not agent.seen[0].hung_up.is_set()
+    assert await ana.history() == [
+        "user: One.",
+        "assistant: The first answer.",
+        "user: Two.",
+        "assistant: The second answer.",
+    ]
+
+
+async def test_a_waiting_steer_stops_an_outward_call_but_at_most_three_times_a_turn(agent, ana):
+    async def check(call):
+        await ana.post("Stop, don't pay!")
+        return "Enough money."
+
+    agent.mcp.tool("check", check, retention="ephemeral")
+    agent.mcp.tool("pay", **OUTWARD)
+    tries = [[Call("check"), Call("pay", {"try": n}), END] for n in range(4)]
+    agent.script(*tries, END)
+
+    end = await ana.ended(await ana.post("Pay the bill."))
+    await ana.ended("m5")
+
+    assert [call.arguments for call in agent.mcp.calls if call.params["name"] == "pay"] == [{"try": 3}]
+    assert agent.seen[1].last_results[1].content.startswith("Not run: ")
+    assert agent.seen[1].last_user_text.endswith("Stop, don't pay!")
+    assert end["event_ids"] == ["m1", "m2", "m3", "m4"]
+
+
+async def test_queue_and_collect_wait_for_the_next_turn_and_share_it(agent, ana):
+    agent.script(thinking := Gate("First answer."), "Second answer.")
+
+    first = await ana.post("One.")
+    await thinking.reached()
+    later = [await ana.post("Two.", policy="queue"), await ana.post("Three.", policy="collect")]
+    assert (await ana.status())["pending_events"] == 3
+    thinking.open()
+
+    assert (await ana.ended(first))["event_ids"] == [first]
+    assert (await ana.ended(later[0]))["event_ids"] == later
+    assert await ana.history() == [
+        "user: One.",
+        "assistant: First answer.",
+        "user: Two.",
+        "user: Three.",
+        "assistant: Second answer.",
+    ]
+
+
+async def test_a_burst_gets_one_answer_once_the_person_is_quiet(world):
+    agent = await world.agent("collect")
+    ana, bo = agent.session("ana"), agent.session("bo")
+    agent.otherwise = "One answer."
+
+    burst = await asyncio.gather(*(ana.post(word, policy="collect") for word in ("so", "I was", "thinking")))
+    last = max(datetime.fromisoformat(event["received_at"]) for event in await ana.events("pending"))
+    taken_along = [await bo.post("hm", policy="collect"), await bo.post("Urgent!")]
+
+    assert (await bo.ended(taken_along[0]))["event_ids"] == taken_along
+    assert sorted((await ana.ended(burst[0]))["event_ids"]) == burst
+    started = datetime.fromisoformat((await ana.frame("turn_started"))["at"])
+    assert (started - last).total_seconds() >= 0.99
+
+
+async def test_a_person_who_is_never_quiet_still_gets_an_answer(world):
+    agent = await world.agent("collect")
+    ana = agent.session()
+    agent.otherwise = "Let me stop you there."
+
+    async def chatter():
+        await ana.post("and", policy="collect")
+        await asyncio.sleep(0.2)  # the pace of the typing
+        return agent.seen
+
+    await eventually(chatter)
+    assert len((await ana.ended("m1"))["event_ids"]) > 1
+
+
+async def test_background_calls_leave_a_slot_of_the_route_for_a_person(world):
+    agent = await world.agent(model="narrow")  # four slots
+    busy = Gate()
+    agent.otherwise = lambda seen: busy if seen.last_user_text.endswith("Nightly job.") else "Here I am."
+    jobs = [agent.session(f"job-{n}") for n in range(6)]
+    for job in jobs:
+        await job.post("Nightly job.", priority="background")
+        await job.frame("turn_started")
+    await busy.reached(3)
+
+    await agent.session("ana").turn(text="Are you there?")
+    assert len(busy.visitors) == 3
+
+    await jobs[5].post("Now a person is waiting in this one.")
+    assert (await jobs[5].ended("m1"))["event_ids"] == ["m1", "m2"]
+    busy.open()
+    await asyncio.gather(*(job.ended("m1") for job in jobs))
+
+
+async def test_background_turns_leave_a_quarter_of_the_runner_for_people(tight_world):
+    agent = await tight_world.agent()  # eight turns at once
+    busy = Gate()
+    agent.otherwise = lambda seen: busy if seen.last_user_text.endswith("Nightly job.") else "Here I am."
+    jobs = [agent.session(f"job-{n}") for n in range(12)]
+    await asyncio.gather(*(job.post("Nightly job.", priority="background") for job in jobs))
+    await busy.reached(6)
+
+    await agent.session("ana").turn(text="Are you there?")
+
+    assert len(busy.visitors) == 6
+    busy.open()
+    await asyncio.gather(*(job.ended("m1") for job in jobs))
+
+
+async def test_one_agents_backlog_does_not_keep_another_agent_waiting(tight_world):
+    crowded, quiet = await tight_world.agent(), await tight_world.agent()
+    crowded.otherwise = busy = Gate()
+    backlog = [crowded.session(f"s{n}") for n in range(20)]
+    await asyncio.gather(*(session.post() for session in backlog))
+    await busy.reached(6)
+
+    await quiet.session().turn("Here I am.")
+
+    busy.open()
+    await asyncio.gather(*(session.ended("m1") for session in backlog))
+    assert len(busy.visitors) == 20
