@@ -2,21 +2,28 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
+from random import Random
 from types import SimpleNamespace
 
 import asyncpg
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from chaos.app import TOKEN, App
+from chaos.cluster import CONFIG
 
+from newt_cli.shapes import open_newt
 from newt_runner import webhooks
 from newt_runner.adapters.endpoints import open_endpoints
 from newt_runner.adapters.housekeeping import PostgresWebhookQueue
 from newt_runner.webhooks import AT_ONCE, Webhooks
 from newtinfra.postgres.database import open_database
+from newtinfra.processes import free_ports
 from newtinfra.settings import Settings
 from newtinfra.settings.agents import Agent
+from newtinfra.settings.load import parse_settings
 from newtinfra.settings.tables import Database
+from newtkit.client import Client
 from support.newt import until
 
 COMMIT = """
@@ -177,3 +184,27 @@ async def test_a_webhook_committed_while_the_last_one_is_dropped_becomes_due(wor
     await rival.close()
     await dropping
     assert [delivery.number for delivery in await world.queue.take({"a": 1}, 60)] == [2]
+
+
+async def test_a_commit_sends_its_webhook_without_a_sweep(database_url, monkeypatch):
+    monkeypatch.setattr(webhooks, "_SWEEP_SECONDS", 3600)
+    monkeypatch.setenv("DATABASE", database_url)
+    monkeypatch.setenv("TOKEN", TOKEN)
+    [port] = free_ports(1)
+    async with App(Random(1)) as app:
+        model, address = app.model.base_url("openai-chat"), f"127.0.0.1:{app.port}"
+        config = CONFIG.format(database="", lease=10, model=model, app=address)
+        async with (
+            open_newt(parse_settings(f'{config}[server]\nlisten = "127.0.0.1:{port}"')),
+            Client(f"http://127.0.0.1:{port}", "shop", TOKEN) as client,
+        ):
+            await client.session("ana").send("Hello", id="m1", meta={"channel": "sms"})
+            [body] = await until(lambda: app.webhooks["ana"])
+    assert body.pop("turn") and body.pop("usage")["output_tokens"]
+    assert body == {
+        "agent": "shop",
+        "session": "ana",
+        "outcome": "completed",
+        "events": [{"id": "m1", "meta": {"channel": "sms"}}],
+        "reply": "All done.",
+    }

@@ -11,7 +11,7 @@ from newt_runner.webhooks import Delivery
 from newtinfra.postgres.database import Database
 
 _TAKE = """
-UPDATE webhooks SET due_at = clock_timestamp() + $3, attempts = attempts + 1
+UPDATE webhooks SET due_at = clock_timestamp() + $3, attempts = attempts + 1, sending = true
 WHERE ctid = ANY (ARRAY(
     SELECT due.ctid FROM unnest($1::text[], $2::integer[]) a (name, room), LATERAL (
         SELECT ctid FROM webhooks WHERE agent = a.name AND due_at <= now()
@@ -22,7 +22,7 @@ RETURNING agent, session_id, number, attempts, body
 """
 _DELIVERED = "SELECT webhook_delivered($1, $2)"
 _FAILED = """
-UPDATE webhooks SET last_error = $4, due_at = now() + $5
+UPDATE webhooks SET last_error = $4, due_at = now() + $5, sending = false
 WHERE session_id = $1 AND number = $2 AND attempts = $3
 """
 
