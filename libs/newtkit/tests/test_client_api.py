@@ -11,6 +11,7 @@ from newt_gateway import views
 from newtkit.app import Agent, serve
 from newtkit.client import ApiError, Client, TurnFailed
 from newtkit.scripted import Call, Failure, Reply
+from support import gateway
 from support.kit import TOKEN, running_newt
 
 refused = set()
@@ -56,7 +57,18 @@ async def texts(session, **query):
 
 @pytest.mark.parametrize(
     "name",
-    ["Accepted", "AgentUsage", "Approval", "Forked", "HistoryEntry", "InboxEvent", "Recorded", "Status"],
+    [
+        "Accepted",
+        "AgentUsage",
+        "Approval",
+        "Forked",
+        "HistoryEntry",
+        "InboxEvent",
+        "Recorded",
+        "SessionToken",
+        "Status",
+        "Webhook",
+    ],
 )
 def test_the_clients_types_have_the_gateways_fields(name):
     ours, theirs = (msgspec.structs.fields(getattr(module, name)) for module in (newtkit.client, views))
@@ -138,3 +150,28 @@ async def test_an_approval_is_answered_by_the_app(client):
         if frame.type == "turn_completed":
             break
     assert (await session.history())[-1].entry.parts[0].text.startswith("Paid.")
+
+
+async def test_a_session_token_makes_a_client_for_one_session(client):
+    made = await client.session("page").token(60)
+    assert made.token not in repr(made)
+    async with Client(client.url, "echo", made.token) as browser:
+        page = browser.session("page")
+        await say(page, "pay")
+        [asked] = await page.approvals()
+        assert (asked.tool, asked.arguments) == ("pay", {})
+        with pytest.raises(ApiError, match="403"):
+            await page.status()
+
+
+async def test_undelivered_webhooks_are_listed_retried_and_dropped(database_url):
+    async with gateway.open_api(database_url) as api, Client(api.url, "assistant", gateway.TOKEN) as newt:
+        await api.post("ana")
+        await api.queue_webhook("ana", 1, 3, "it answered 500", datetime.now(UTC))
+        await api.queue_webhook("ana", 2)
+        ana = newt.session("ana")
+        assert [hook.attempts async for hook in ana.webhooks(page_size=1)] == [3, 0]
+        assert (await ana.retry_webhook(), await newt.retry_webhooks()) == (True, 1)
+        await ana.drop_webhook("1")
+        assert [hook.id async for hook in ana.webhooks()] == ["2"]
+        assert not await ana.retry_webhook()

@@ -15,7 +15,9 @@ from newtkit.client.types import (
     HistoryEntry,
     InboxEvent,
     Recorded,
+    SessionToken,
     Status,
+    Webhook,
 )
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "Message",
     "Recorded",
     "Session",
+    "SessionToken",
     "Status",
     "Text",
     "ToolCall",
@@ -40,4 +43,5 @@ __all__ = [
     "TurnRecord",
     "Unreachable",
     "Usage",
+    "Webhook",
 ]

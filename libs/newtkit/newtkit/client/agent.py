@@ -54,6 +54,10 @@ class Client:
         """Queue the dead events of all sessions again, and give their number."""
         return int((await self._wire.post("/events/retry", dict))["retried"])
 
+    async def retry_webhooks(self) -> int:
+        """Have every webhook that has failed tried now, and give their number."""
+        return int((await self._wire.post("/webhooks/retry", dict))["retried"])
+
     async def healthy(self) -> bool:
         """Whether newt answers, and its database too."""
         try:

@@ -20,7 +20,9 @@ from newtkit.client.types import (
     HistoryEntry,
     InboxEvent,
     Recorded,
+    SessionToken,
     Status,
+    Webhook,
 )
 from newtkit.client.wire import Wire, segment
 
@@ -150,6 +152,22 @@ class Session:
         """Give the person's answer to each of the approval's requests."""
         path = f"{self._path}/approvals/{segment(approval_id)}"
         return await self._wire.post(path, Accepted, answers=dict(answers))
+
+    async def token(self, ttl_seconds: int | None = None) -> SessionToken:
+        """A token for the person's browser, good for this session alone."""
+        return await self._wire.post(f"{self._path}/tokens", SessionToken, ttl_seconds=ttl_seconds)
+
+    def webhooks(self, *, page_size: int | None = None) -> AsyncIterator[Webhook]:
+        """Those that the application has not accepted yet, oldest first."""
+        return self._wire.pages(f"{self._path}/webhooks", Webhook, limit=page_size)
+
+    async def retry_webhook(self) -> bool:
+        """Have the oldest one tried now. False unless it has failed and waits."""
+        return bool((await self._wire.post(f"{self._path}/webhooks/retry", dict))["retried"])
+
+    async def drop_webhook(self, webhook_id: str) -> None:
+        """Give up on one, so that those behind it are sent."""
+        await self._wire.send("DELETE", f"{self._path}/webhooks/{segment(webhook_id)}")
 
     async def fork(self, into: str, *, agent: str | None = None, through_turn: str | None = None) -> Forked:
         """Start a new session with a copy of this one's history."""

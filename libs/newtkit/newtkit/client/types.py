@@ -7,6 +7,7 @@ from newtcore.codec import JsonObject, Value
 from newtcore.events import Kind, Lane, Policy
 from newtcore.messages import Message
 from newtcore.model import Usage
+from newtcore.records import Outcome
 
 EventState = Literal["pending", "scheduled", "dead"]
 
@@ -50,6 +51,26 @@ class Status(Value, frozen=True):
     retry_at: datetime | None
     turns: int
     usage: Usage
+    undelivered_webhooks: int
+    webhook_error: str | None
+
+
+class SessionToken(Value, frozen=True):
+    token: str
+    expires_at: datetime
+
+    def __repr__(self) -> str:
+        return f"SessionToken(expires_at={self.expires_at!r})"
+
+
+class Webhook(Value, frozen=True):
+    id: str
+    turn: str
+    outcome: Outcome
+    event_ids: list[str]
+    attempts: int
+    last_error: str | None
+    retry_at: datetime | None  # None while it waits behind an earlier one
 
 
 class InboxEvent(Value, frozen=True):
@@ -67,10 +88,10 @@ class InboxEvent(Value, frozen=True):
     error: str | None
 
 
-class Approval(Value, frozen=True):
+class Approval(Value, frozen=True, kw_only=True):
     id: str
     tool: str
-    arguments: JsonObject
+    arguments: JsonObject = {}  # a session token does not get them
     requests: JsonObject  # request id: the question's `message`, and its `requestedSchema` or `url`
 
 
