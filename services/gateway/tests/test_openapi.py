@@ -1,10 +1,13 @@
 import asyncio
+import os
 import re
 from datetime import UTC, datetime
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, event, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -13,13 +16,14 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from newt_gateway.adapters.operations import OPERATIONS
+from newt_gateway.feeds import Feeds
 from newtcore.codec import encode
-from newtcore.memory import Memory
 from newtcore.model import Usage
 from newtcore.questions import Question
 from newtcore.records import TurnRecord
 from support.gateway import TOKEN, bearer
 
+EXAMPLES = os.environ.get("NEWT_FUZZ_EXAMPLES")  # for each operation, in a longer run with a random seed
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
@@ -37,27 +41,40 @@ async def test_every_route_needs_the_token(api):
         assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
 
 
-@pytest.mark.parametrize(
-    "operation",
-    [operation for operation in OPERATIONS if not operation.path.endswith("/live")],  # it never ends
-    ids=lambda operation: operation.handler.__name__,
-)
-async def test_generated_requests_get_the_documented_answers(api, schema, operation):
+@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.name)
+async def test_generated_requests_get_the_documented_answers(api, schema, operation, monkeypatch):
+    async def end_at_once(feeds, session, feed):
+        feed.ended = True
+
+    monkeypatch.setattr(Feeds, "_wait", end_at_once)  # schemathesis reads each answer to its end
     await api.post("ana")
     await api.commit("ana", "Hello.")
-    await api.update("ana", "memory = $2", encode(Memory((Question("m1", "pay", {}, {}),))))
+    await api.ask("ana", Question("m1", "pay", {}, {}))
+    await api.queue_webhook("ana", 1)
     record = TurnRecord("t", "failed", False, datetime.now(UTC), 1, (), Usage(), (), ())
     await api.database.execute("INSERT INTO turns SELECT id, 1, $1 FROM sessions", encode(record))
+    session_token = await api.token("ana")
     described = schema[operation.path][operation.method]
     known = {"agent": "assistant", "key": "ana", "id": "m1"}
     path = {name: known[name] for name in re.findall(r"{(\w+)}", operation.path)}
+    strategies = [
+        described.as_strategy(path_parameters=path),
+        described.as_strategy(path_parameters={"agent": "assistant"}),
+    ]
+    if operation.body or operation.query:
+        strategies.append(described.as_strategy(GenerationMode.NEGATIVE, path_parameters=path))
 
-    @given(
-        described.as_strategy(path_parameters=path)
-        | described.as_strategy(path_parameters={"agent": "assistant"})
+    @given(st.one_of(strategies))
+    @settings(
+        max_examples=int(EXAMPLES or 8),
+        derandomize=not EXAMPLES,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
     )
-    @settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
     def call(case):
-        case.call_and_validate(headers=bearer(TOKEN), checks=CHECKS)
+        in_session = operation.browsers and case.path_parameters["key"] == "ana"
+        for token in [TOKEN, session_token] if in_session else [TOKEN]:
+            response = case.call_and_validate(headers=bearer(token), checks=CHECKS)
+            event(f"status {response.status_code}")
 
     await asyncio.to_thread(call)
