@@ -13,7 +13,9 @@ export function approvalList(session) {
 
     async function submit(choice) {
       const answers = questions.map(({ name, read }) => [name, choice === "decline" ? choice : read()]);
-      await session.post(["approvals", id], { answers: Object.fromEntries(answers) }).finally(session.refresh);
+      await session
+        .post(["approvals", id], { answers: Object.fromEntries(answers) })
+        .finally(session.refresh);
       toast(choice === "decline" ? "Declined." : "The answer is sent.");
     }
 

@@ -16,12 +16,28 @@ const newId = () => `console-${crypto.getRandomValues(new BigUint64Array(1))[0].
 
 export function composer(session, drafts, onSent) {
   const oninput = () => drafts.set(session.key, text.value);
-  const text = h("textarea", { "aria-label": "Message", placeholder: HINTS.message, rows: 1, dir: "auto", oninput, onkeydown });
+  const text = h("textarea", {
+    "aria-label": "Message",
+    placeholder: HINTS.message,
+    rows: 1,
+    dir: "auto",
+    oninput,
+    onkeydown,
+  });
   const kind = select(KINDS, { "aria-label": "Send", onchange: adapt });
   const policy = select(POLICIES);
   const at = h("input", { type: "datetime-local" });
-  const options = h("div.options", { hidden: true }, field("If a turn is running", policy), field("Deliver at", at));
-  const toggle = h("button.quiet", { type: "button", "aria-expanded": "false", onclick: toggleOptions }, "Options");
+  const options = h(
+    "div.options",
+    { hidden: true },
+    field("If a turn is running", policy),
+    field("Deliver at", at),
+  );
+  const toggle = h(
+    "button.quiet",
+    { type: "button", "aria-expanded": "false", onclick: toggleOptions },
+    "Options",
+  );
   let unconfirmed = null;
 
   function onkeydown(event) {

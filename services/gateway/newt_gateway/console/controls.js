@@ -37,7 +37,11 @@ export function form(look, submit, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
     fill(problem);
-    attempt(element, () => submit(event.submitter?.value), (words) => fill(problem, words));
+    attempt(
+      element,
+      () => submit(event.submitter?.value),
+      (words) => fill(problem, words),
+    );
   };
   const element = h(`form${look}`, { onsubmit }, children, problem);
   return element;

@@ -24,7 +24,7 @@ export function conversation(session, ...below) {
 
   /** Returns the function that draws what it fetched. */
   async function fetch(status) {
-    const [total, held] = [status?.history_entries ?? 0, status?.pending_events ?? 0];
+    const { history_entries: total = 0, pending_events: held = 0, dead_events: dead = 0 } = status ?? {};
     const end = (entries.at(-1)?.seq ?? -1) + 1;
     const from = Math.max(end, total - PAGE);
     const [added, waiting] = await Promise.all([
@@ -34,10 +34,14 @@ export function conversation(session, ...below) {
     return () => {
       entries = from === end ? [...entries, ...added] : added;
       if (added.length && element.scrollTop > -1) entries = entries.slice(-KEPT);
-      draw(!held);
+      draw(!held && !dead);
       const rows = waiting.events.map((event) => ({ ...event, remark: status.paused ? "held" : "pending" }));
       sync(pending, rows, (event) => event.inbox_id, pendingEvent);
-      fill(unseen, held > PENDING_SHOWN && note(`and ${plural(held - PENDING_SHOWN, "more event")} in the inbox`));
+      fill(
+        unseen,
+        held > PENDING_SHOWN && note(`The inbox has ${plural(held - PENDING_SHOWN, "more pending event")}.`),
+        dead && note(`The inbox has ${plural(dead, "dead event")}, which the agent has not answered.`),
+      );
     };
   }
 
@@ -49,9 +53,10 @@ export function conversation(session, ...below) {
   }
 
   function draw(idle) {
-    const rows = entries.map(({ seq, entry }, index) => ({ seq, entry, results: resultsIn(entries[index + 1]) }));
-    sync(history, rows, (row) => row.seq, (row) => message(row.entry, row.results));
-    if (!entries[0]?.seq) fill(above, idle && !entries.length && note("No messages yet. Send the first one below."));
+    const rows = entries.map((entry, index) => ({ ...entry, results: resultsIn(entries[index + 1]) }));
+    sync(history, rows, (row) => row.seq, message);
+    if (!entries[0]?.seq)
+      fill(above, idle && !entries.length && note("No messages yet. Send the first one below."));
     else if (!earlier.isConnected) fill(above, earlier);
   }
 
@@ -61,7 +66,8 @@ export function conversation(session, ...below) {
     toEnd: () => element.scrollTo(0, 0),
     has: (turn) => entries.some((entry) => entry.turn === turn),
     /** The words that started a turn, if they are on the page. */
-    opening: (turn) => entries.find((entry) => entry.turn === turn && entry.entry.role === "user")?.entry.parts[0]?.text,
+    opening: (turn) =>
+      entries.find((entry) => entry.turn === turn && entry.entry.role === "user")?.entry.parts[0]?.text,
   };
 }
 

@@ -26,7 +26,11 @@ export const field = (label, control, hint) =>
   h("label.field", null, h("span", null, label), control, hint && h("small", null, hint));
 
 export const select = (options, attributes) =>
-  h("select", attributes, Object.entries(options).map(([value, label]) => h("option", { value }, label)));
+  h(
+    "select",
+    attributes,
+    Object.entries(options).map(([value, label]) => h("option", { value }, label)),
+  );
 
 export const logo = () => h("img.logo", { src: new URL("icon.svg", import.meta.url), alt: "" });
 

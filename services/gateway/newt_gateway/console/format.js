@@ -20,7 +20,9 @@ export const cachedShare = ({ input_tokens: input, cached_tokens: cached = 0 }) 
   input ? Math.floor((100 * cached) / input) : 0;
 
 export const tokens = (usage) =>
-  `${compact(usage.input_tokens)} in · ${cachedShare(usage)}% cached · ${compact(usage.output_tokens)} out`;
+  usage.input_tokens
+    ? `${compact(usage.input_tokens)} in · ${cachedShare(usage)}% cached · ${compact(usage.output_tokens)} out`
+    : "no tokens";
 
 /** In the browser's time zone, with the date unless it is today. */
 export function time(iso) {

@@ -1,10 +1,11 @@
-// A session's dead events, timers and pending events, with what can be done about each.
+// A session's dead events, timers, pending events and webhooks, with what can be done about each.
 
 import { action, ask, toast } from "./controls.js";
 import { badge, h } from "./dom.js";
 import { time } from "./format.js";
 import { pagedList } from "./paged.js";
 import { json, prose } from "./text.js";
+import { webhookList } from "./webhooks.js";
 
 const NONE = { events: [], next: null };
 const STATES = {
@@ -51,14 +52,23 @@ export function inbox(session) {
     );
 
   const lists = Object.entries(STATES).map(([state, [title, empty]]) => {
-    const fetchPage = (page) => (status?.[`${state}_events`] ? session.get(["events"], { ...page, state }) : NONE);
+    const fetchPage = (page) =>
+      status?.[`${state}_events`] ? session.get(["events"], { ...page, state }) : NONE;
     return pagedList({ title, name: "events", fetchPage, keyOf: (event) => event.inbox_id, draw, empty });
   });
+  lists.unshift(webhookList(session, () => status?.undelivered_webhooks));
 
   function show(newest) {
     status = newest;
     for (const list of lists) list.reload();
   }
 
-  return { show, element: h("div.scroll", null, lists.map((list) => list.element)) };
+  return {
+    show,
+    element: h(
+      "div.scroll",
+      null,
+      lists.map((list) => list.element),
+    ),
+  };
 }

@@ -2,7 +2,7 @@
 
 import { badge, fill, h } from "./dom.js";
 import { duration } from "./format.js";
-import { bubble } from "./messages.js";
+import { bubble, notOk } from "./messages.js";
 import { prose } from "./text.js";
 
 export function liveTurn() {
@@ -42,7 +42,10 @@ export function liveTurn() {
     text_delta({ text }) {
       if (!draft) {
         const words = new Text();
-        draft = { words, element: steps.appendChild(bubble("assistant", h("div.prose", { dir: "auto" }, words))) };
+        draft = {
+          words,
+          element: steps.appendChild(bubble("assistant", h("div.prose", { dir: "auto" }, words))),
+        };
       }
       draft.words.appendData(text);
     },
@@ -53,7 +56,7 @@ export function liveTurn() {
     },
     tool_started: (frame) => showCall(frame, badge("good", "running")),
     tool_progress: (frame) => showCall(frame, badge("good", "running"), h("span.clip", null, frame.message)),
-    tool_finished: (frame) => showCall(frame, frame.is_error && badge("warn", "not done"), duration(frame.duration_ms)),
+    tool_finished: (frame) => showCall(frame, frame.is_error && notOk(), duration(frame.duration_ms)),
     turn_completed: end,
     turn_failed() {
       dropDraft();
@@ -67,11 +70,5 @@ export function liveTurn() {
     handlers[frame.type](frame);
   }
 
-  return {
-    element,
-    take,
-    ended: () => (over ? turn : null),
-    /** Clears it if `settled(turn, over)` says that the rest of the page now tells its story. */
-    forget: (settled) => turn && settled(turn, over) && begin(null),
-  };
+  return { element, take, state: () => ({ turn, over }), clear: () => begin(null) };
 }

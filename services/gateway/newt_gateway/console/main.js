@@ -25,7 +25,10 @@ function enter({ agent, token }) {
     signIn(agent, reason);
   };
   const api = new Api(agent, token, () => leave("The gateway no longer takes that token."));
-  fill(app, workspace(api, () => leave(), stay.signal));
+  fill(
+    app,
+    workspace(api, () => leave(), stay.signal),
+  );
 }
 
 const stored = sessionStorage.getItem(STORED);

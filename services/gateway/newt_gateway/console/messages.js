@@ -1,6 +1,7 @@
 // How a message and a tool call look in the conversation.
 
 import { badge, h } from "./dom.js";
+import { time } from "./format.js";
 import { code, json, prose } from "./text.js";
 
 const SPEAKERS = { user: "Person", assistant: "Agent", signal: "Signal" };
@@ -8,10 +9,14 @@ const SPEAKERS = { user: "Person", assistant: "Agent", signal: "Signal" };
 export const bubble = (speaker, content, remark) =>
   h(`div.message.${speaker}`, null, h("small", null, SPEAKERS[speaker], remark && [" · ", remark]), content);
 
+/** An error, a question or an unknown outcome: only the turn's record tells them apart. */
+export const notOk = () => badge("warn", "not ok");
+
 /** `results` has the tool results by call id. They are shown with their calls, so they draw nothing here. */
-export function message({ role, parts }, results) {
+export function message({ entry: { role, parts }, event, results }) {
+  const speaker = event?.kind === "signal" ? "signal" : role;
   const draw = (part) => {
-    if (part.type === "text") return bubble(role, prose(part.text));
+    if (part.type === "text") return bubble(speaker, prose(part.text), event && time(event.at));
     return part.type === "tool_call" && toolCall(part, results[part.id]);
   };
   return h("li", null, parts.map(draw));
@@ -22,7 +27,13 @@ function toolCall({ name, arguments: given }, result) {
   return h(
     "details.tool",
     null,
-    h("summary", null, h("code", null, name), result?.is_error && badge("warn", "not done"), h("span.clip", null, gist.slice(0, 200))),
+    h(
+      "summary",
+      null,
+      h("code", null, name),
+      result?.is_error && notOk(),
+      h("span.clip", null, gist.slice(0, 200)),
+    ),
     h("small", null, "Arguments"),
     json(given),
     result && [h("small", null, "Result, as kept in history"), code(result.content)],

@@ -22,11 +22,26 @@ export function panes(contents) {
   }
 
   function count(name, number, urgent) {
-    fill(all.find((each) => each.name === name).count, number && badge(urgent ? "bad" : "plain", `${number}`));
+    fill(
+      all.find((each) => each.name === name).count,
+      number && badge(urgent ? "bad" : "plain", `${number}`),
+    );
   }
 
   WIDE.onchange = () => choose(chosen);
   choose(all[0].name);
-  const tabs = h("div.tabs", null, all.map((each) => each.tab));
-  return { count, element: h("div.panes", null, tabs, all.map((each) => each.pane)) };
+  const tabs = h(
+    "div.tabs",
+    null,
+    all.map((each) => each.tab),
+  );
+  return {
+    count,
+    element: h(
+      "div.panes",
+      null,
+      tabs,
+      all.map((each) => each.pane),
+    ),
+  };
 }

@@ -3,18 +3,34 @@
 
 import { field, h } from "./dom.js";
 
-const INPUT_TYPES = new Map([["email", "email"], ["uri", "url"], ["date", "date"], ["date-time", "datetime-local"]]);
-const YES_OR_NO = [[true, "Yes"], [false, "No"]];
+const INPUT_TYPES = new Map([
+  ["email", "email"],
+  ["uri", "url"],
+  ["date", "date"],
+  ["date-time", "datetime-local"],
+]);
+const YES_OR_NO = [
+  [true, "Yes"],
+  [false, "No"],
+];
 let groups = 0;
 
 export function schemaFields(schema) {
   const required = list(schema?.required);
-  const properties = new Map([...required.map((name) => [name, {}]), ...Object.entries(schema?.properties ?? {})]);
+  const properties = new Map([
+    ...required.map((name) => [name, {}]),
+    ...Object.entries(schema?.properties ?? {}),
+  ]);
   const fields = [...properties].map(([name, property]) => ({
     name,
-    ...fieldFor({ ...withoutNull(property), label: String(property?.title ?? name), required: required.includes(name) }),
+    ...fieldFor({
+      ...withoutNull(property),
+      label: String(property?.title ?? name),
+      required: required.includes(name),
+    }),
   }));
-  const given = () => fields.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
+  const given = () =>
+    fields.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
   return { elements: fields.map((each) => each.element), read: () => Object.fromEntries(given()) };
 }
 
@@ -64,8 +80,10 @@ function choice(schema, type, choices) {
     const values = choices.filter((_, index) => inputs[index].checked).map(([value]) => value);
     if (type === "radio") return values[0];
     if (!values.length && !schema.required) return undefined;
-    if (values.length < schema.minItems) throw new Error(`${schema.label}: choose at least ${schema.minItems}`);
-    if (values.length > schema.maxItems) throw new Error(`${schema.label}: choose at most ${schema.maxItems}`);
+    if (values.length < schema.minItems)
+      throw new Error(`${schema.label}: choose at least ${schema.minItems}`);
+    if (values.length > schema.maxItems)
+      throw new Error(`${schema.label}: choose at most ${schema.maxItems}`);
     return values;
   }
 
@@ -81,7 +99,8 @@ function typed(schema, attributes, convert) {
 function number(schema) {
   const step = schema.type === "integer" ? 1 : "any";
   return typed(schema, { type: "number", step, min: schema.minimum, max: schema.maximum }, (text) => {
-    if (Math.abs(text) > Number.MAX_SAFE_INTEGER) throw new Error(`${schema.label}: too large to send exactly`);
+    if (Math.abs(text) > Number.MAX_SAFE_INTEGER)
+      throw new Error(`${schema.label}: too large to send exactly`);
     return Number(text);
   });
 }

@@ -21,14 +21,29 @@ export function sessionHeader(session) {
     return ask("Resume this session?", body, "Resume", () => post("resume", { file_held: file.checked }));
   }
 
-  const cancel = action("Cancel turn", () => post("cancel").then(() => toast("Cancelling the turn.")), ".danger");
+  const cancel = action(
+    "Cancel turn",
+    () => post("cancel").then(() => toast("Cancelling the turn.")),
+    ".danger",
+  );
   const pause = action("Pause", () => (status.paused ? resume() : post("pause")));
-  const buttons = h("div.buttons", { hidden: true }, cancel, pause, action("Fork", () => askToFork(session)));
+  const buttons = h(
+    "div.buttons",
+    { hidden: true },
+    cancel,
+    pause,
+    action("Fork", () => askToFork(session)),
+  );
   const [state, facts, banners] = [h("span.line"), h("small"), h("div")];
   const connection = h("span.connection", { role: "status" });
   const name = h("div.line", null, h("h1.clip", { title: session.key }, session.key), state, connection);
   const back = h("a.back", { href: "#", "aria-label": "Back to the sessions" }, "‹");
-  const element = h("header", null, h("div.heading", null, back, h("div.grow", null, name, facts), buttons), banners);
+  const element = h(
+    "header",
+    null,
+    h("div.heading", null, back, h("div.grow", null, name, facts), buttons),
+    banners,
+  );
 
   function show(newest) {
     status = newest;
@@ -37,9 +52,10 @@ export function sessionHeader(session) {
     cancel.hidden = !status.running;
     fill(pause, status.paused ? "Resume" : "Pause");
     fill(state, badges(status));
-    fill(facts, `${plural(status.turns, "turn")} · ${tokens(status.usage)}`);
+    fill(facts, plural(status.turns, "turn"), " · ", tokens(status.usage));
     const retry = status.retry_at && h("small", null, "Next try: ", time(status.retry_at));
-    return fill(banners, status.last_error && h("div.banner.bad", null, prose(status.last_error), retry));
+    const banner = (error, beside) => error && h("div.banner.bad", null, prose(error), beside);
+    return fill(banners, banner(status.last_error, retry), banner(status.webhook_error));
   }
 
   function showConnection(open) {

@@ -2,12 +2,13 @@
 
 import { form } from "./controls.js";
 import { h, select } from "./dom.js";
-import { poll } from "./pace.js";
+import { coalesced, poll, sleep } from "./pace.js";
 import { pagedList } from "./paged.js";
 import { addressOf, currentKey, go } from "./route.js";
-import { badges, isFailing, summary } from "./status.js";
+import { badges, errors, isFailing, summary } from "./status.js";
 
 const POLL_MS = 10_000;
+const REST_MS = 500; // between reloads, which a busy session asks for all the time
 const FILTERS = { "": "All", running: "Running", paused: "Paused" };
 const STEPS = { ArrowDown: 1, ArrowUp: -1 };
 
@@ -28,7 +29,9 @@ export function sessionList(api, signal) {
     keep: (status) => filter.value || !isFailing(status),
     empty: "No sessions here. Type a key above to start one.",
   });
-  const reload = () => Promise.all([failing.reload(), others.reload()]);
+  const reload = coalesced(
+    () => signal.aborted || Promise.all([failing.reload(), others.reload(), sleep(REST_MS)]),
+  );
 
   const label = "Open a session by key";
   const key = h("input", { "aria-label": label, placeholder: "Session key", autocapitalize: "off" });
@@ -52,7 +55,12 @@ export function sessionList(api, signal) {
   );
   reload();
   poll(reload, POLL_MS, signal);
-  return { element, reload, focus: () => key.focus(), mark: () => element.querySelectorAll("a").forEach(mark) };
+  return {
+    element,
+    reload,
+    focus: () => key.focus(),
+    mark: () => element.querySelectorAll("a").forEach(mark),
+  };
 }
 
 function row(status) {
@@ -61,7 +69,7 @@ function row(status) {
     { href: addressOf(status.key), "data-key": status.key },
     h("span.line", null, h("b.clip", null, status.key), badges(status)),
     h("small.clip", null, summary(status)),
-    status.last_error && h("small.clip.wrong", null, status.last_error),
+    errors(status).map((error) => h("small.clip.wrong", null, error)),
   );
   mark(link);
   return h("li", null, link);

@@ -34,12 +34,17 @@ export function sessionView(key, { api, drafts, signal, onChange, reopen }) {
   async function update() {
     if (signal.aborted) return;
     try {
-      const ended = live.ended();
-      const status = await session.get([]).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+      const before = live.state();
+      const status = await session
+        .get([])
+        .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
       if (signal.aborted) return;
-      if (shown && shown.created_at !== status?.created_at) return onChange(), reopen(); // it was deleted
+      if (shown && shown.created_at !== status?.created_at) return (onChange(), reopen()); // it was deleted
       if (JSON.stringify(status) !== JSON.stringify(shown)) await show(status);
-      live.forget((turn, over) => (over && turn === ended) || talk.has(turn));
+      // A failed turn leaves no history, so its frames go once a status newer than its end is shown.
+      const now = live.state();
+      const ended = now.turn === before.turn && ((before.over && now.over) || !status?.running);
+      if (ended || talk.has(now.turn)) live.clear();
       fill(trouble);
     } catch (error) {
       fill(trouble, failure(error, refresh));
@@ -51,7 +56,8 @@ export function sessionView(key, { api, drafts, signal, onChange, reopen }) {
     const draws = await Promise.all([talk.fetch(status), approvals.fetch(status)]);
     for (const draw of draws) draw();
     header.show(status);
-    body.count("Inbox", status ? status.dead_events + status.scheduled_events : 0, status?.dead_events > 0);
+    const stuck = status ? status.dead_events + (status.webhook_error ? status.undelivered_webhooks : 0) : 0;
+    body.count("Inbox", stuck + (status?.scheduled_events ?? 0), stuck > 0);
     turns.show(status);
     events.show(status);
     if (shown === undefined) listen(status);

@@ -3,7 +3,9 @@
 import { badge } from "./dom.js";
 import { cachedShare, plural } from "./format.js";
 
-export const isFailing = (status) => status.last_error !== null || status.dead_events > 0;
+export const isFailing = (status) => Boolean(status.last_error || status.dead_events || status.webhook_error);
+
+export const errors = (status) => [status.last_error, status.webhook_error].filter(Boolean);
 
 export const badges = (status) => [
   isFailing(status) && badge("bad", status.retry_at ? "retrying" : "failing"),
@@ -16,6 +18,7 @@ export const summary = (status) =>
     plural(status.turns, "turn"),
     status.usage.input_tokens && `${cachedShare(status.usage)}% cached`,
     status.dead_events && `${status.dead_events} dead`,
+    status.webhook_error && `${status.undelivered_webhooks} undelivered`,
     status.pending_events && `${status.pending_events} pending`,
     status.scheduled_events && plural(status.scheduled_events, "timer"),
   ]

@@ -51,9 +51,9 @@ function modelCall({ route, model, effort, usage, miss }) {
 
 function toolCall({ name, status }) {
   const failed = status === "error" || status === "unknown";
+  const mark = status !== "ok" && badge(failed ? "bad" : "warn", STATUSES[status] ?? status);
   return {
     look: failed ? "by-tool.failed" : "by-tool",
-    label: h("code.clip", { title: name }, name),
-    remarks: status !== "ok" && h("small", null, badge(failed ? "bad" : "warn", STATUSES[status] ?? status)),
+    label: h("span.label", null, h("code.clip", { title: name }, name), mark),
   };
 }

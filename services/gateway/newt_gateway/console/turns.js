@@ -26,7 +26,13 @@ export function turnList(session, openingOf) {
     const summary = h(
       "summary",
       null,
-      h("span.line", null, h("b.clip.grow", null, title.slice(0, 200)), outcome(turn), h("span.figure", null, duration(turn.duration_ms))),
+      h(
+        "span.line",
+        null,
+        h("b.clip.grow", null, title.slice(0, 200)),
+        outcome(turn),
+        h("span.figure", null, duration(turn.duration_ms)),
+      ),
       h("small", null, time(turn.started_at), " · ", tokens(turn.usage)),
     );
     const card = h("details.turn.card", null, summary);
@@ -37,16 +43,26 @@ export function turnList(session, openingOf) {
   }
 
   function details(turn) {
-    const fork = turn.outcome !== "failed" && action("Fork from here", () => askToFork(session, turn.turn), ".quiet");
+    const fork =
+      turn.outcome !== "failed" && action("Fork from here", () => askToFork(session, turn.turn), ".quiet");
     return [
-      turn.outcome === "failed" && h("div.banner.bad", null, prose(turn.error ?? ""), h("code", null, turn.code)),
+      turn.outcome === "failed" &&
+        h("div.banner.bad", null, prose(turn.error ?? ""), h("code", null, turn.code)),
       timeline(turn),
       h("div.line.end", null, h("code.clip.grow", { title: "The turn's id" }, turn.turn), fork),
     ].filter(Boolean);
   }
 
   const empty = "No turn has ended yet.";
-  const list = pagedList({ title: "Turns", name: "turns", fetchPage, keyOf: (turn) => turn.turn, draw, empty, size: 20 });
+  const list = pagedList({
+    title: "Turns",
+    name: "turns",
+    fetchPage,
+    keyOf: (turn) => turn.turn,
+    draw,
+    empty,
+    size: 20,
+  });
 
   function show(status) {
     exists = status !== null;
@@ -56,4 +72,5 @@ export function turnList(session, openingOf) {
   return { show, element: h("div.scroll.turns", null, list.element) };
 }
 
-const outcome = (turn) => turn.outcome !== "completed" && badge(turn.outcome === "failed" ? "bad" : "warn", turn.outcome);
+const outcome = (turn) =>
+  turn.outcome !== "completed" && badge(turn.outcome === "failed" ? "bad" : "warn", turn.outcome);
