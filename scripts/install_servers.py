@@ -1,4 +1,4 @@
-"""Install Postgres and nats-server for the tests, where the machine has none."""
+"""Install Postgres, nats-server and Chromium for the tests, where the machine has none."""
 
 import asyncio
 import os
@@ -10,6 +10,9 @@ from pathlib import Path
 
 from newtcore.errors import Unavailable
 from newtinfra.programs import INSTALLED, cache_folder, find_nats, find_postgres, install, server_user
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.browser import find_chromium
 
 AS_ROOT = ["dnf install -y nats-server", "apk add nats-server"]
 AS_USER = ["brew install nats-server"]
@@ -41,12 +44,27 @@ def install_system_nats() -> None:
             subprocess.run(command.split())
 
 
+def install_chromium() -> None:
+    """Only root can. Without a browser, the console's tests skip and say why, or fail in CI."""
+    if find_chromium() or os.geteuid() != 0 or not shutil.which("apt-get"):
+        return
+    print("Installing the system's chromium package, for the console's tests", file=sys.stderr, flush=True)
+    apt = ["apt-get", "-qq", "-oDPkg::Lock::Timeout=120"]
+    subprocess.run([*apt, "update"])
+    subprocess.run(
+        [*apt, "install", "-y", "--no-install-recommends", "chromium"],
+        env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
+        stdout=subprocess.DEVNULL,
+    )
+
+
 async def main() -> None:
     await find_postgres(server_user())
     if not find_nats():
         install_system_nats()
     if not find_nats():
         await install("nats-server", "nats-server")
+    install_chromium()
 
 
 if __name__ == "__main__":
