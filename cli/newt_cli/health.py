@@ -5,15 +5,14 @@ from typing import Annotated
 
 import typer
 
+from newt_cli.addresses import own_address
 from newt_cli.environment import Service
 from newt_cli.options import Config
 from newtcore.errors import Unavailable
 from newtinfra.settings import Settings, secret
-from newtinfra.settings.base import split_address
 from newtinfra.settings.load import load_settings
 
 _PATIENCE_SECONDS = 5
-_EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def health(
@@ -28,21 +27,15 @@ def health(
     cluster = settings.cluster
     match service:
         case "gateway":
-            _ask_http(_own(settings.server.listen), settings.server.tls is not None)
+            _ask_http(own_address(settings.server.listen), settings.server.tls is not None)
         case "toolhost":
-            _ask_grpc(settings, service, _own(cluster.toolhost_listen))
+            _ask_grpc(settings, service, own_address(cluster.toolhost_listen))
         case "provider-client":
-            _ask_grpc(settings, service, _own(cluster.provider_client_listen))
+            _ask_grpc(settings, service, own_address(cluster.provider_client_listen))
         case "runner":
             _ask_grpc(settings, "toolhost", cluster.toolhost)
             _ask_grpc(settings, "provider-client", cluster.provider_client)
             asyncio.run(_ask_postgres(secret(settings.database.url_env or "", "database.url_env")))
-
-
-def _own(listen: str) -> str:
-    host, port = split_address(listen, "listen")
-    host = _EVERY_INTERFACE.get(host, host)
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _ask_http(address: str, tls: bool) -> None:

@@ -32,16 +32,32 @@ static_resources:
                   virtual_hosts:
                     - name: gateway
                       domains: ["*"]
-                      # Only a request that reached no gateway goes to another, so a restart fails none.
+                      # Only what reached no replica goes to another, so that a restart fails nothing. Add no
+                      # other condition: a tool call that may have started must never be sent again.
                       retry_policy: &unsent
                         retry_on: connect-failure,refused-stream,reset-before-request
                         num_retries: 3
                         host_selection_retry_max_attempts: 10
-                        retry_host_predicate:
+                        retry_host_predicate: &elsewhere
                           - name: envoy.retry_host_predicates.previous_hosts
                             typed_config:
                               "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                      routes: [{match: {prefix: /}, route: {cluster: gateway, timeout: 0s}}]
+                      routes:
+                        # A stopping gateway may close a connection just as a request goes down it. A read
+                        # is safe to send twice, and so is an event, which has an id.
+                        - match: {prefix: /, headers: [{name: ":method", string_match: {exact: GET}}]}
+                          route: &repeatable
+                            cluster: gateway
+                            timeout: 0s
+                            retry_policy:
+                              retry_on: connect-failure,reset
+                              num_retries: 3
+                              host_selection_retry_max_attempts: 10
+                              retry_host_predicate: *elsewhere
+                        - match: {safe_regex: {regex: "/v1/agents/[^/]*/sessions/[^/]*/events"}}
+                          route: *repeatable
+                        - match: {prefix: /}
+                          route: {cluster: gateway, timeout: 0s}
                 # Callers' x-envoy-* headers are dropped, so they cannot ask for retries or timeouts.
                 use_remote_address: true
                 local_reply_config: # Envoy's own errors, in the API's form
@@ -89,7 +105,6 @@ static_resources:
                 http_filters: *router
                 access_log: [{name: envoy.access_loggers.stdout, typed_config: *log}]
 
-    # No retries from here on: only a runner knows whether a call may be made twice.
     - name: toolhost
       address: {socket_address: {address: 0.0.0.0, port_value: 7881}}
       filter_chains:
@@ -106,6 +121,7 @@ static_resources:
                   virtual_hosts:
                     - name: toolhost
                       domains: ["*"]
+                      retry_policy: *unsent
                       routes: [{match: {prefix: /}, route: {cluster: toolhost, timeout: 0s}}]
                 http_filters: *router
                 access_log: &failures
@@ -127,6 +143,7 @@ static_resources:
                   virtual_hosts:
                     - name: provider-client
                       domains: ["*"]
+                      retry_policy: *unsent
                       routes: [{match: {prefix: /}, route: {cluster: provider-client, timeout: 0s}}]
                 http_filters: *router
                 access_log: *failures

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import sys
 from collections import Counter
@@ -13,7 +14,7 @@ import pytest
 from newtkit.client import ApiError
 from support.compose.engine import open_engine
 from support.compose.processes import open_processes
-from support.compose.tools import install_like_the_image, output
+from support.compose.tools import ROOT, install_like_the_image, output, streaming
 from support.compose.user import SERVICES, eventually, open_user, person
 
 pytestmark = [
@@ -41,6 +42,14 @@ async def test_every_replica_behind_envoy_gets_calls(user):
     for cluster, earlier in zip(clusters, before, strict=True):
         calls = [int(n) - int(earlier[at]) for at, n in (await user.upstreams(cluster, "rq_total")).items()]
         assert len(calls) == 2 and min(calls) > 4, cluster  # more than loading the tools takes
+
+
+async def test_the_guides_commands_post_an_event_and_follow_its_turn(user):
+    [example] = re.findall(r"```sh\n(ANA=.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
+    *first, last = example.replace("http://127.0.0.1:7878", user.stack.url).splitlines()
+    script = "\n".join([*first, f"exec {last}"])
+    async with streaming("sh", "-ec", script, NEWT_TOKEN=user.token, PATH=os.environ["PATH"]) as printed:
+        assert b"add_task" in await printed.readuntil(b"turn_completed")
 
 
 async def test_grpcurl_posts_an_event_and_follows_its_turn(user):
@@ -134,10 +143,14 @@ async def test_rotating_the_callers_token_fails_no_request(user):
 async def test_rotating_the_cluster_token_fails_no_turn(user):
     read = ("sh", "-c", "cat /secrets/cluster/*")
     former = (await user.stack.replicas("runner")[0].run(*read)).split()
+    [envoy] = user.stack.replicas("envoy")
+    logged = len(await envoy.log())
     async with user.chatting():
         for step in ("renew", "swap", "renew"):
             await user.stack.run_once("secrets", step, "cluster")
             await user.roll("nats", *SERVICES)
+    # The demo's tools may be called twice, which would hide a lost call.
+    assert "ToolhostService/Call" not in (await envoy.log())[logged:]
     assert not set(former) & set((await user.stack.replicas("runner")[0].run(*read)).split())
 
 
@@ -198,6 +211,7 @@ async def test_killing_a_busy_replica_of_each_service_loses_nothing(user):
 
 
 @slow
+@pytest.mark.timeout(900)
 async def test_the_stack_runs_on_what_the_dockerfile_installs(tmp_path):
     programs = await install_like_the_image(tmp_path)
     shutil.rmtree(tmp_path / "src")  # the image has only the environment

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from newtinfra.programs import install
@@ -22,6 +23,18 @@ async def output(*command, stdin=b"", **options):
     if done.returncode:
         raise CommandFailed(f"{command} ended with {done.returncode}: {(done.stdout + done.stderr).decode()}")
     return done.stdout.decode()
+
+
+@asynccontextmanager
+async def streaming(*command, **environment):
+    """The output of a command that does not end by itself."""
+    process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE, env=environment)
+    try:
+        yield process.stdout
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
 
 
 class CommandFailed(Exception):

@@ -9,7 +9,7 @@ from uuid import uuid4
 import httpx
 
 from newtkit.client import Client
-from support.compose.tools import program
+from support.compose.tools import program, streaming
 
 SERVICES = ("gateway", "runner", "toolhost", "provider-client")
 _OUTBOX = """
@@ -58,14 +58,8 @@ class User:
 
     @asynccontextmanager
     async def grpc_feed(self, key):
-        command = await self.grpcurl("FollowSession", session=key)
-        process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE, env={})
-        try:
-            yield process.stdout
-        finally:
-            if process.returncode is None:
-                process.kill()
-            await process.wait()
+        async with streaming(*await self.grpcurl("FollowSession", session=key)) as frames:
+            yield frames
 
     async def messaged(self):
         """Whom the app has sent a message, once for each."""
