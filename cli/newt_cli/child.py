@@ -29,7 +29,7 @@ def main() -> None:
             parent.sendall(line)
 
     try:
-        run(service, open_service(service, settings), lambda: answer(READY))
+        run(service, settings.log, open_service(service, settings), lambda: answer(READY))
     except Exception as error:
         reason = explain(error)
         if reason is None or parent.fileno() < 0:

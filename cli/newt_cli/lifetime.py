@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 import uvloop
 
 from newtinfra.logs import configure_logging
+from newtinfra.settings.telemetry import Log
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,10 @@ _ECHO_SECONDS = 1
 
 
 def run(
-    name: str, opened: AbstractAsyncContextManager[None], ready: Callable[[], None] = lambda: None
+    name: str, logs: Log, opened: AbstractAsyncContextManager[None], ready: Callable[[], None] = lambda: None
 ) -> None:
     """Hold `opened` until SIGTERM or Ctrl-C. A second one, a little later, ends the process at once."""
-    configure_logging()
+    configure_logging(logging.getLevelNamesMapping()[logs.level.upper()], as_json=logs.format == "json")
     allow_many_connections()
     uvloop.run(_hold(name, opened, ready))
 

@@ -25,11 +25,11 @@ def serve(
     if split:
         from newt_cli.split import open_split
 
-        run(name, open_split(settings))
+        run(name, settings.log, open_split(settings))
     else:
         from newt_cli.shapes import open_newt
 
-        run(name, open_newt(settings))
+        run(name, settings.log, open_newt(settings))
 
 
 def one_service(service: Service) -> Callable[[Path | None], None]:
@@ -38,6 +38,7 @@ def one_service(service: Service) -> Callable[[Path | None], None]:
         from newt_cli.lifetime import run
         from newt_cli.shapes import open_service
 
-        run(service, open_service(service, load(config)))
+        settings = load(config)
+        run(service, settings.log, open_service(service, settings))
 
     return command

@@ -11,6 +11,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from newt_cli.environment import Service, require_secrets
 from newtinfra.settings import Settings, SettingsError, secret
+from newtinfra.telemetry import open_telemetry
 
 
 @asynccontextmanager
@@ -27,6 +28,7 @@ async def open_newt(settings: Settings) -> AsyncIterator[None]:
 
     bus = MemoryBus()
     async with (
+        open_telemetry(settings, "newt"),
         open_postgres(settings) as url,
         open_database(url, settings) as database,
         open_provider_client(settings) as client,
@@ -46,9 +48,11 @@ def open_postgres(settings: Settings) -> AbstractAsyncContextManager[str]:
     return nullcontext(_shared_database(settings))
 
 
-def open_service(service: Service, settings: Settings) -> AbstractAsyncContextManager[None]:
+@asynccontextmanager
+async def open_service(service: Service, settings: Settings) -> AsyncIterator[None]:
     require_secrets(settings, service)
-    return _SERVICES[service](settings)
+    async with open_telemetry(settings, f"newt-{service}"), _SERVICES[service](settings):
+        yield
 
 
 def _shared_database(settings: Settings) -> str:

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -21,6 +22,8 @@ from newtcore.errors import Unavailable
 from newtinfra.processes import Child, free_ports, kept_running, listening
 from newtinfra.programs import find_nats
 from newtinfra.settings import Settings
+from newtinfra.settings.base import split_address
+from newtinfra.settings.telemetry import Metrics
 
 # Each stage starts when the one before is ready, and stops before it. So /healthz answers only when all are
 # up, and the runner hands its turns back while it still has tools and models.
@@ -84,6 +87,14 @@ async def _start_nats(program: Path, port: int, token: str) -> Child:
     return server
 
 
+def _with_own_metrics_port(service: Service, settings: Settings) -> Settings:
+    if not (listen := settings.metrics.listen):
+        return settings
+    _, first = split_address(listen, "metrics.listen")
+    port = first and first + get_args(Service).index(service)  # 0 lets the system choose each
+    return replace(settings, metrics=Metrics(listen=f"{listen.rpartition(':')[0]}:{port}"))
+
+
 async def _start(service: Service, settings: Settings, environment: Mapping[str, str]) -> Child:
     ours, theirs = socket.socketpair()
     with theirs:
@@ -96,7 +107,7 @@ async def _start(service: Service, settings: Settings, environment: Mapping[str,
     async with child.stopped_on_error():
         reader, writer = await asyncio.open_unix_connection(sock=ours)
         try:
-            writer.write(msgspec.json.encode(settings) + b"\n")
+            writer.write(msgspec.json.encode(_with_own_metrics_port(service, settings)) + b"\n")
             answer = await reader.readline()
         except ConnectionError:
             answer = b""

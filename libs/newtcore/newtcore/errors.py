@@ -4,6 +4,11 @@
 class NewtError(Exception):
     """The root. A message never holds a credential."""
 
+    def __init__(self, message: str = "", unquoted: str | None = None) -> None:
+        """A message that quotes a peer may echo a person's text. `unquoted` leaves that out, for logs."""
+        super().__init__(message)
+        self.unquoted = message if unquoted is None else unquoted
+
 
 class Invalid(NewtError):
     """The input is wrong, and the message says how. The same input will fail again."""

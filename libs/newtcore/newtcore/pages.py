@@ -27,9 +27,9 @@ def check_pages(pages: Iterable[Page]) -> None:
         if not page.path:
             raise Invalid("a page has an empty `path`")
         if not page.key:
-            raise Invalid(f"page {page.path!r} has an empty `key`")
+            raise Invalid(f"page {page.path!r} has an empty `key`", "a page has an empty `key`")
         if page.path in paths:
-            raise Invalid(f"two pages have the path {page.path!r}")
+            raise Invalid(f"two pages have the path {page.path!r}", "two pages have the same path")
         paths.add(page.path)
 
 

@@ -15,6 +15,7 @@ from newtcore.records import TurnRecord, WebhookBody
 
 SUSPECT_DEATHS = 2  # a turn that outlived this many runners runs apart from others like it
 FATAL_DEATHS = 5
+LONGEST_WAIT_SECONDS = 300  # of a turn that is put off
 
 
 class Lease(Value, frozen=True):

@@ -76,6 +76,10 @@ class Feeds:
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self.closed = False
 
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._open.values()))
+
     async def follow(
         self, session: SessionName, cursor: int, only: int | None = None
     ) -> AsyncGenerator[list[Frame], None]:

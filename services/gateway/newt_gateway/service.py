@@ -7,9 +7,9 @@ from typing import NamedTuple
 from newt_gateway.access import Access
 from newt_gateway.adapters.http.app import build_app
 from newt_gateway.adapters.http.server import serve_http
-from newt_gateway.adapters.postgres.inbox import PostgresInbox
 from newt_gateway.adapters.postgres.sessions import PostgresSessions
 from newt_gateway.adapters.postgres.webhooks import PostgresWebhooks
+from newt_gateway.adapters.telemetry import ObservedInbox, gauges
 from newt_gateway.approvals import Approvals
 from newt_gateway.chat import Chat
 from newt_gateway.feeds import Feeds
@@ -32,7 +32,7 @@ class Listening(NamedTuple):
 @asynccontextmanager
 async def open_gateway(settings: Settings, database: Database, bus: Bus) -> AsyncIterator[Listening]:
     """Serve the event API while open."""
-    inbox_store = PostgresInbox(database, settings.limits.pending_events)
+    inbox_store = ObservedInbox(database, settings.limits.pending_events)
     session_store = PostgresSessions(database)
     access = Access(settings, session_store, await session_store.token_secret())
     feeds = Feeds(session_store, bus, settings.limits.queued_frames)
@@ -43,6 +43,7 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
     chat = Chat(session_store, inbox_store, sessions, inbox, approvals, feeds)
     gateway = Gateway(access, approvals, chat, feeds, inbox, sessions, takeover, PostgresWebhooks(database))
     async with AsyncExitStack() as stack:
+        stack.enter_context(gauges(settings, database, feeds))
         await stack.enter_async_context(feeds.watching())
         address = None
         if listen := settings.server.grpc_listen:

@@ -46,20 +46,21 @@ class Chains:
         if chain is None:
             raise Unavailable(f"there is no [models.{request.model}] in the provider-client's settings")
         relay = _Relay(listener)
-        reasons = []
+        reasons, unquoted = [], []
         outage = False
         for link in chain:
             try:
                 return await _call(link, request, relay)
             except Failure as failure:
                 reasons.append(f"route `{link.name}`: {failure}")
+                unquoted.append(f"route `{link.name}`: {failure.unquoted}")
                 if failure.cause == "overflow":
-                    raise Overflow(reasons[-1]) from None
+                    raise Overflow(reasons[-1], unquoted[-1]) from None
                 outage = outage or failure.cause in ("transient", "down")
                 # A fallback's refusal is not final: the route that is down may well take the request.
                 if not outage and failure.cause != "garbled":
                     break
-        raise (Unavailable if outage else Rejected)("; ".join(reasons))
+        raise (Unavailable if outage else Rejected)("; ".join(reasons), "; ".join(unquoted))
 
 
 async def _call(link: Link, request: ModelRequest, relay: "_Relay") -> ModelReply:
@@ -71,8 +72,7 @@ async def _call(link: Link, request: ModelRequest, relay: "_Relay") -> ModelRepl
             sent = replace(request, prompt=replace(request.prompt, scratch=scratch))
             reply = await _attempt(link, sent, relay, again)
         except Failure as failure:
-            # Not the failure's text: a host may quote the prompt in it.
-            log.warning("a call on route %s failed (%s)", link.name, failure.cause)
+            log.warning("a call on route %s failed (%s): %s", link.name, failure.cause, failure.unquoted)
             relay.reset()
             if failure.cause == "signature" and (bare := replayable(scratch, None)) != scratch:
                 scratch, stripped = bare, True

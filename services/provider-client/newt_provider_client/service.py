@@ -9,6 +9,7 @@ from newt_provider_client.adapters.host import HttpHost
 from newt_provider_client.adapters.http import open_http
 from newt_provider_client.chains import Chains, Link
 from newt_provider_client.slots import Slots
+from newt_provider_client.telemetry import ObservedProviders, observed_link
 from newt_provider_client.wire.anthropic import Anthropic
 from newt_provider_client.wire.chat import Chat
 from newt_provider_client.wire.dialect import Dialect, new_cache
@@ -16,6 +17,7 @@ from newt_provider_client.wire.responses import Responses
 from newtcore.context import ContextProviders
 from newtcore.model import Models
 from newtinfra.settings import Settings
+from newtinfra.telemetry import observed
 
 DIALECTS: dict[str, type[Dialect]] = {
     "anthropic-messages": Anthropic,
@@ -44,5 +46,9 @@ async def open_provider_client(settings: Settings) -> AsyncIterator[ProviderClie
             )
             for name, route in settings.routes.items()
         }
+        providers: ContextProviders = HttpContextProviders(http, settings.agents, settings.limits)
+        if observed(settings):
+            links = {name: observed_link(link, settings.routes[name]) for name, link in links.items()}
+            providers = ObservedProviders(providers)
         chains = {alias: [links[name] for name in model.chain] for alias, model in settings.models.items()}
-        yield ProviderClient(Chains(chains), HttpContextProviders(http, settings.agents, settings.limits))
+        yield ProviderClient(Chains(chains), providers)

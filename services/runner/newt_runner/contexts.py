@@ -66,7 +66,7 @@ class Contexts:
         # Shielded: other turns wait for the same load, and this one may be cancelled.
         loaded = await asyncio.shield(self._loading[version])
         if isinstance(loaded, Unavailable):
-            raise Unavailable(*loaded.args)
+            raise Unavailable(str(loaded), loaded.unquoted)
         return loaded
 
     async def _load(self, wanted: str) -> Prefix | Unavailable:

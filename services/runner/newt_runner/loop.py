@@ -13,6 +13,7 @@ from newt_runner.local_calls import run_builtin
 from newt_runner.outbox import Outbox
 from newt_runner.pages import Pages
 from newt_runner.served_calls import ServedCalls
+from newt_runner.telemetry import report_call
 from newtcore import ending
 from newtcore.codec import estimate_tokens
 from newtcore.errors import Overflow, Rejected
@@ -237,6 +238,7 @@ class Loop:
         start = now if call.started_ms is None else call.started_ms
         self._record(result := replace(result, start_ms=start, duration_ms=now - start))
         self.feed.tool_finished(call, result)
+        report_call(self.turn, call, result)
         if result.status == "unknown":
             self.pages.workspace.invalidate(EVERY_PAGE)
         if not call.repeatable:

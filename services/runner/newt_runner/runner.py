@@ -8,6 +8,7 @@ from newt_runner.admission import Admission
 from newt_runner.contexts import Contexts
 from newt_runner.inbox import Leaving
 from newt_runner.sources import McpSource, ProviderSource, Source
+from newt_runner.telemetry import announce
 from newt_runner.tenure import Surroundings, Tenure
 from newtcore.context import ContextProviders
 from newtcore.errors import Unavailable
@@ -113,6 +114,7 @@ def build_runner(
     toolhost: Toolhost,
     random: Random,
 ) -> Runner:
+    announce(settings)
     contexts = {}
     for name, agent in settings.agents.items():
         source: Source = ProviderSource(name, providers, toolhost)

@@ -1,11 +1,11 @@
 """Make a group of MCP calls, and decide which of them may be made again when a connection fails."""
 
 import asyncio
-import zlib
 from collections.abc import Callable, Sequence
 
 from newt_runner.frames import Feed
 from newt_runner.pages import Pages
+from newt_runner.telemetry import call_traceparent
 from newtcore import notes
 from newtcore.errors import NotSent, Unavailable
 from newtcore.journal import Returned
@@ -69,7 +69,8 @@ class ServedCalls:
 
     def _give_up(self, call: Call, outcome: ToolOutcome) -> None:
         if outcome.status == "unreached" and call.retention == "outward":
-            raise Unavailable(outcome.content)
+            assert call.tool is not None
+            raise Unavailable(outcome.content, f"MCP server {call.tool.server!r} cannot be reached")
         if call in self.may_have_started:
             self._settle(call, notes.unknown(call.id, outcome.content))
         else:
@@ -89,7 +90,6 @@ class ServedCalls:
     def _request(self, call: Call) -> ToolRequest:
         tool = call.tool
         assert tool is not None
-        span = 1 << 63 | zlib.crc32(call.id.encode())
         return ToolRequest(
             tool.server,
             tool.name,
@@ -97,7 +97,7 @@ class ServedCalls:
             tool.retention,
             tool.idempotent,
             call.key,
-            f"00-{self._turn.opened.turn.replace('-', '')}-{span:016x}-01",
+            call_traceparent(call),
             call.grant.input if call.grant else None,
         )
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from random import Random
@@ -16,6 +15,7 @@ from newt_runner.inbox import Inbox
 from newt_runner.loop import HandOver, Loop
 from newt_runner.outbox import Outbox
 from newt_runner.pages import Pages
+from newt_runner.telemetry import LeaseReport
 from newtcore import ending, notes
 from newtcore.approvals import Approvals
 from newtcore.context import TurnContext
@@ -25,7 +25,7 @@ from newtcore.live import Bus
 from newtcore.model import Models
 from newtcore.pages import Page
 from newtcore.prefix import Prefix, blank_prefix
-from newtcore.store import FATAL_DEATHS, Claim, Release, Store
+from newtcore.store import FATAL_DEATHS, LONGEST_WAIT_SECONDS, Claim, Release, Store
 from newtcore.tools import Toolhost
 from newtcore.turn import Fail, Turn
 from newtinfra.settings import Settings
@@ -33,7 +33,6 @@ from newtinfra.settings import Settings
 log = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS = 2
-_LONGEST_WAIT_SECONDS = 300
 _JITTER = 0.1
 _DEADLY = Fail("crashed", f"{FATAL_DEATHS} runners in a row died without advancing the turn")
 
@@ -62,21 +61,24 @@ class Tenure:
         self._clock = Clock(claim.now)
         self._opened = opened if claim.journal and isinstance(opened := claim.journal[0], Opened) else None
         self._turn_id = self._opened.turn if self._opened else new_turn_id(claim.now, around.random)
-        self._name = f"{claim.agent}/{claim.key}"
-        self._feed = Feed(self._outbox, self._clock, self._name, self._turn_id)
+        self._feed = Feed(self._outbox, self._clock, f"{claim.agent}/{claim.key}", self._turn_id)
+        self._report = LeaseReport(claim, self._turn_id)
         self._loop: Loop | None = None
         self._release: Release | None = None
 
     async def run(self, claimed_at: float) -> Release | None:
         """How the lease was given back, or None if it was lost."""
         lease_seconds, released = self._around.settings.runner.lease_seconds, None
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._attend(tasks.create_task(self.inbox.run())))
-                await self._outbox.run(claimed_at, lease_seconds, self.inbox.heard)
-                released = self._release
-        except* (LeaseLost, TimeoutError):
-            log.warning("lost the lease on %s; its next owner resumes the turn", self._name)
+        with self._report.begin():
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._attend(tasks.create_task(self.inbox.run())))
+                    await self._outbox.run(claimed_at, lease_seconds, self.inbox.heard)
+                    released = self._release
+            except* (LeaseLost, TimeoutError):
+                log.warning("lost the lease; its next owner resumes the turn")
+            finally:
+                self._report.end(self._loop.turn if self._loop else None, released)
         return released
 
     async def _attend(self, reading: asyncio.Task[None]) -> None:
@@ -85,11 +87,10 @@ class Tenure:
         except HandOver:
             release = Release(failures=self.claim.failures)
         except Unavailable as error:
+            log.warning("%s; the turn must wait", error.unquoted)
             release = self._wait(Fail("unavailable", str(error)))
         except Exception as error:
-            # Without its message, which may quote a user's text.
-            where = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s in the turn of %s:\n%s", type(error).__name__, self._name, where)
+            log.exception("%s in the turn", type(error).__name__)
             release = replace(
                 self._wait(Fail("internal", "newt met an error of its own; see its log")), died=True
             )
@@ -199,9 +200,10 @@ class Tenure:
                 self._feed.approval_requested(question)
         record = commit.record
         if failure is None:
+            log.debug("the turn completed in %d ms", record.duration_ms)
             self._feed.turn_completed(record)
         else:
-            log.warning("the turn of %s ended: %s", self._name, failure.code)
+            log.warning("the turn ended: %s", failure.code)
             will_retry = record.compaction or failure is ending.COMPACT_FIRST
             self._feed.turn_failed(
                 failure.code, failure.error, will_retry, record.event_ids, record.compaction
@@ -211,7 +213,7 @@ class Tenure:
     def _wait(self, failure: Fail) -> Release:
         """The events stay pending, and a turn that has started stays open."""
         claim, loop = self.claim, self._loop
-        log.warning("%s must wait: %s", self._name, failure.error)
+        self._report.waits(failure.code)
         if loop and loop.turn.opened.compaction and failure.code == "unavailable":
             return self._conclude(loop, failure)  # nobody waits for housekeeping
         arrivals = loop.turn.arrivals if loop else self._opened.arrivals if self._opened else claim.arrivals
@@ -220,7 +222,7 @@ class Tenure:
         if not (arrivals or loop or self._opened):
             return Release(error=failure.error, compaction="failed")
         failures = 0 if loop and loop.advanced else claim.failures
-        seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(failures, 10), _LONGEST_WAIT_SECONDS)
+        seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(failures, 10), LONGEST_WAIT_SECONDS)
         return Release(
             error=failure.error,
             failures=failures + 1,

@@ -1,9 +1,11 @@
 """The port to one MCP server, and the ways in which a request to it can fail."""
 
 import asyncio
+import re
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from mcp import MCPError
 from mcp.shared.dispatcher import Dispatcher
 from mcp.shared.transport_context import TransportContext
 
@@ -40,6 +42,14 @@ class ProxyFailed(Broken):
 
 class Unreadable(Unavailable):
     """The request ran, but its answer is malformed or too large. The connection is sound."""
+
+
+def unquoted(error: Unavailable | MCPError) -> str:
+    """The error without what the server said, for the log."""
+    if isinstance(error, MCPError):
+        status = re.match(r"HTTP \d{3}\b", error.message)
+        return status[0] if status else f"JSON-RPC error {error.code}"
+    return str(error).partition(": ")[0] if isinstance(error, Unreadable | BadRequest) else error.unquoted
 
 
 class Channel(Dispatcher[TransportContext], Protocol):

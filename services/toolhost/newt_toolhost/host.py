@@ -11,7 +11,7 @@ from mcp.client.subscriptions import ResourceUpdated
 
 from newt_toolhost.calls import Call
 from newt_toolhost.catalog import Catalog, combine, digest_of
-from newt_toolhost.channel import Broken
+from newt_toolhost.channel import Broken, unquoted
 from newt_toolhost.link import Link, Listing
 from newt_toolhost.pool import Pool
 from newt_toolhost.resources import read_pages, session_meta
@@ -132,7 +132,8 @@ def _naming(link: Link) -> Iterator[None]:
     try:
         yield
     except (Unavailable, MCPError) as error:
-        raise Unavailable(f"MCP server {link.name!r}: {error}") from None
+        server = f"MCP server {link.name!r}"
+        raise Unavailable(f"{server}: {error}", f"{server}: {unquoted(error)}") from None
 
 
 async def _relist(link: Link) -> Catalog:

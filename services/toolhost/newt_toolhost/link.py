@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from mcp import MCPError
 
 from newt_toolhost.catalog import Catalog, list_catalog
-from newt_toolhost.channel import Broken, Endpoint, Outdated, Throttled, Unreached
+from newt_toolhost.channel import Broken, Endpoint, Outdated, Throttled, Unreached, unquoted
 from newt_toolhost.connection import Connection, connect
 from newtcore.errors import Unavailable
 
@@ -129,7 +129,7 @@ class Link:
         self._endpoint, self._seconds, self._spawn = endpoint, seconds, spawn
         self._listing: Listing | None = None
         self._line: Line | None = None
-        self._renewal: asyncio.Task[Listing | str] | None = None  # ends with a listing, or why there is none
+        self._renewal: asyncio.Task[Listing | Unreached] | None = None
         self._users = 0
         self.used_at = monotonic()
 
@@ -187,22 +187,22 @@ class Link:
     async def _renewed(self) -> Listing:
         renewal = self._renewal = self._renewal or self._spawn(self._renew())
         await asyncio.wait([renewal])
-        outcome = "the toolhost is stopping" if renewal.cancelled() else renewal.result()
-        if isinstance(outcome, str):
-            raise Unreached(outcome)
+        outcome = Unreached("the toolhost is stopping") if renewal.cancelled() else renewal.result()
+        if isinstance(outcome, Unreached):
+            raise Unreached(str(outcome), outcome.unquoted)
         return outcome
 
-    async def _renew(self) -> Listing | str:
+    async def _renew(self) -> Listing | Unreached:
         try:
             async with asyncio.timeout(self._seconds):
                 return await self._list()
         except TimeoutError:
-            return f"no answer within {self._seconds:g} s (tools.connect_seconds)"
+            return Unreached(f"no answer within {self._seconds:g} s (tools.connect_seconds)")
         except (Unavailable, MCPError) as error:
-            return str(error)
+            return Unreached(str(error), unquoted(error))
         except Exception as error:
             log.exception("listing MCP server %r failed", self.name)
-            return type(error).__name__
+            return Unreached(type(error).__name__)
         finally:
             self._renewal = None
 

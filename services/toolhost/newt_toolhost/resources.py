@@ -85,7 +85,7 @@ async def read_pages(connection: Connection, session: str, keys: tuple[Key, ...]
                 raise
             text = None  # deleted since it was listed
         if text is None:
-            log.warning("leaving out resource %r: it has no text", entry.name)
+            log.warning("leaving out a resource: it has no text")  # its name is the session's data
             return None
         data = text.encode()
         size += len(data)

@@ -7,9 +7,11 @@ from newt_toolhost.adapters.http import HttpEndpoint, http_client
 from newt_toolhost.adapters.stdio import StdioEndpoint
 from newt_toolhost.host import McpToolhost
 from newt_toolhost.pool import Pool
+from newt_toolhost.telemetry import ObservedToolhost
 from newtcore.context import McpServer
 from newtcore.tools import Toolhost
 from newtinfra.settings import Settings, secret
+from newtinfra.telemetry import observed
 
 
 @asynccontextmanager
@@ -24,7 +26,7 @@ async def open_toolhost(settings: Settings, *, idle_seconds: float = 300) -> Asy
             return HttpEndpoint(client, server, tokens[agent], limit)
 
         async with aclosing(Pool(http, stdio, settings.tools.connect_seconds, idle_seconds)) as pool:
-            yield McpToolhost(pool, settings)
+            yield (ObservedToolhost if observed(settings) else McpToolhost)(pool, settings)
 
 
 def _stdio_endpoints(settings: Settings, agent: str) -> dict[str, StdioEndpoint]:

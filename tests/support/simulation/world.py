@@ -59,7 +59,7 @@ def simulate(seed, protocol=None, store=MemoryStore):
 class _Errors(logging.Handler):
     def __init__(self, faults):
         super().__init__(logging.ERROR)
-        self.emit = lambda record: faults.append(f"logged: {record.getMessage()}")
+        self.emit = lambda record: faults.append(f"logged: {self.format(record)}")
 
 
 class World:

@@ -8,9 +8,10 @@ from typing import Any, Self
 import grpc
 
 from newtcore.errors import Invalid, NewtError, NotSent, Overflow, Unavailable
-from newtinfra.rpc.methods import COMPLETE, Method, Request, Response
-from newtinfra.rpc.transport import CODES, RAISED, Options, keepalive, request_limit
+from newtinfra.rpc.methods import COMPLETE, UNTIL_STALE, WATCH_RESOURCES, Method, Request, Response
+from newtinfra.rpc.transport import CODES, RAISED, UNQUOTED, Options, keepalive, request_limit
 from newtinfra.settings import Settings
+from newtinfra.telemetry.hops import Calling
 
 _OPTIONS: Options = {
     "grpc.enable_http_proxy": 0,  # a proxy from the environment would be handed the token
@@ -27,6 +28,7 @@ _OPTIONS: Options = {
 }
 # Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
 _CONNECT_SECONDS = 1
+_WATCHES = (UNTIL_STALE.path, WATCH_RESOURCES.path)
 _ERRORS = {code: kind for kind, code in CODES.items()}
 
 
@@ -35,7 +37,7 @@ class Peer:
 
     def __init__(self, settings: Settings, name: str, address: str) -> None:
         self._name = f"{name} at {address}"
-        self._metadata = grpc.aio.Metadata(("authorization", f"Bearer {settings.cluster.tokens()[0]}"))
+        self._metadata = ("authorization", f"Bearer {settings.cluster.tokens()[0]}")
         self._limit = request_limit(settings)
         self._channel = _channel(settings, f"dns:///{address}")
         self._unary = cache(self._channel.unary_unary)
@@ -51,25 +53,28 @@ class Peer:
         await self._channel.close()
 
     async def ask(self, method: Method[Request, Response], request: Request) -> Response:
-        data = await self._prepare(method, request)
-        try:
-            return self._load(method, await self._unary(method.path)(data, metadata=self._metadata))
-        except grpc.aio.AioRpcError as error:
-            raise self._translate(error) from None
+        with Calling(method.path) as headers:
+            data = await self._prepare(method, request)
+            call = self._unary(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
+            try:
+                return self._load(method, await call)
+            except grpc.aio.AioRpcError as error:
+                raise self._translate(error) from None
 
     async def follow(
         self, method: Method[Request, Response], request: Request
     ) -> AsyncGenerator[Response, None]:
         """Closing the generator cancels the call."""
-        data = await self._prepare(method, request)
-        call = self._stream(method.path)(data, metadata=self._metadata)
-        try:
-            async for message in call:
-                yield self._load(method, message)
-        except grpc.aio.AioRpcError as error:
-            raise self._translate(error) from None
-        finally:
-            call.cancel()
+        with Calling(method.path, watch=method.path in _WATCHES) as headers:
+            data = await self._prepare(method, request)
+            call = self._stream(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
+            try:
+                async for message in call:
+                    yield self._load(method, message)
+            except grpc.aio.AioRpcError as error:
+                raise self._translate(error) from None
+            finally:
+                call.cancel()
 
     async def _prepare(self, method: Method[Request, Any], request: Request) -> bytes:
         data = method.request.dump(request)
@@ -97,8 +102,10 @@ class Peer:
             raise Unavailable(f"{self._name} sent what this version cannot read: {error}") from None
 
     def _translate(self, error: grpc.aio.AioRpcError) -> NewtError:
-        if RAISED in tuple(error.trailing_metadata() or ()):
-            return _ERRORS.get(error.code(), Unavailable)(error.details())
+        trailers: dict[str, Any] = dict(tuple(error.trailing_metadata() or ()))
+        if RAISED in trailers.items():
+            unquoted = trailers.get(UNQUOTED, b"").decode(errors="replace") or f"{self._name} failed"
+            return _ERRORS.get(error.code(), Unavailable)(error.details() or "", unquoted)
         return Unavailable(f"{self._name}: {error.code().name}: {error.details()}")
 
 

@@ -10,7 +10,8 @@ import grpc
 from newtcore.codec import clean, excerpt
 from newtcore.errors import Invalid, Unavailable
 from newtinfra.rpc.methods import Method, Request, Response
-from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED
+from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED, UNQUOTED
+from newtinfra.telemetry.hops import Answering
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +64,12 @@ class Endpoints:
     ) -> None:
         async def handle(data: bytes, context: _Context) -> bytes:
             self._track_call()
-            try:
-                return method.response.dump(await answer(*_load(method, data)))
-            except Exception as error:
-                await _abort(context, method.path, error)
-                raise
+            with Answering(method.path, context.invocation_metadata()):
+                try:
+                    return method.response.dump(await answer(*_load(method, data)))
+                except Exception as error:
+                    await _abort(context, method.path, error)
+                    raise
 
         self.handlers[method.path] = grpc.unary_unary_rpc_method_handler(handle)
         self.services.add(method.service)
@@ -88,16 +90,17 @@ class Endpoints:
             async def run() -> None:
                 await work(outbox, *_load(method, data))
 
-            task = asyncio.create_task(run())
-            task.add_done_callback(lambda _: outbox.hurry())
-            self._track(task)
-            if watch:
-                self._watch(task)
-            try:
-                await _relay(task, outbox, method, context)
-            finally:
-                if not task.cancelling():  # a second time would interrupt its cleaning up
-                    task.cancel()
+            with Answering(method.path, context.invocation_metadata()):
+                task = asyncio.create_task(run())
+                task.add_done_callback(lambda _: outbox.hurry())
+                self._track(task)
+                if watch:
+                    self._watch(task)
+                try:
+                    await _relay(task, outbox, method, context)
+                finally:
+                    if not task.cancelling():  # a second time would interrupt its cleaning up
+                        task.cancel()
 
         self.handlers[method.path] = grpc.unary_stream_rpc_method_handler(handle)
         self.services.add(method.service)
@@ -160,7 +163,8 @@ def _load(method: Method[Request, Any], data: bytes) -> Request:
 async def _abort(context: _Context, path: str, error: BaseException) -> None:
     for kind, code in CODES.items():
         if isinstance(error, kind):
-            await context.abort(code, clean(excerpt(str(error), ERROR_CHARS)), (RAISED,))
+            unquoted = (UNQUOTED, error.unquoted.encode(errors="replace")[:ERROR_CHARS])
+            await context.abort(code, clean(excerpt(str(error), ERROR_CHARS)), (RAISED, unquoted))
     log.error("%s failed", path, exc_info=error)
     # Only newt's own errors are known to hold no secret.
     await context.abort(grpc.StatusCode.INTERNAL, f"{type(error).__name__}: see the service's log")

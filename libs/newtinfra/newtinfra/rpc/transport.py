@@ -15,6 +15,7 @@ CODES: dict[type[NewtError], StatusCode] = {
 }
 # A trailer that tells a service's own error from one of gRPC's or a proxy's with the same code.
 RAISED = ("newt-error", "1")
+UNQUOTED = "newt-unquoted-bin"  # a trailer with the error's `unquoted`
 # An error's message is a header, where a character takes up to 12 bytes. Envoy allows 60 KiB.
 ERROR_CHARS = 4000
 

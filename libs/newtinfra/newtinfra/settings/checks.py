@@ -17,6 +17,8 @@ def check(settings: Settings) -> None:
     if database.embedded and database.listen_url_env:
         raise SettingsError("database.listen_url_env: goes with url_env, not with embedded")
     _check_addresses(settings)
+    if settings.tracing.endpoint:
+        check_url(settings.tracing.endpoint, "tracing.endpoint")
     for origin in settings.server.cors_origins:
         if not re.fullmatch(r"\*|[A-Za-z][\w+.-]*://[^\s/?#@*]+/?", origin):
             raise SettingsError(
@@ -44,6 +46,7 @@ def _check_addresses(settings: Settings) -> None:
     addresses = {
         "server.listen": settings.server.listen,
         "server.grpc_listen": settings.server.grpc_listen,
+        "metrics.listen": settings.metrics.listen,
         "cluster.toolhost_listen": settings.cluster.toolhost_listen,
         "cluster.provider_client_listen": settings.cluster.provider_client_listen,
     }

@@ -8,6 +8,7 @@ from newtinfra.settings.agents import Agent
 from newtinfra.settings.base import Count, Seconds, Table
 from newtinfra.settings.cluster import Cluster
 from newtinfra.settings.routes import Model, Route
+from newtinfra.settings.telemetry import Log, Metrics, Tracing
 
 Days = Annotated[float, Meta(ge=0, le=36_500)]  # 0 keeps for ever
 
@@ -73,3 +74,6 @@ class Settings(Table, frozen=True, kw_only=True):
     retention: Retention = Retention()
     limits: Limits = Limits()
     cluster: Cluster = Cluster()
+    log: Log = Log()
+    metrics: Metrics = Metrics()
+    tracing: Tracing = Tracing()

@@ -21,6 +21,7 @@ from newtcore.codec import Value, decode, encode
 from newtcore.context import Bootstrap, TurnContext
 from newtcore.errors import Invalid, Unavailable
 from newtcore.pages import Key, Page, check_pages
+from newtinfra.logs import own_words
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.tables import Limits
 
@@ -83,16 +84,19 @@ class HttpContextProviders:
             if not isinstance(answer, Bootstrap):
                 check_pages(answer.pages or ())
         except aiohttp.ClientError as error:
-            reason = describe(error)
+            failure = Unavailable(describe(error))
         except TimeoutError:
-            reason = f"no answer within {self._limits.context_seconds:g} s (limits.context_seconds)"
+            seconds = self._limits.context_seconds
+            failure = Unavailable(f"no answer within {seconds:g} s (limits.context_seconds)")
         except Invalid as error:
-            reason = f"bad answer: {quoted(str(error), app.token)}"
+            fault = own_words(error.__cause__ or error)
+            failure = Unavailable(f"bad answer: {quoted(str(error), app.token)}", f"bad answer: {fault}")
         except Unavailable as error:
-            reason = str(error)
+            failure = error
         else:
             return answer
-        raise Unavailable(f"context provider for `{agent}`: {path}: {reason}")
+        where = f"context provider for `{agent}`: {path}"
+        raise Unavailable(f"{where}: {failure}", f"{where}: {failure.unquoted}")
 
     async def _fetch(self, app: _App, path: str, body: bytes | None) -> bytes:
         try:
@@ -105,7 +109,8 @@ class HttpContextProviders:
         async with response:
             if not 200 <= response.status < 300:
                 text = (await read_up_to(response, ERROR_BYTES)).decode(errors="replace")
-                raise Unavailable(f"HTTP {response.status}: {quoted(text, app.token)}")
+                status = f"HTTP {response.status}"
+                raise Unavailable(f"{status}: {quoted(text, app.token)}", status)
             limit = self._limits.answer_bytes
             if (response.content_length or 0) > limit or len(
                 data := await read_up_to(response, limit)

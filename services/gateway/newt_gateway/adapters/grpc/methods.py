@@ -16,6 +16,7 @@ from newt_gateway.access import bearer
 from newt_gateway.adapters.documents import read_body, read_query
 from newt_gateway.adapters.grpc.messages import to_document, to_fields
 from newt_gateway.adapters.operations import Call, Operation, admit
+from newt_gateway.adapters.telemetry import measured
 from newt_gateway.errors import (
     Conflict,
     Exists,
@@ -67,13 +68,14 @@ class Method:
 
     async def _unary(self, data: bytes, context: _Context) -> bytes:
         async with self._refusing(context):
-            answer = await self._perform(data, context)
+            answer = await measured("grpc", self._operation.name, self._perform(data, context))
             document = msgspec.to_builtins(answer) or {}
             return self._dump({"status": document} if isinstance(answer, Status) else document)
 
     async def _stream(self, data: bytes, context: _Context) -> None:
         async with self._refusing(context):
-            batches: AsyncGenerator[list[Any], None] = await self._perform(data, context)
+            opening = measured("grpc", self._operation.name, self._perform(data, context))
+            batches: AsyncGenerator[list[Any], None] = await opening
             async with aclosing(batches):
                 first: list[Any] = await anext(batches, [])
                 await context.send_initial_metadata(())  # tells a follower that it misses nothing from now on

@@ -8,6 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import cache
+from typing import Any
 
 from fastapi import FastAPI
 from starlette.convertors import StringConvertor, register_url_convertor
@@ -22,6 +23,7 @@ from newt_gateway.adapters.http.openapi import openapi_document
 from newt_gateway.adapters.http.reading import read_call, read_input
 from newt_gateway.adapters.http.responses import Error, json_response, refusal, streamed
 from newt_gateway.adapters.operations import OPERATIONS, Operation, admit
+from newt_gateway.adapters.telemetry import measured
 from newt_gateway.errors import store_away
 from newt_gateway.gateway import Gateway
 from newtcore.errors import NewtError, Unavailable
@@ -85,11 +87,14 @@ def build_app(gateway: Gateway, settings: Settings) -> ASGIApp:
 def _endpoint(
     gateway: Gateway, limits: Limits, methods: dict[str, Operation]
 ) -> Callable[[Request], Awaitable[Response]]:
+    async def perform(request: Request, operation: Operation) -> Any:
+        call = await admit(gateway, operation, read_call(request, operation))
+        return await operation.handler(gateway, call, *await read_input(request, operation, limits))
+
     async def endpoint(request: Request) -> Response:
         operation = methods["GET" if request.method == "HEAD" else request.method]
         try:
-            call = await admit(gateway, operation, read_call(request, operation))
-            answer = await operation.handler(gateway, call, *await read_input(request, operation, limits))
+            answer = await measured("http", operation.name, perform(request, operation))
             if operation.streams and answer is not None:
                 return await streamed(operation.streams, answer)
         except NewtError as error:

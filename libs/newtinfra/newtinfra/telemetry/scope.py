@@ -1,0 +1,38 @@
+"""Which turn the running code works for, and under which span.
+
+A turn's id is its trace's id, and its own span's id follows from that. So every runner that ever holds
+the turn adds to one trace, with nothing stored for it.
+"""
+
+from contextvars import ContextVar
+from typing import Self
+
+_current: ContextVar["Scope | None"] = ContextVar("scope", default=None)
+
+
+class Scope:
+    """`with scope:` makes it current, also for the tasks that start inside."""
+
+    __slots__ = ("_open", "_token", "agent", "session", "span", "trace", "turn")
+
+    def __init__(self, agent: str, session: str, turn: str, span: int = 0) -> None:
+        self.agent = agent
+        self.session = session
+        self.turn = turn
+        self.trace = int(turn.replace("-", ""), 16)
+        self.span = span or self.trace & (1 << 64) - 1  # never 0: it holds the UUID's variant
+
+    def __enter__(self) -> Self:
+        self._open = True
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open = False
+        _current.reset(self._token)
+
+
+def current_scope() -> Scope | None:
+    scope = _current.get()
+    # A task that outlives the scope it began in, such as a pooled connection's, serves other sessions.
+    return scope if scope and scope._open else None

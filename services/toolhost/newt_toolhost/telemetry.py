@@ -1,0 +1,61 @@
+"""The toolhost, with metrics and spans for each attempt at a call."""
+
+from time import time_ns
+
+from newt_toolhost.host import McpToolhost
+from newtcore.tools import CallGroup, CallListener, Servers, ToolOutcome, ToolSet
+from newtinfra.telemetry.metrics import Counter, Gauge, Histogram
+from newtinfra.telemetry.spans import Span, child_span, span_of, tracer
+
+_CALLS = Counter("newt_mcp_calls_total", "Attempts at tool calls.", "agent", "server", "status")
+_SECONDS = Histogram("newt_mcp_seconds", "From an attempt's start to its outcome.", "agent", "server")
+_RUNNING = Gauge("newt_mcp_calls_running", "Attempts in flight.", "agent")
+
+
+class ObservedToolhost(McpToolhost):
+    async def load(self, servers: Servers) -> ToolSet:
+        with child_span("tools/list", "CLIENT", {"mcp.method.name": "tools/list"}):
+            return await super().load(servers)
+
+    async def call(self, group: CallGroup, listener: CallListener) -> None:
+        attempts = _Attempts(group, listener)
+        try:
+            await super().call(group, attempts)
+        finally:
+            for index in tuple(attempts.running):
+                attempts.end(index, "interrupted")
+
+
+class _Attempts:
+    def __init__(self, group: CallGroup, listener: CallListener) -> None:
+        self.running = set(range(len(group.calls)))
+        self._group, self._listener = group, listener
+        self._start_ns = time_ns()
+        self._scope = tracer.recording()  # now: it has ended by the time that a cancelled call unwinds
+        _RUNNING.add(len(group.calls), group.servers.agent)
+
+    def progress(self, index: int, message: str) -> None:
+        self._listener.progress(index, message)
+
+    def finished(self, index: int, outcome: ToolOutcome) -> None:
+        self.end(index, outcome.status)
+        self._listener.finished(index, outcome)
+
+    def end(self, index: int, status: str) -> None:
+        agent, call = self._group.servers.agent, self._group.calls[index]
+        self.running.remove(index)
+        _RUNNING.add(-1, agent)
+        _CALLS.add(1, agent, call.server, status)
+        _SECONDS.observe((time_ns() - self._start_ns) / 1e9, agent, call.server)
+        if scope := self._scope:
+            span = Span(f"tools/call {call.name}", scope.trace, span_of(call.traceparent), "CLIENT")
+            span.start_ns = self._start_ns
+            span.attributes = {
+                "mcp.method.name": "tools/call",
+                "gen_ai.tool.name": call.name,
+                "newt.mcp.server": call.server,
+                "newt.mcp.status": status,
+            }
+            if status not in ("ok", "question", "interrupted"):
+                span.fail(status)
+            span.end()
