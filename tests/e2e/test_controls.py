@@ -1,5 +1,7 @@
 """Stopping an agent: cancel, force delete, and takeover by staff."""
 
+import asyncio
+
 import pytest
 from aiohttp import web
 
@@ -11,6 +13,11 @@ from support.world_agent import END, OUTWARD, Gate
 
 async def cancel(session):
     await session.request("POST", "/cancel", expect=202)
+
+
+async def runner_has_heard(world):
+    """News reaches the runner in order, so a later event's whole turn comes after it."""
+    await (await world.agent()).session().turn(END)
 
 
 async def test_cancel_stops_the_model_and_commits_the_events_and_what_was_done(agent, ana):
@@ -60,7 +67,7 @@ async def test_cancel_lets_an_outward_call_in_flight_finish(agent, ana):
     await paying.reached()
 
     await cancel(ana)
-    await agent.session("bo").turn(END)  # by its end, the runner has heard of the cancel
+    await runner_has_heard(agent.world)
     paying.open()
 
     await ana.ended(event, fails="cancelled")
@@ -163,3 +170,53 @@ async def test_a_turn_that_is_open_at_the_pause_finishes_without_new_events(agen
 
     assert (await ana.ended(first))["event_ids"] == [first]
     assert [event["id"] for event in await ana.events("pending")] == [second]
+
+
+async def test_a_steer_that_a_cancelled_turn_had_not_taken_gets_a_turn_of_its_own(agent, ana):
+    agent.mcp.tool("pay", paying := Gate("Paid."), **OUTWARD)
+    agent.script(Call("pay"), END)
+    first = await ana.post()
+    await paying.reached()
+    second = await ana.post("Something else.")
+
+    await cancel(ana)
+    await runner_has_heard(agent.world)
+    paying.open()
+
+    assert (await ana.ended(first, fails="cancelled"))["event_ids"] == [first]
+    assert (await ana.ended(second))["event_ids"] == [second]
+
+
+async def test_a_withdrawn_steer_never_reaches_the_model_and_one_that_did_cannot_be_withdrawn(agent, ana):
+    agent.mcp.tool("save", saving := Gate())
+    agent.script(Call("save"))
+    agent.otherwise = END
+    first = await ana.post()
+    await saving.reached()
+
+    async def post_and_withdraw(n):
+        event = await ana.post(f"Steer {n}.")
+        return event if await ana.request("DELETE", f"/events/{event}", expect=None) else None
+
+    refused = [event for n in range(10) if (event := await post_and_withdraw(n))]
+    saving.open()
+
+    await asyncio.gather(*map(ana.ended, [first, *refused]))
+    await ana.turn()
+    assert (
+        sum("Steer" in line for line in await ana.history())
+        == agent.seen[-1].text.count("Steer")
+        == len(refused)
+    )
+
+
+async def test_a_cancelled_compaction_loses_nothing_and_is_not_started_again_at_once(agent, ana):
+    agent.publish(history_budget=1000)
+    agent.checkpoints.append(housekeeping := Gate())
+    await ana.turn(END, text="Long ago. " + "x" * 9000)
+    await housekeeping.reached()
+
+    await cancel(ana)
+
+    await ana.frame("turn_failed", compaction=True, code="cancelled")
+    assert "Long ago." in (await ana.turn(END)).seen[0].text

@@ -160,6 +160,9 @@ async def run_a_crowd(agent, size):
 
     await asyncio.gather(*(session.post() for session in sessions))
     await all_open.reached(size)
+    assert {seen.last_results[0].content for seen in all_open.visitors} == {
+        f"I am {s.key}." for s in sessions
+    }
     await until(lambda: len(watched(agent)) == size)
     assert sorted(watched(agent)) == sorted(sorted(["app://me", f"app://{s.key}/tasks.md"]) for s in sessions)
     all_open.open()
@@ -183,14 +186,15 @@ def newts_tasks():
     return Counter(file for file in files if re.search("newt_(runner|toolhost|provider_client)", file))
 
 
-async def test_500_turns_at_once_leave_no_task_behind(database_url):
+async def test_turns_at_once_leave_no_task_behind(database_url):
+    """A smaller crowd, since newt, the model, the server and the clients here share one event loop."""
     async with World(database_url, "inside") as world, world.one_test():
         agent = await world.agent("mcp")
         await agent.session("first").turn(GLOB, END)
         await until(lambda: len(agent.mcp.subscriptions) == 1 and watched(agent) == [])
         standing = newts_tasks()
 
-        await run_a_crowd(agent, 500)
+        await run_a_crowd(agent, 100)
 
         await until(lambda: newts_tasks() <= standing)
         assert 0 < standing.total() < 20

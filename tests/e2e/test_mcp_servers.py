@@ -1,6 +1,7 @@
 """Connecting to an agent's MCP servers, and keeping its tool set true."""
 
 import asyncio
+import json
 
 import pytest
 from starlette.responses import Response
@@ -8,7 +9,7 @@ from starlette.responses import Response
 from newtkit.scripted import Call
 from support.mcp_servers import LEGACY, MODERN
 from support.newt import until
-from support.world import both_versions
+from support.world import MODEL_KEY, both_versions
 from support.world_agent import END, OUTWARD, Gate
 from support.world_session import eventually
 
@@ -177,3 +178,12 @@ async def test_a_slow_or_broken_server_delays_no_other_servers_calls(world, agen
     stuck.open()
     await asyncio.gather(*(session.ended("m1") for session in crowd))
     assert (await crowd[0].history()).count("result: At last.") == 10
+
+
+async def test_a_server_that_newt_starts_gives_tools_and_sees_none_of_newts_secrets(world):
+    agent = await world.agent("stdio")
+    turn = await agent.session().turn(Call("about"), END)
+    seen_by_it = json.loads(turn.results[0])["env"]
+    assert "PATH" in seen_by_it and not {MODEL_KEY, agent.token, world.database_url} & set(
+        seen_by_it.values()
+    )

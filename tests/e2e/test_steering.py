@@ -61,10 +61,7 @@ async def test_a_steer_lets_a_reply_that_has_begun_finish_and_is_answered_next(w
     await ana.post("One.")
     await ana.frame("text_delta")
     second = await ana.post("Two.")
-    await ana.frame("received", event_id=second)
-    await asyncio.gather(
-        *(ana.status() for _ in range(20))
-    )  # round trips in which an interruption would come
+    await (await world.agent()).session().turn(END)  # by its end, the runner has heard of the steer
     rest.set()
     await ana.ended(second)
 

@@ -1,5 +1,6 @@
 """Events for later: the application's, and those that an agent sets for itself."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -104,3 +105,10 @@ async def test_a_timer_is_set_if_history_says_so_even_when_its_turn_then_fails(a
     await ana.turn(schedule(FAR), Failure(400), fails="model_rejected")
     assert "call: schedule" in await ana.history()
     assert len(await ana.events("scheduled")) == 1
+
+
+async def test_a_timer_that_fires_late_does_not_mislead_the_model_about_the_time(ana):
+    before = datetime.now(UTC).replace(microsecond=0)
+    [seen] = (await ana.turn(END, deliver_at=soon(-3 * 86_400))).seen
+    times = re.findall(r"\d{4}-\d\d-\d\dT[\d:]+Z", seen.text)
+    assert max(map(datetime.fromisoformat, times)) >= before

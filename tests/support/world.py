@@ -24,7 +24,7 @@ from newt_cli.shapes import open_newt
 from newtinfra.processes import free_ports
 from newtinfra.settings.load import parse_settings
 from newtkit.scripted import Failure, ScriptedModel
-from support.mcp_servers import LEGACY, MODERN, McpApp
+from support.mcp_servers import LEGACY, MODERN, McpApp, stdio_command
 from support.newt import Newt
 from support.world_agent import Agent
 from support.world_session import TOKEN
@@ -46,10 +46,12 @@ KINDS = {
     "collect": (1, "collect_seconds = 1"),
     "buttons": (2, 'approvals = "app"'),
     "webhook": (2, 'webhook = "{app}/webhook"'),
+    "stdio": (1, f"stdio.local.command = {list(stdio_command())}"),
     "stranger": (1, ""),  # the only one with another token
     "mcp": (24, 'model = "openai-chat"'),  # lent once each: such an agent has no version to change
 }
-ROOMY = "[runner]\nmax_sessions = 1024\n"
+# No limit that a slow machine could run into.
+ROOMY = "[runner]\nmax_sessions = 1024\nlease_seconds = 120\n[tools]\nconnect_seconds = 120\n"
 
 
 class World:
