@@ -9,7 +9,7 @@ import grpc
 
 from newtcore.errors import Invalid, NewtError, NotSent, Overflow, Unavailable
 from newtinfra.rpc.methods import COMPLETE, UNTIL_STALE, WATCH_RESOURCES, Method, Request, Response
-from newtinfra.rpc.transport import CODES, RAISED, UNQUOTED, Options, keepalive, request_limit
+from newtinfra.rpc.transport import CODES, RAISED, STARTED, UNQUOTED, Options, keepalive, request_limit
 from newtinfra.settings import Settings
 from newtinfra.telemetry.hops import Calling
 
@@ -28,12 +28,13 @@ _OPTIONS: Options = {
 }
 # Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
 _CONNECT_SECONDS = 1
+_TRIES = 3
 _WATCHES = (UNTIL_STALE.path, WATCH_RESOURCES.path)
 _ERRORS = {code: kind for kind, code in CODES.items()}
 
 
 class Peer:
-    """One of the other services. It need not be up. No call has a timeout, and none is made twice."""
+    """One of the other services. It need not be up. No call has a timeout, and no tool is called twice."""
 
     def __init__(self, settings: Settings, name: str, address: str) -> None:
         self._name = f"{name} at {address}"
@@ -54,27 +55,35 @@ class Peer:
 
     async def ask(self, method: Method[Request, Response], request: Request) -> Response:
         with Calling(method.path) as headers:
-            data = await self._prepare(method, request)
-            call = self._unary(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
-            try:
-                return self._load(method, await call)
-            except grpc.aio.AioRpcError as error:
-                raise self._translate(error) from None
+            tries = _TRIES
+            while True:
+                data = await self._prepare(method, request)
+                call = self._unary(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
+                try:
+                    return self._load(method, await call)
+                except grpc.aio.AioRpcError as error:
+                    if not (_turned_away(error) and (tries := tries - 1)):
+                        raise self._translate(error) from None
 
     async def follow(
         self, method: Method[Request, Response], request: Request
     ) -> AsyncGenerator[Response, None]:
         """Closing the generator cancels the call."""
         with Calling(method.path, watch=method.path in _WATCHES) as headers:
-            data = await self._prepare(method, request)
-            call = self._stream(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
-            try:
-                async for message in call:
-                    yield self._load(method, message)
-            except grpc.aio.AioRpcError as error:
-                raise self._translate(error) from None
-            finally:
-                call.cancel()
+            tries = _TRIES
+            while True:
+                data = await self._prepare(method, request)
+                call = self._stream(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
+                try:
+                    async for message in call:
+                        tries = 1
+                        yield self._load(method, message)
+                    return
+                except grpc.aio.AioRpcError as error:
+                    if not (_turned_away(error) and (tries := tries - 1)):
+                        raise self._translate(error) from None
+                finally:
+                    call.cancel()
 
     async def _prepare(self, method: Method[Request, Any], request: Request) -> bytes:
         data = method.request.dump(request)
@@ -107,6 +116,11 @@ class Peer:
             unquoted = trailers.get(UNQUOTED, b"").decode(errors="replace") or f"{self._name} failed"
             return _ERRORS.get(error.code(), Unavailable)(error.details() or "", unquoted)
         return Unavailable(f"{self._name}: {error.code().name}: {error.details()}")
+
+
+def _turned_away(error: grpc.aio.AioRpcError) -> bool:
+    """As a server begins to stop, gRPC cancels the calls that have arrived and not yet reached a handler."""
+    return error.code() is grpc.StatusCode.CANCELLED and STARTED not in tuple(error.initial_metadata() or ())
 
 
 def _channel(settings: Settings, target: str) -> grpc.aio.Channel:

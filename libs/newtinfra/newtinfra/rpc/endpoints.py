@@ -9,8 +9,8 @@ import grpc
 
 from newtcore.codec import clean, excerpt
 from newtcore.errors import Invalid, Unavailable
-from newtinfra.rpc.methods import Method, Request, Response
-from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED, UNQUOTED
+from newtinfra.rpc.methods import CALL, Method, Request, Response
+from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED, STARTED, UNQUOTED
 from newtinfra.telemetry.hops import Answering
 
 log = logging.getLogger(__name__)
@@ -85,6 +85,8 @@ class Endpoints:
 
         async def handle(data: bytes, context: _Context) -> None:
             self._track_call()
+            if method.path == CALL.path:
+                await context.send_initial_metadata((STARTED,))
             outbox: Outbox[Any] = Outbox()
 
             async def run() -> None:
