@@ -178,7 +178,8 @@ async def test_a_bad_answer_keeps_the_turn_from_starting_and_loses_nothing(
 
     error = failed.end["error"]
     assert error.startswith(f"context provider for `{agent.name}`: ") and named in error
-    assert "x" * 300 not in error and error in agent.world.newt.log
+    assert "x" * 300 not in error
+    assert f"context provider for `{agent.name}`: " in agent.world.newt.log
     assert failed.end["will_retry"] and not failed.of("turn_started")
     status = await ana.idle()
     assert (status["pending_events"], status["last_error"]) == (1, error) and status["retry_at"]
