@@ -194,6 +194,10 @@ async def test_staff_pause_a_session_answer_in_it_and_hand_it_back(page, visit, 
     ]
     assert len(agent.seen) == 1
 
+    await button(page, "Pause").click()  # with nothing held, resuming asks nothing
+    await button(page, "Resume").click()
+    await expect(button(page, "Pause")).to_be_visible()
+
 
 async def test_a_session_is_forked_whole_or_from_a_turn(page, visit, agent, ana):
     await ana.turn("One.", text="First")

@@ -4,7 +4,7 @@ import { action, ask, toast } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { askToFork } from "./fork.js";
 import { plural, time, tokens } from "./format.js";
-import { badges } from "./status.js";
+import { badges, webhookError } from "./status.js";
 import { prose } from "./text.js";
 
 export function sessionHeader(session) {
@@ -55,7 +55,7 @@ export function sessionHeader(session) {
     fill(facts, plural(status.turns, "turn"), " · ", tokens(status.usage));
     const retry = status.retry_at && h("small", null, "Next try: ", time(status.retry_at));
     const banner = (error, beside) => error && h("div.banner.bad", null, prose(error), beside);
-    return fill(banners, banner(status.last_error, retry), banner(status.webhook_error));
+    return fill(banners, banner(status.last_error, retry), banner(webhookError(status)));
   }
 
   function showConnection(open) {

@@ -5,7 +5,9 @@ import { cachedShare, plural } from "./format.js";
 
 export const isFailing = (status) => Boolean(status.last_error || status.dead_events || status.webhook_error);
 
-export const errors = (status) => [status.last_error, status.webhook_error].filter(Boolean);
+export const webhookError = (status) => status.webhook_error && `Webhook: ${status.webhook_error}`;
+
+export const errors = (status) => [status.last_error, webhookError(status)].filter(Boolean);
 
 export const badges = (status) => [
   isFailing(status) && badge("bad", status.retry_at ? "retrying" : "failing"),
