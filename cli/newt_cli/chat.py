@@ -10,7 +10,7 @@ from newt_cli.options import Config, SessionArgument, TokenEnv, Url, Where, sess
 def chat(
     session: SessionArgument,
     message: Annotated[
-        str | None, typer.Argument(metavar="[MESSAGE]", help="Send only this, show the answer and exit.")
+        str | None, typer.Argument(metavar="MESSAGE", help="Send only this, show the answer and exit.")
     ] = None,
     timeout: Annotated[
         float, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a turn.")

@@ -54,6 +54,7 @@ class _Chat:
         self._start = status.live_seq if status else None
         self._shown = status.history_entries - 1 if status else -1  # the last entry's number
         self._streamed = False  # the open turn's text came as frames
+        self._outage: str | None = None  # shown once, and not at each of newt's retries
         self._inbox_ids: dict[int, str] = {}  # an answer's event gets its id from newt
         self._ends: asyncio.Queue[Frame] = asyncio.Queue()
 
@@ -123,6 +124,7 @@ class _Chat:
         """Post an event and wait until its turn is on the screen. Gives whether the turn completed."""
         self._ends = asyncio.Queue()  # without the turns that ended while nobody waited
         self._inbox_ids.clear()
+        self._outage = None
         try:
             with self._screen.waiting():
                 async with asyncio.timeout(self._timeout):
@@ -170,14 +172,17 @@ class _Chat:
                 await self._show_turn(frame)
             except ClientError as error:
                 screen.failure(f"The turn has ended, but cannot be shown: {error}")
-        if frame.type == "turn_failed":
+        if frame.type == "turn_failed" and frame.error != self._outage:
             then = " newt keeps the message and will try again." if frame.will_retry else ""
             screen.failure(f"The turn failed: {str(frame.error).rstrip('.')}.{then}")
+        self._outage = frame.error if frame.will_retry else None
         self._ends.put_nowait(frame)
 
     async def _show_turn(self, end: Frame) -> None:
         streamed, self._streamed = self._streamed, False
         entries = await self._session.history(after=self._shown)
+        if not entries and end.type == "turn_completed":  # the session was deleted, and has begun again
+            entries = await self._session.history()
         kept = [entry for entry in entries if entry.turn == end.turn]
         self._shown = kept[-1].seq if kept else self._shown
         answered = self._screen.turn([entry.entry for entry in kept], streamed)

@@ -52,7 +52,7 @@ class ChatScreen:
     def reply(self, text: str, tool: str = "") -> None:
         via = one_line(f" ({tool})" if tool else "", "dim")
         self._print(
-            Text.assemble(one_line(self._agent, "bold green"), via, (" > ", "green"), _indented(text))
+            Text.assemble(one_line(self._agent, "bold green"), via, (" > ", "green"), plain(text.strip()))
         )
 
     def turn(self, kept: Sequence[Message], streamed: bool = False, person: str | None = None) -> bool:
@@ -69,9 +69,9 @@ class ChatScreen:
         for role, part in parts:
             match role, part:
                 case "user", messages.Text(text) if person:
-                    self._print(Text.assemble(one_line(f"{person} > "), _indented(text)))
+                    self._print(Text.assemble(one_line(f"{person} > "), plain(text.strip())))
                 case "assistant", messages.Text(text) if sent and not streamed:
-                    self._print(Text.assemble("  ", _indented(text), style="dim italic"))
+                    self._print(Text.assemble("  ", plain(text.strip()), style="dim italic"))
                 case "assistant", messages.Text(text) if not streamed:
                     self.reply(text)
                     wrote = True
@@ -80,7 +80,7 @@ class ChatScreen:
                 case _, messages.ToolCall(call_id) as call if call_id in results:
                     result = one_line(results[call_id].content)
                     line = Text.assemble("  ", call_text(call), " → ", result, style="dim")
-                    self._print(line, clipped=self._console.is_terminal)
+                    self._print(line, clipped=True)
         return streamed or wrote or bool(sent)
 
     def history(self, kept: Sequence[Message]) -> None:
@@ -96,23 +96,23 @@ class ChatScreen:
         else:
             say(one_line(text), stderr=True)
 
-    def _print(self, line: Text, clipped: bool = False) -> None:
+    def _print(self, text: Text, clipped: bool = False) -> None:
+        """Later lines are indented, so that none can pass for another speaker's."""
+        screen = self._console
+        if not screen.is_terminal:
+            lines = text.split(allow_blank=True)
+        elif clipped:
+            lines = text.wrap(screen, screen.width, no_wrap=True, overflow="ellipsis")
+        else:
+            lines = text.wrap(screen, screen.width - 2)
         with self.aside():
-            if clipped:
-                self._console.print(line, no_wrap=True, overflow="ellipsis")
-            else:
-                self._console.print(line, soft_wrap=not self._console.is_terminal)
+            screen.print(Text("\n  ").join(lines), soft_wrap=True)
 
     def _preview(self) -> RenderableType:
         width = self._console.width
         tail = "".join(self._draft)[-width * _PREVIEW_LINES :]
         lines = list(plain(tail).wrap(self._console, width)) if tail else []
         return Group(*lines[-_PREVIEW_LINES:], self._spinner)
-
-
-def _indented(text: str) -> Text:
-    """So that no line of it can pass for another speaker's."""
-    return plain(text.strip().replace("\n", "\n  "))
 
 
 def _message_in(call: messages.ToolCall) -> str | None:

@@ -9,7 +9,7 @@ from newt_cli.options import Config, Json
 
 def check(
     agent: Annotated[
-        str | None, typer.Argument(metavar="[AGENT]", help="Of the agents, check only this one.")
+        str | None, typer.Argument(metavar="AGENT", help="Of the agents, check only this one.")
     ] = None,
     session: Annotated[
         str, typer.Option(metavar="KEY", help="The session whose context the app is asked for.")

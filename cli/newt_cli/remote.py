@@ -11,11 +11,11 @@ import httpx
 import uvloop
 
 from newt_cli import configuration
+from newt_cli.addresses import own_address
 from newt_cli.options import Where
 from newtcore.errors import Invalid, Unavailable
 from newtinfra.logs import configure_logging
 from newtinfra.settings import Settings, secret
-from newtinfra.settings.base import split_address
 from newtinfra.settings.checks import check_url, suggestion
 from newtinfra.settings.load import config_file
 from newtinfra.settings.tables import Server
@@ -24,7 +24,6 @@ from newtkit.client import ApiError, Client, Unreachable
 T = TypeVar("T")
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Address(NamedTuple):
@@ -39,9 +38,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 def url_of(server: Server) -> str:
-    host, port = split_address(server.listen, "server.listen")
-    host = _ANY_ADDRESS.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"http://{own_address(server.listen)}"
 
 
 def find(where: Where, agent: str) -> Address:

@@ -12,7 +12,7 @@ from newt_cli.options import Where
 from newt_cli.remote import connect
 from newt_cli.terminal import count, one_line, print_json, progress, say, show, table
 from newtcore.records import MissCause
-from newtkit.client import Session
+from newtkit.client import ApiError, Session
 
 _AT_ONCE = 8
 _PAGE = 1000
@@ -38,11 +38,15 @@ async def report(
 
     async def read(session: Session) -> None:
         counted = False
-        async for record in session.turns(page_size=_PAGE if since is None else None):
-            if since and record.started_at < since:
-                break
-            sums.add(record, prices)
-            counted = True
+        try:
+            async for record in session.turns(page_size=_PAGE if since is None else None):
+                if since and record.started_at < since:
+                    break
+                sums.add(record, prices)
+                counted = True
+        except ApiError as error:
+            if key or error.status != 404:  # else it was deleted after it was listed
+                raise
         sums.sessions += counted
         bar.advance(task)
         slots.release()

@@ -9,7 +9,7 @@ from newt_cli.loadtest.workload import Load, Pace, Workspace
 from newt_cli.options import Config, Json, TokenEnv, Url, Where
 
 _PACE, _WORKSPACE, _LOAD = Pace(), Workspace(), Load()
-_RIG = "Without AGENT"
+_RIG = "Without AGENT: the newt that it starts"
 
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")]
@@ -36,7 +36,7 @@ loadtest = typer.Typer(
 def run(
     agent: Annotated[
         str | None,
-        typer.Argument(metavar="[AGENT]", help="An agent of a running newt. Its model and tools run."),
+        typer.Argument(metavar="AGENT", help="An agent of a running newt. Its model and tools run."),
     ] = None,
     sessions: Annotated[
         int, typer.Option(min=1, max=20_000, metavar="N", help="Sessions, all at once.")
@@ -77,6 +77,7 @@ def run(
     """Run sessions through their turns, and print latencies and failures.
 
     Without AGENT it starts a newt of its own, on embedded Postgres, with the fake model and the mock app.
+
     The exit status is 1 if anything failed.
     """
     load, pace, where = (

@@ -1,19 +1,14 @@
 """A newt of its own for a load test, with the fake model and the mock app: each a process on loopback."""
 
-import os
 import secrets
-import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from newt_cli.loadtest.fake_model import base_url
 from newt_cli.loadtest.workload import Pace, Workspace
-from newtcore.errors import Unavailable
-from newtinfra.processes import Child, free_ports, listening
-from newtkit.testing.process import NewtProcess, run_newt
+from newtinfra.processes import free_ports
+from newtkit.testing.process import NewtProcess, run_command, run_newt
 
 AGENT = "load"
 
@@ -56,12 +51,5 @@ async def open_rig(
 async def _mock(command: str, options: Mapping[str, object]) -> AsyncIterator[str]:
     [port] = free_ports(1)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in {**options, "port": port}.items()]
-    words = [sys.executable, "-P", "-m", "newt_cli", "loadtest", command, *flags]
-    with Path(os.devnull).open("wb") as nowhere:
-        child = Child(words, output=nowhere)
-    try:
-        if not await child.reaches(partial(listening, port)):
-            raise Unavailable(f"this did not start: newt loadtest {command} {' '.join(flags)}")
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        await child.stop()
+    async with run_command(["loadtest", command, *flags], port) as mock:
+        yield mock.url

@@ -13,6 +13,7 @@ from newt_cli.loadtest.workload import Load, Pace, Workspace
 from newt_cli.options import Where
 from newt_cli.remote import connect, find
 from newt_cli.terminal import count, one_line, print_json, progress, say, show, table
+from newtinfra.settings.telemetry import Log
 
 
 def serve_fake_model(pace: Pace, host: str, port: int) -> None:
@@ -23,7 +24,7 @@ def serve_fake_model(pace: Pace, host: str, port: int) -> None:
             f'model = "fake"\nbase_url = "{url}/v1"'
         )
 
-    lifetime.run("the fake model", _announced(open_fake_model(pace, host, port), advice))
+    lifetime.run("the fake model", Log(), _announced(open_fake_model(pace, host, port), advice))
 
 
 def serve_mock_app(workspace: Workspace, host: str, port: int) -> None:
@@ -33,7 +34,7 @@ def serve_mock_app(workspace: Workspace, host: str, port: int) -> None:
             'token_env = "NEWT_TOKEN"'
         )
 
-    lifetime.run("the mock app", _announced(open_mock_app(workspace, host, port), advice))
+    lifetime.run("the mock app", Log(), _announced(open_mock_app(workspace, host, port), advice))
 
 
 @asynccontextmanager

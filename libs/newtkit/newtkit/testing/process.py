@@ -4,13 +4,14 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from newtcore.errors import Unavailable
-from newtinfra.processes import Child, free_ports
+from newtinfra.processes import Child, free_ports, listening
 
 
 class NewtProcess(NamedTuple):
@@ -24,35 +25,30 @@ async def run_newt(
     tables: Mapping[str, Mapping[str, Any]], env: Mapping[str, str], *, split: bool = False
 ) -> AsyncIterator[NewtProcess]:
     """`tables` are those of `server.toml`. Without a `database`, it is embedded and erased at the end."""
-    listen = f"127.0.0.1:{free_ports(1)[0]}"
-    tables = {
-        "database": {"embedded": "data"},
-        **tables,
-        "server": {**tables.get("server", {}), "listen": listen},
-    }
+    [port] = free_ports(1)
+    server = {**tables.get("server", {}), "listen": f"127.0.0.1:{port}"}
+    tables = {"database": {"embedded": "data"}, **tables, "server": server}
     with tempfile.TemporaryDirectory(prefix="newt-") as folder:
-        config, log = Path(folder, "server.toml"), Path(folder, "newt.log")
+        config = Path(folder, "server.toml")
         config.write_text("".join(f"{name} = {_toml(table)}\n" for name, table in tables.items()), "utf-8")
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "newt_cli",
-            "serve",
-            "--config",
-            str(config),
-            *["--split"] * split,
-        ]
-        with log.open("wb") as output:
-            child = Child(command, env={**os.environ, **env}, output=output)
+        async with run_command(["serve", "--config", str(config), *["--split"] * split], port, env) as newt:
+            yield newt
 
-        async def ready() -> bool:
-            return f"newt on {listen} is ready".encode() in log.read_bytes()
 
+@asynccontextmanager
+async def run_command(
+    words: Sequence[str], port: int, env: Mapping[str, str] = {}
+) -> AsyncIterator[NewtProcess]:
+    """Any `newt` command that serves HTTP on this loopback port. It is listening when this opens."""
+    with tempfile.NamedTemporaryFile(prefix="newt-", suffix=".log") as output:
+        log = Path(output.name)
+        child = Child(
+            [sys.executable, "-P", "-m", "newt_cli", *words], env={**os.environ, **env}, output=output
+        )
         try:
-            if not await child.reaches(ready):
+            if not await child.reaches(partial(listening, port)):
                 raise Unavailable(f"newt did not start: {log.read_text(errors='replace').strip()}")
-            yield NewtProcess(f"http://{listen}", child.pid, log)
+            yield NewtProcess(f"http://127.0.0.1:{port}", child.pid, log)
         finally:
             await child.stop()
 
