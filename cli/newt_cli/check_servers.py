@@ -125,7 +125,8 @@ async def probe_route(settings: Settings, name: str, call: bool) -> AsyncIterato
 async def probe_gateway(settings: Settings) -> AsyncIterator[Finding]:
     url = url_of(settings.server)
     try:
-        async with http_for(url) as http:
+        # Its certificate is for the public name and not this address, and the request holds no secret.
+        async with http_for(url, verify=False) as http:
             status = (await http.get(f"{url}/healthz", timeout=_SECONDS)).status_code
     except httpx.TransportError:
         yield Finding("note", "newt", f"not running at {url}", "Start it with `newt serve`.")

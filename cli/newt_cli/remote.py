@@ -38,7 +38,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 def url_of(server: Server) -> str:
-    return f"http://{own_address(server.listen)}"
+    return f"{'https' if server.tls else 'http'}://{own_address(server.listen)}"
 
 
 def find(where: Where, agent: str) -> Address:
@@ -69,9 +69,12 @@ def require_agent(settings: Settings, agent: str) -> None:
         raise Invalid(f"the configuration has no [agents.{agent}]{suggestion(agent, settings.agents)}")
 
 
-def http_for(url: str) -> httpx.AsyncClient:
+def http_for(url: str, verify: bool = True) -> httpx.AsyncClient:
+    parts = urlsplit(url)
+    # Loading the authorities is a good part of a short command's time, and plain HTTP needs none.
+    trust = httpx.create_ssl_context(verify=verify and parts.scheme == "https")
     # A proxy that the environment names could not reach this machine's loopback.
-    return httpx.AsyncClient(trust_env=urlsplit(url).hostname not in _LOOPBACK, timeout=30)
+    return httpx.AsyncClient(verify=trust, trust_env=parts.hostname not in _LOOPBACK, timeout=30)
 
 
 @asynccontextmanager
@@ -83,7 +86,10 @@ async def connect(where: Where, agent: str) -> AsyncIterator[Client]:
             client = Client(address.url, agent, address.token, http=http)
             await anext(client.sessions(page_size=1), None)
             yield client
-    except* Unreachable:
+    except* Unreachable as errors:
+        if "CERTIFICATE_VERIFY_FAILED" in str(errors.exceptions[0]):
+            advice = "Give --url with the name in it, and SSL_CERT_FILE for a private authority"
+            raise Unavailable(f"the certificate of {address.url} is not trusted. {advice}") from None
         raise Unavailable(f"no answer from {address.url}. Is `newt serve` running?") from None
     except* ApiError as refusals:
         raise Invalid(_reason(refusals.exceptions[0], address, agent)) from None
