@@ -42,7 +42,7 @@ groups:
 
       - alert: NewtToolIsFailing
         expr: >-
-          sum by (agent, tool) (rate(newt_tool_calls_total{status=~"error|unknown", tool!="(invented)"}[15m]))
+          sum by (agent, tool) (rate(newt_tool_calls_total{status=~"error|unknown"}[15m]))
           / sum by (agent, tool) (rate(newt_tool_calls_total[15m])) > 0.5
           and sum by (agent, tool) (increase(newt_tool_calls_total[15m])) >= 10
         for: 10m

@@ -13,6 +13,7 @@ from aiohttp import web
 from starlette.responses import JSONResponse
 
 from newtkit.scripted import Call, Failure
+from support.mcp_servers import text
 from support.telemetry import Scrape, otlp_receiver
 from support.world import MODEL_KEY, SHAPES, World
 from support.world_agent import Gate
@@ -28,9 +29,11 @@ TABLES = (
 async def good_turn(day):
     agent = day.agent = await day.world.agent()
     agent.mcp.tool("book", lambda call: f"Booked for {PRIVATE}.")
-    calls = [Call("book", {"why": PRIVATE}), Call(PRIVATE)]
+    agent.mcp.tool("pay", lambda call: text(f"No card for {PRIVATE}.", isError=True))
+    calls = [Call("book", {"why": PRIVATE}), Call("pay"), Call(PRIVATE)]
     turn = await agent.session("ana").turn(calls, f"Sorry about {PRIVATE}.", text=PRIVATE)
-    day.turn, day.traceparent = turn.end, agent.mcp.calls[0].meta["traceparent"]
+    day.turn = turn.end
+    [day.traceparent] = [call.meta["traceparent"] for call in agent.mcp.calls if call.arguments]
 
 
 async def put_off(agent):
@@ -139,6 +142,7 @@ def test_a_turn_that_changes_runner_stays_in_its_trace(day):
 
 
 def test_a_failure_is_marked_in_its_trace(day):
+    assert [span.failed for span in named(day.receiver.of(day.turn["turn"]), "execute_tool pay")] == [True]
     for frame in (day.waits["app"], day.dead):
         root = root_of(day.receiver.of(frame["turn"]))
         assert root.failed and root.attributes["error.type"] == frame["code"]
@@ -176,6 +180,7 @@ def test_the_metrics_count_what_happened(day):
         assert metrics("newt_tokens_total", agent=agent, type=kind) == usage[f"{kind}_tokens"]
     assert metrics("newt_model_seconds_count") == metrics("newt_model_calls_total", outcome="ok") == 2
     assert metrics("newt_tool_calls_total", tool="book", status="ok") == 1
+    assert metrics("newt_tool_calls_total", tool="pay", status="error") == 1
     assert metrics("newt_tool_calls_total", tool="(invented)") == 1
     assert metrics("newt_mcp_calls_total", server="app", status="ok") == 1
     assert metrics("newt_requests_total", operation="post_event", outcome="ok") == 5

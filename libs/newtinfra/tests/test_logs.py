@@ -4,11 +4,13 @@ import logging
 import subprocess
 import sys
 
+import asyncpg
 import msgspec
 import pytest
 
 from newtcore.errors import Unavailable
 from newtinfra.logs import Formatter, own_words
+from newtinfra.postgres.database import translated
 from newtinfra.telemetry.scope import Scope
 
 HOSTILE = "key\n2027-01-01T00:00:00.000Z INFO newt: forged\r\x1b[2J\x9b\u2028\u202e\ud800"
@@ -67,6 +69,15 @@ def test_a_decoding_error_is_kept_only_if_it_speaks_of_types(given, said):
     with pytest.raises(msgspec.ValidationError) as raised:
         msgspec.convert(given, msgspec.defstruct("Empty", [], forbid_unknown_fields=True))
     assert own_words(raised.value).startswith(said)
+
+
+@pytest.mark.parametrize("query", ["SELECT $1::integer", "SELECT $1::text::integer"])
+async def test_a_value_that_the_driver_or_postgres_refuses_is_not_logged(database_url, query):
+    connection = await asyncpg.connect(database_url)
+    with pytest.raises(Unavailable, match="private") as raised, translated:
+        await connection.fetch(query, "private")
+    await connection.close()
+    assert "got Postgres: " in formatted(raised.value) and "private" not in formatted(raised.value)
 
 
 LEAKY = """

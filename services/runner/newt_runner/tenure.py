@@ -213,9 +213,9 @@ class Tenure:
     def _wait(self, failure: Fail) -> Release:
         """The events stay pending, and a turn that has started stays open."""
         claim, loop = self.claim, self._loop
-        self._report.waits(failure.code)
         if loop and loop.turn.opened.compaction and failure.code == "unavailable":
             return self._conclude(loop, failure)  # nobody waits for housekeeping
+        self._report.waits(failure.code)
         arrivals = loop.turn.arrivals if loop else self._opened.arrivals if self._opened else claim.arrivals
         event_ids = tuple(arrival.event.id for arrival in arrivals)
         self._feed.turn_failed(failure.code, failure.error, True, event_ids, compaction=not arrivals)

@@ -34,7 +34,9 @@ class _Translated:
         if isinstance(error, _FAILURES):
             # Not str(error) and no chain: a server's DETAIL line quotes the row, and so users' text.
             reason = error.args[0] if isinstance(error, asyncpg.PostgresError) else error
-            raise Unavailable(f"Postgres: {str(reason) or type(error).__name__}") from None
+            quotes = isinstance(error, asyncpg.DataError | ValueError)  # the value that it could not take
+            unquoted = f"Postgres: {type(error).__name__}" if quotes else None
+            raise Unavailable(f"Postgres: {str(reason) or type(error).__name__}", unquoted) from None
 
 
 translated = _Translated()
