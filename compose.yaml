@@ -42,6 +42,10 @@ x-service: &service
     - {source: server, target: /etc/newt/server.toml}
     - {source: model, target: /etc/newt/model.toml}
 
+x-tracing: &tracing # passed on if they are set
+  NEWT_TRACING_ENDPOINT:
+  OTEL_EXPORTER_OTLP_HEADERS:
+
 x-database: &database
   NEWT_DATABASE_URL: postgresql://newt@postgres:5432/newt # the password is a secret, PGPASSWORD
 
@@ -77,7 +81,7 @@ services:
   gateway:
     <<: *service
     command: [newt, gateway]
-    environment: *database
+    environment: {<<: [*database, *tracing]}
     volumes:
       - secret-callers:/secrets/callers:ro
       - secret-cluster:/secrets/cluster:ro
@@ -90,7 +94,7 @@ services:
   runner:
     <<: *service
     command: [newt, runner]
-    environment: *database
+    environment: {<<: [*database, *tracing]}
     volumes:
       - secret-cluster:/secrets/cluster:ro
       - secret-database:/secrets/database:ro
@@ -103,6 +107,7 @@ services:
   toolhost:
     <<: *service
     command: [newt, toolhost]
+    environment: *tracing
     volumes:
       - secret-app:/secrets/app:ro
       - secret-cluster:/secrets/cluster:ro
@@ -113,7 +118,10 @@ services:
   provider-client:
     <<: *service
     command: [newt, provider-client]
-    environment: [ANTHROPIC_API_KEY, OPENAI_API_KEY]
+    environment:
+      <<: *tracing
+      ANTHROPIC_API_KEY:
+      OPENAI_API_KEY:
     volumes:
       - secret-app:/secrets/app:ro
       - secret-cluster:/secrets/cluster:ro

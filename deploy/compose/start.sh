@@ -13,6 +13,9 @@ done
 if [ -f /etc/newt/server.toml ]; then
     export NEWT_CONFIG=/tmp/server.toml
     { cat /etc/newt/server.toml; echo; cat /etc/newt/model.toml; } >"$NEWT_CONFIG.$$"
+    if [ -n "${NEWT_TRACING_ENDPOINT:-}" ]; then
+        printf '\n[tracing]\nendpoint = "%s"\n' "$NEWT_TRACING_ENDPOINT" >>"$NEWT_CONFIG.$$"
+    fi
     mv "$NEWT_CONFIG.$$" "$NEWT_CONFIG" # whole or not at all: a health check comes this way too
 fi
 

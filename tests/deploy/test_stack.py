@@ -44,6 +44,13 @@ async def test_every_replica_behind_envoy_gets_calls(user):
         assert len(calls) == 2 and min(calls) > 4, cluster  # more than loading the tools takes
 
 
+async def test_each_service_serves_its_metrics(user):
+    scrape = "from urllib.request import urlopen; print(urlopen('http://127.0.0.1:9464/metrics').read())"
+    for service in SERVICES:
+        page = await user.stack.replicas(service)[0].run("python", "-c", scrape)
+        assert f'newt_info{{service="newt-{service}"' in page
+
+
 async def test_the_guides_commands_post_an_event_and_follow_its_turn(user):
     [example] = re.findall(r"```sh\n(ANA=.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
     *first, last = example.replace("http://127.0.0.1:7878", user.stack.url).splitlines()
