@@ -1,11 +1,12 @@
 import asyncio
 import os
 import re
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, event, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -25,6 +26,13 @@ from support.gateway import TOKEN, bearer
 
 EXAMPLES = os.environ.get("NEWT_FUZZ_EXAMPLES")  # for each operation, in a longer run with a random seed
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+CHATS = st.builds(
+    lambda chat, message, text: {
+        "id": chat,
+        "messages": [{"id": message, "role": "user", "parts": [{"type": "text", "text": text}]}],
+    },
+    *[st.text(st.characters(), min_size=1)] * 3,
+)
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +71,8 @@ async def test_generated_requests_get_the_documented_answers(api, schema, operat
     ]
     if operation.body or operation.query:
         strategies.append(described.as_strategy(GenerationMode.NEGATIVE, path_parameters=path))
+    if operation.name == "send_chat":  # a schema cannot say what the last message must be
+        strategies.append(CHATS.map(lambda body: described.Case(path_parameters=path, body=body)))
 
     @given(st.one_of(strategies))
     @settings(
@@ -75,6 +85,8 @@ async def test_generated_requests_get_the_documented_answers(api, schema, operat
         in_session = operation.browsers and case.path_parameters["key"] == "ana"
         for token in [TOKEN, session_token] if in_session else [TOKEN]:
             response = case.call_and_validate(headers=bearer(token), checks=CHECKS)
-            event(f"status {response.status_code}")
+            statuses[response.status_code] += 1
 
+    statuses = Counter()
     await asyncio.to_thread(call)
+    print(operation.name, dict(statuses))  # shown with -s
