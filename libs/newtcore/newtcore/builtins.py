@@ -181,7 +181,8 @@ _TIMERS = (
     _tool(
         "schedule",
         "Set a timer. At that time you get its text as a signal and can act, for example to remind the "
-        "person of something. Each event shows its time in UTC: the newest tells you the time now.",
+        "person of something. Each event shows its time in UTC: the newest tells you the time, "
+        "unless the turn's context gives it as <now>.",
         ("at", "text"),
         at=_string("An RFC 3339 time with its offset, such as 2027-03-01T09:00:00+01:00."),
         text=_string("What you will need to know then."),

@@ -1,6 +1,7 @@
 """What newt itself says to the model."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from newtcore.codec import encode, excerpt
 from newtcore.context import TurnContext
@@ -9,6 +10,7 @@ from newtcore.journal import Reason, Reminded, Returned
 from newtcore.questions import Question
 
 _TIMERS_SHOWN = 50
+_LATE = timedelta(minutes=1)
 
 _REMINDERS: dict[Reason, str] = {
     "empty": "Your reply was empty. Go on, or call end_turn if there is nothing left to do.",
@@ -47,7 +49,15 @@ def unknown(call_id: str, cause: str) -> Returned:
     )
 
 
-def turn_context(context: TurnContext, questions: Sequence[Question], timers: Sequence[Arrival]) -> str:
+def turn_context(
+    context: TurnContext,
+    arrivals: Sequence[Arrival],
+    questions: Sequence[Question],
+    timers: Sequence[Arrival],
+    now: datetime,
+) -> str:
+    # The model tells the time by the newest event, which a pause or an outage makes old.
+    late = all(now - arrival.at > _LATE for arrival in arrivals)
     timer_lines = [
         f"- {timer.event.id} at {timer.at:%Y-%m-%dT%H:%M:%SZ}: {excerpt(timer.event.text, 200)}"
         for timer in timers[:_TIMERS_SHOWN]
@@ -55,6 +65,7 @@ def turn_context(context: TurnContext, questions: Sequence[Question], timers: Se
     if len(timers) > _TIMERS_SHOWN:
         timer_lines.append(f"[cut: {len(timers) - _TIMERS_SHOWN} later timers]")
     sections = {
+        "now": f"{now:%Y-%m-%dT%H:%M:%SZ}" if late else "",
         "instructions": (context.instructions or "").strip(),
         "active_constraints": "\n".join(f"- {rule.strip()}" for rule in context.constraints if rule.strip()),
         # History may have been compacted since the tool asked, and the answer needs these exactly.

@@ -54,6 +54,10 @@ class Contexts:
         self._recalled[digest] = prefix
         return prefix
 
+    def forget(self, version: str) -> None:
+        if loaded := self._loaded.pop(version, None):
+            loaded[1].cancel()
+
     def close(self) -> None:
         for task in (*self._loading.values(), *(watcher for _, watcher in self._loaded.values())):
             task.cancel()
@@ -81,9 +85,9 @@ class Contexts:
             return error
         finally:
             del self._loading[wanted]
-        self._forget(version := prefix.bootstrap.version)
+        self.forget(version := prefix.bootstrap.version)
         if len(self._loaded) == _VERSIONS_KEPT:
-            self._forget(next(iter(self._loaded)))
+            self.forget(next(iter(self._loaded)))
         self._loaded[version] = prefix, asyncio.create_task(self._watch(prefix))
         return prefix
 
@@ -92,10 +96,6 @@ class Contexts:
             async with asyncio.timeout(_MAX_AGE_SECONDS):
                 await self._toolhost.until_stale(prefix.servers, prefix.toolset.digest)
         self._loaded.pop(prefix.bootstrap.version, None)
-
-    def _forget(self, version: str) -> None:
-        if loaded := self._loaded.pop(version, None):
-            loaded[1].cancel()
 
     def _rejected(self, why: str) -> Unavailable:
         return Unavailable(f"context provider for `{self._agent}`: {why}")

@@ -15,6 +15,7 @@ from newt_runner.pages import Pages
 from newt_runner.served_calls import ServedCalls
 from newt_runner.telemetry import report_call
 from newtcore import ending
+from newtcore.builtins import LoadSkill
 from newtcore.codec import estimate_tokens
 from newtcore.errors import Overflow, Rejected
 from newtcore.journal import Asked, Entry, Intended, Replied, Returned, Steered, Unsent
@@ -65,6 +66,8 @@ class Loop:
     live_stream: bool
     may_compact: bool
     advanced: bool = False
+    # The toolhost that saw the trouble may not be the one that watches the tool set for us.
+    doubts_tools: bool = False
 
     async def run(self) -> Fail | None:
         """To the turn's end, and how it failed if it did. Raises `Unavailable` or `HandOver` to pause it."""
@@ -210,6 +213,7 @@ class Loop:
         finally:
             for task in local:
                 task.cancel()
+            self.doubts_tools |= served.troubled
             for call in new:
                 if call.result is None and call not in served.may_have_started:
                     self._record(Unsent(call.id))  # so that it can still be made, or still be stopped
@@ -231,7 +235,9 @@ class Loop:
         return False
 
     async def _run_local(self, call: Call) -> None:
-        self._settle(call, await run_builtin(call, self.turn, self.pages, self.toolhost, self.clock.now()))
+        result = await run_builtin(call, self.turn, self.pages, self.toolhost, self.clock.now())
+        self.doubts_tools |= result.status == "error" and isinstance(call.builtin, LoadSkill)
+        self._settle(call, result)
 
     def _settle(self, call: Call, result: Returned) -> None:
         now = self._ms()

@@ -29,6 +29,7 @@ class ServedCalls:
     ) -> None:
         """`resumed` are the calls that an earlier owner may have made."""
         self.may_have_started = resumed
+        self.troubled = False  # a connection failed
         self._turn = turn
         self._pages = pages
         self._began = pages.workspace.clock
@@ -106,6 +107,7 @@ class ServedCalls:
 
     def finished(self, index: int, outcome: ToolOutcome) -> None:
         call = self._flying[index]
+        self.troubled |= outcome.status in ("unreached", "broken")
         match outcome.status:
             case "ok":
                 note = self._apply(call, outcome)

@@ -98,6 +98,8 @@ class Tenure:
             reading.cancel()
             if self._loop:
                 self._loop.pages.close()
+                if self._loop.doubts_tools:
+                    self._contexts.forget(self._loop.turn.prefix.bootstrap.version)
         self._release = release
         self._outbox.release(release)
 
@@ -139,6 +141,7 @@ class Tenure:
         approvals = Approvals(claim.memory.questions, prefix.options.approvals)
         approvals.mark_asked(claim.settled_event)  # the end of the last turn gave the person their chance
         timers = await self._around.store.timers(claim.lease) if prefix.options.timers else ()
+        guidance = notes.turn_context(context, claim.arrivals, approvals.open, timers, claim.now)
         opened = Opened(
             turn=self._turn_id,
             at=claim.now,
@@ -146,7 +149,7 @@ class Tenure:
             arrivals=() if compaction else claim.arrivals,
             memory=replace(claim.memory, questions=tuple(approvals.open)),
             pinned=(context.pinned or "").strip(),
-            context="" if compaction else notes.turn_context(context, approvals.open, timers),
+            context="" if compaction else guidance,
             timers=tuple(timer.event.id for timer in timers),
             compaction=compaction,
         )
