@@ -15,7 +15,6 @@ from newt_runner.pages import Pages
 from newt_runner.served_calls import ServedCalls
 from newt_runner.telemetry import report_call
 from newtcore import ending
-from newtcore.builtins import LoadSkill
 from newtcore.codec import estimate_tokens
 from newtcore.errors import Overflow, Rejected
 from newtcore.journal import Asked, Entry, Intended, Replied, Returned, Steered, Unsent
@@ -235,9 +234,7 @@ class Loop:
         return False
 
     async def _run_local(self, call: Call) -> None:
-        result = await run_builtin(call, self.turn, self.pages, self.toolhost, self.clock.now())
-        self.doubts_tools |= result.status == "error" and isinstance(call.builtin, LoadSkill)
-        self._settle(call, result)
+        self._settle(call, await run_builtin(call, self.turn, self.pages, self.toolhost, self.clock.now()))
 
     def _settle(self, call: Call, result: Returned) -> None:
         now = self._ms()
