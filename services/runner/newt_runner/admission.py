@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from newtcore.store import SUSPECT_DEATHS, Appetite, Claim, Release
+from newtcore.store import SUSPECT_DEATHS, Appetite, Claim, Lease, Release
 
 _AT_ONCE = 64  # in one claim: the first of a burst should not wait for the last to be read
 _PROBES = 3  # sessions that try a failing agent in each pause
@@ -18,7 +18,7 @@ class Admission:
         self._agent_slots = slots if len(agents) == 1 else max(slots - max(slots // 8, 1), 1)
         self._running: Counter[str] = Counter()
         self._background = 0
-        self._suspects = 0
+        self._suspects: set[Lease] = set()
         self._failing: dict[str, set[int]] = {agent: set() for agent in agents}  # since its last good turn
         self._probes: dict[str, dict[int, float]] = {agent: {} for agent in agents}  # until when each counts
 
@@ -30,7 +30,7 @@ class Admission:
         if free <= 0 or not agents:
             return None
         return Appetite(
-            free, min(free, self._background_slots - self._background), 1 - self._suspects, agents
+            free, min(free, self._background_slots - self._background), 1 - len(self._suspects), agents
         )
 
     @property
@@ -39,7 +39,7 @@ class Admission:
         return (
             self._running.total() >= self._agent_slots
             or self._background >= self._background_slots
-            or self._suspects > 0
+            or bool(self._suspects)
             or any(map(self._is_down, self._agents))
         )
 
@@ -55,11 +55,20 @@ class Admission:
 
     def started(self, claim: Claim) -> None:
         self._count(claim, 1)
+        if claim.deaths >= SUSPECT_DEATHS:
+            self._suspects.add(claim.lease)
         if self._is_down(claim.agent):
             self._probes[claim.agent][claim.lease.session_id] = float("inf")
 
+    def clear(self, claim: Claim) -> bool:
+        """Its turn has advanced, so it is no suspect. True if that makes room for the next."""
+        suspected = claim.lease in self._suspects
+        self._suspects.discard(claim.lease)
+        return suspected
+
     def ended(self, claim: Claim, release: Release | None, now: float) -> None:
         self._count(claim, -1)
+        self.clear(claim)
         agent, session_id = claim.agent, claim.lease.session_id
         if session_id in self._probes[agent]:
             self._probes[agent][session_id] = now + _PROBE_PAUSE_SECONDS
@@ -72,4 +81,3 @@ class Admission:
     def _count(self, claim: Claim, change: int) -> None:
         self._running[claim.agent] += change
         self._background += change * claim.background
-        self._suspects += change * (claim.deaths >= SUSPECT_DEATHS)

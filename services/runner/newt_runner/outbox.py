@@ -9,6 +9,8 @@ from newtcore.journal import Entry
 from newtcore.live import Bus, Frames, live_subject
 from newtcore.store import Claim, Release, Standing, Store, Write
 
+Heard = Callable[[Write, Standing], None]
+
 _LINGER_SECONDS = 0.05  # lets the results of quick calls share a write
 _RETRY_SECONDS = 0.2
 _RENEW_AFTER = 1 / 3  # of the lease
@@ -62,7 +64,7 @@ class Outbox:
             self._entries.clear()  # the commit would only delete them
         self.hurry()
 
-    async def run(self, claimed_at: float, lease_seconds: float, heard: Callable[[Standing], None]) -> None:
+    async def run(self, claimed_at: float, lease_seconds: float, heard: Heard) -> None:
         """Raises `LeaseLost`, or `TimeoutError` shortly before a lease that it cannot renew runs out."""
         # Counted from when we asked, so our idea of the lease always ends before the database's.
         renew_at = claimed_at + lease_seconds * _RENEW_AFTER
@@ -96,7 +98,7 @@ class Outbox:
         while lines := self._take_frames(stored=False):
             await self._bus.publish(self._subject, Frames(self._live_seq, lines, stored=False).pack())
 
-    async def _write(self, renew: bool, heard: Callable[[Standing], None]) -> bool:
+    async def _write(self, renew: bool, heard: Heard) -> bool:
         if self._linger:
             self._linger.cancel()
             self._linger = None
@@ -111,7 +113,7 @@ class Outbox:
         standing = await self._insist(write)
         self._live_seq = standing.live_seq
         if release is None:
-            heard(standing)
+            heard(write, standing)
         for flushed in flushes:
             if not flushed.done():
                 flushed.set_result(None)

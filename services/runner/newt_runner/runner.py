@@ -93,8 +93,13 @@ class Runner:
 
     async def _hold(self, tenure: Tenure, claimed_at: float) -> None:
         release, session_id = None, tenure.claim.lease.session_id
+
+        def advanced() -> None:
+            if self._admission.clear(tenure.claim):
+                self._look.set()
+
         try:
-            release = await tenure.run(claimed_at)
+            release = await tenure.run(claimed_at, advanced)
         finally:
             if self._admission.crowded:
                 self._look.set()

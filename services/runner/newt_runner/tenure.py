@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from random import Random
 
@@ -25,7 +25,7 @@ from newtcore.live import Bus
 from newtcore.model import Models
 from newtcore.pages import Page
 from newtcore.prefix import Prefix, blank_prefix
-from newtcore.store import FATAL_DEATHS, LONGEST_WAIT_SECONDS, Claim, Release, Store
+from newtcore.store import FATAL_DEATHS, LONGEST_WAIT_SECONDS, Claim, Release, Standing, Store, Write
 from newtcore.tools import Toolhost
 from newtcore.turn import Fail, Turn
 from newtinfra.settings import Settings
@@ -66,14 +66,20 @@ class Tenure:
         self._loop: Loop | None = None
         self._release: Release | None = None
 
-    async def run(self, claimed_at: float) -> Release | None:
+    async def run(self, claimed_at: float, advanced: Callable[[], None]) -> Release | None:
         """How the lease was given back, or None if it was lost."""
         lease_seconds, released = self._around.settings.runner.lease_seconds, None
+
+        def heard(write: Write, standing: Standing) -> None:
+            self.inbox.heard(standing)
+            if write.entries:
+                advanced()
+
         with self._report.begin():
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._attend(tasks.create_task(self.inbox.run())))
-                    await self._outbox.run(claimed_at, lease_seconds, self.inbox.heard)
+                    await self._outbox.run(claimed_at, lease_seconds, heard)
                     released = self._release
             except* (LeaseLost, TimeoutError):
                 log.warning("lost the lease; its next owner resumes the turn")

@@ -23,11 +23,15 @@ def test_one_agent_cannot_take_every_slot_from_another():
     assert (appetite.total, list(appetite.agents)) == (1, ["b"])
 
 
-def test_a_runner_takes_one_suspect_at_a_time():
+def test_a_runner_takes_one_suspect_at_a_time_until_it_advances_or_ends():
     admission = Admission(["a"], 8)
     admission.started(suspect := claim(1, deaths=2))
     assert admission.appetite(0).suspects == 0
+    assert admission.clear(suspect)
+    admission.started(another := claim(2, deaths=2))
     admission.ended(suspect, None, 0)
+    assert admission.appetite(0).suspects == 0
+    admission.ended(another, None, 0)
     assert admission.appetite(0).suspects == 1
 
 
