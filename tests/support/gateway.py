@@ -161,8 +161,8 @@ class Api:
         )
         await self.database.execute(
             """
-            INSERT INTO webhooks (session_id, number, attempts, last_error, due_at, body)
-            SELECT id, $2, $3, $4, $5, $6 FROM sessions WHERE key = $1
+            INSERT INTO webhooks (session_id, agent, number, attempts, last_error, due_at, body)
+            SELECT id, agent, $2, $3, $4, $5, $6 FROM sessions WHERE key = $1
             """,
             *(key, number, attempts, error, due, encode(body)),
         )

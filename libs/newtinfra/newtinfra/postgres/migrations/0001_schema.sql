@@ -61,6 +61,8 @@ CREATE TABLE tombstones (
     deleted_at timestamptz NOT NULL DEFAULT now()
 );
 
+CREATE INDEX tombstones_age ON tombstones (deleted_at);
+
 CREATE FUNCTION tombstone_name(agent text, key text) RETURNS bytea
     LANGUAGE sql STABLE RETURN sha256(convert_to(agent || '/' || key, 'UTF8'));
 
@@ -145,6 +147,7 @@ ALTER TABLE turns ALTER record SET STORAGE EXTERNAL, SET (toast_tuple_target = 8
 CREATE TABLE webhooks (
     session_id bigint NOT NULL,
     number     integer NOT NULL,  -- the turn's
+    agent      text NOT NULL,
     due_at     timestamptz,  -- NULL while an earlier one of the session is undelivered
     attempts   integer NOT NULL DEFAULT 0,
     last_error text,
@@ -152,7 +155,8 @@ CREATE TABLE webhooks (
     PRIMARY KEY (session_id, number)
 );
 
-CREATE INDEX webhooks_due ON webhooks (due_at) WHERE due_at IS NOT NULL;
+-- By agent, so that nobody reads through the backlog of an endpoint that is down.
+CREATE INDEX webhooks_due ON webhooks (agent, due_at) WHERE due_at IS NOT NULL;
 
 
 -- The functions below expect the caller to hold the session's lock.

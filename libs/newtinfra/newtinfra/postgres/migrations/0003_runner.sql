@@ -161,8 +161,8 @@ BEGIN
     s.turns := s.turns + 1;
     INSERT INTO turns (session_id, number, record) VALUES (s.id, s.turns, c.record);
     IF c.webhook IS NOT NULL THEN
-        INSERT INTO webhooks (session_id, number, body, due_at)
-        VALUES (s.id, s.turns, c.webhook,
+        INSERT INTO webhooks (session_id, number, agent, body, due_at)
+        VALUES (s.id, s.turns, s.agent, c.webhook,
                 CASE WHEN NOT EXISTS (SELECT FROM webhooks WHERE session_id = s.id) THEN now() END);
     END IF;
     DELETE FROM journal WHERE session_id = s.id;
