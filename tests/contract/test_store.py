@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from newtcore.builtins import Checkpoint
 from newtcore.errors import LeaseLost
@@ -268,3 +269,40 @@ async def test_a_sessions_webhooks_are_offered_one_at_a_time(bench):
     assert not await bench.webhooks.delivered(first)
     [second] = await bench.webhooks.take(room, 10)
     assert b"second" in second.body
+
+
+async def test_a_cancel_before_the_turn_opens_means_only_the_events_that_were_taken(bench):
+    await bench.post("a")
+    await bench.claim()
+    assert await bench.cancel()
+    await bench.post("later")
+    await bench.advance(LEASE + 1)
+    await bench.release(await bench.claim())
+    claim = await bench.claim()
+    assert (claim.cancel, ids(claim)) == (True, ["a"])
+    await bench.release(claim, commit(claim, consumed=()))  # a compaction
+    claim = await bench.claim()
+    assert (claim.cancel, ids(claim)) == (True, ["a"])
+    await bench.release(claim, commit(claim))
+    claim = await bench.claim()
+    assert (claim.cancel, ids(claim)) == (False, ["later"])
+
+
+async def test_events_that_wait_out_an_outage_can_be_cancelled_but_a_bug_still_waits(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    await bench.release(claim, failures=1, wait_seconds=60, seen_event=claim.last_event)
+    assert await bench.cancel()
+    claim = await bench.claim()
+    assert (claim.cancel, ids(claim)) == (True, ["a"])
+    await bench.release(claim, died=True, wait_seconds=60, seen_event=claim.last_event)
+    assert await bench.claim() is None
+
+
+async def test_an_agent_is_probed_with_its_newest_session_that_has_not_failed(bench):
+    await bench.post("a", key="failed")
+    await bench.release(await bench.claim(), failures=1)
+    for key in ("old", "new", "failed"):
+        await bench.post("b", key=key)
+    probing = replace(appetite(), probed=("assistant",))
+    assert [claim.key for claim in await bench.store.claim(probing)] == ["new", "old", "failed"]

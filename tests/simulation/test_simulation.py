@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from newt_runner.inbox import Inbox
 from newt_runner.outbox import Outbox
 from newtcore.approvals import Approvals
 from newtcore.errors import LeaseLost
@@ -58,7 +59,7 @@ def test_a_seed_replays_exactly_in_another_process():
 
 
 def first_fault(containing, **how):
-    faults = (fault for seed in range(2000) for fault in simulate(seed, **how).faults)
+    faults = (fault for seed in range(5000) for fault in simulate(seed, **how).faults)
     return next((fault for fault in faults if containing in fault), None)
 
 
@@ -95,3 +96,18 @@ def test_it_fails_without_the_awaited_intent(monkeypatch):
 def test_it_fails_if_the_model_may_answer_for_the_person(monkeypatch):
     monkeypatch.setattr(Approvals, "_permitted", lambda self, question, relayed: relayed)
     assert first_fault("paid before the person could have answered")
+
+
+def test_it_fails_if_a_commit_sweeps_up_events_that_the_turn_never_saw():
+    class Careless(MemoryStore):
+        def _commit(self, s, commit):
+            super()._commit(s, commit)
+            s.events = {name: row for name, row in s.events.items() if row.state != "open"}
+
+    assert first_fault("got its 202, and is gone", store=Careless)
+
+
+@pytest.mark.parametrize("news", ["a cancel", "a steer"])
+def test_it_fails_if_an_intent_brings_no_news(monkeypatch, news):
+    monkeypatch.setattr(Inbox, "heard", lambda self, standing: None)
+    assert first_fault(f"although {news} was waiting")

@@ -35,7 +35,7 @@ class Row:
 
     @property
     def urgent(self):
-        return self.event.priority == "interactive" and self.event.deliver_at is None
+        return self.event.awaited
 
 
 @dataclass
@@ -112,9 +112,15 @@ class MemoryStore:
 
     def cancel(self, agent, key):
         s = self.find(agent, key)
-        if s is None or not (s.journal or self._held(s)):
+        if s is None:
             return False
-        s.cancel = True
+        if not (s.journal or self._held(s)):
+            if not (
+                waiting := [row.inbox_id for row in s.open if s.failures and row.arrival.at <= self.now()]
+            ):
+                return False
+            s.taken = waiting
+        s.cancel, s.retry_at = True, None
         self._changed(s)
         return True
 
@@ -151,8 +157,8 @@ class MemoryStore:
         if s.owned:
             return
         times = [row.arrival.at for row in s.open] + [s.compact_at] * (s.compact_at is not None)
-        s.due_at = self.now() if s.journal else min(times, default=None)
-        if s.due_at and s.retry_at and not s.cancel:
+        s.due_at = self.now() if s.journal or s.cancel else min(times, default=None)
+        if s.due_at and s.retry_at:
             s.due_at = max(s.due_at, s.retry_at)
         urgent = any(row.urgent for row in s.open)
         s.lane = SUSPECT if s.deaths >= SUSPECT_DEATHS else INTERACTIVE if urgent else BACKGROUND
@@ -164,7 +170,10 @@ class MemoryStore:
         room = {INTERACTIVE: appetite.total, BACKGROUND: appetite.background, SUSPECT: appetite.suspects}
         due = [s for s in self.sessions.values() if s.due_at and s.due_at <= now and room[s.lane] > 0]
         for agent, (running, more) in appetite.agents.items():
-            own = sorted((s for s in due if s.agent == agent), key=lambda s: (s.lane, s.due_at))[:more]
+            own = sorted((s for s in due if s.agent == agent), key=lambda s: (s.lane, s.due_at))
+            if agent in appetite.probed:
+                own.sort(key=lambda s: (s.lane, s.failures, now - s.due_at))
+            del own[more:]
             ranked += [(s.lane == BACKGROUND, running + rank, s.due_at, s.id) for rank, s in enumerate(own)]
         claims = []
         for *_, session_id in sorted(ranked):
@@ -176,7 +185,9 @@ class MemoryStore:
 
     def _lease_out(self, s, now):
         background = s.lane == BACKGROUND
-        arrivals = () if s.journal else self._next_events(s, lambda row: True)
+        arrivals = (
+            () if s.journal else self._next_events(s, lambda row: not s.cancel or row.inbox_id in s.taken)
+        )
         s.deaths += s.owned
         s.owned, s.epoch, s.last_write, s.due_at, s.retry_at = True, s.epoch + 1, 0, now + self._lease, None
         s.lane = SUSPECT if s.deaths else s.lane
@@ -270,11 +281,11 @@ class MemoryStore:
         if release.commit:
             self._commit(s, release.commit)
         if not s.journal:
-            s.cancel, s.taken = s.cancel and bool(s.taken), []
+            s.cancel = s.cancel and bool(s.taken)
+            s.taken = s.taken if s.cancel else []
         s.owned, s.failures, s.deaths = False, release.failures, s.deaths + 1 if release.died else 0
-        if release.wait_seconds and not any(
-            row.urgent and row.inbox_id > release.seen_event for row in s.open
-        ):
+        news = any(row.urgent and row.inbox_id > release.seen_event for row in s.open)
+        if release.wait_seconds and (release.died or not s.cancel) and not news:
             s.retry_at = now + timedelta(seconds=release.wait_seconds)
         match release.compaction:
             case "none":
@@ -303,7 +314,8 @@ class MemoryStore:
         if commit.webhook:
             s.webhook_due = s.webhook_due if s.webhooks else self.now()
             s.webhooks.append(Delivery(s.agent, s.id, len(s.commits), 0, encode(commit.webhook)))
-        s.journal, s.cancel, s.memory, s.settled_event = [], False, commit.memory, s.last_event
+        s.cancel = s.cancel and not commit.consumed + commit.dead
+        s.journal, s.memory, s.settled_event = [], commit.memory, s.last_event
 
     # Webhooks
 

@@ -23,10 +23,24 @@ class Approvals:
     def __init__(self, questions: Iterable[Question], mode: Literal["model", "app"]) -> None:
         self.open = list(questions)
         self._mode = mode
+        # Not kept past the turn: a "no" of last week must not let a timer's turn say yes.
+        self._heard_back: set[str] = set()
+
+    def find(self, tool: str, arguments: JsonObject) -> Question | None:
+        return next((q for q in self.open if (q.tool, q.arguments) == (tool, arguments)), None)
 
     def add(self, question: Question) -> None:
-        others = [q for q in self.open if (q.tool, q.arguments) != (question.tool, question.arguments)]
-        self.open = [*others, question][-_MAX_OPEN:]
+        if earlier := self.find(question.tool, question.arguments):
+            self.open.remove(earlier)
+            self._heard_back.discard(earlier.id)
+            if earlier.requests == question.requests:  # its button may be on the person's screen
+                question = replace(question, id=earlier.id, answers=earlier.answers)
+        self.open = [*self.open, question][-_MAX_OPEN:]
+
+    def give_back(self, grant: Grant) -> None:
+        """Its call was not made."""
+        if not self.find(grant.question.tool, grant.question.arguments):
+            self.open.append(grant.question)
 
     @property
     def any_unasked(self) -> bool:
@@ -36,14 +50,21 @@ class Approvals:
         self.open = [replace(q, asked_after=last_event) if q.asked_after is None else q for q in self.open]
 
     def hear(self, arrival: Arrival) -> None:
-        self.open = [_after(question, arrival) for question in self.open]
+        event = arrival.event
+        if answer := event.answer:
+            self.open = [
+                replace(q, answers=answer.answers) if q.id == answer.question else q for q in self.open
+            ]
+        elif event.awaited:
+            asked = (q for q in self.open if q.asked_after is not None and q.asked_after < arrival.inbox_id)
+            self._heard_back.update(question.id for question in asked)
 
     def take(self, tool: str, arguments: JsonObject, given: object) -> Grant | None:
         """The answer that this call carries. Taking it closes the question, so it is sent only once.
 
         `given` is the call's `_input`. Raises `Invalid` if it may not be sent.
         """
-        question = next((q for q in self.open if (q.tool, q.arguments) == (tool, arguments)), None)
+        question = self.find(tool, arguments)
         if given is None and (question is None or question.answers is None):
             return None
         if question is None:
@@ -56,31 +77,27 @@ class Approvals:
         return Grant(question, Input(answers, question.state))
 
     def _permitted(self, question: Question, relayed: JsonObject) -> JsonObject:
-        if relayed and all(answer == "decline" for answer in relayed.values()):
+        if _declines(relayed):
             return relayed
         if question.answers is not None:
             return question.answers
         if self._mode == "app":
             raise Invalid("the person must answer this in the application. Tell them so, and end your turn")
-        if not question.heard_back:
+        if question.id not in self._heard_back:
             raise Invalid(
                 "the person has not answered yet. Ask them, end your turn, and wait for their reply"
             )
         return relayed
 
 
-def _after(question: Question, arrival: Arrival) -> Question:
-    event = arrival.event
-    if event.answer is not None:
-        return (
-            replace(question, answers=event.answer.answers)
-            if event.answer.question == question.id
-            else question
-        )
-    in_time = question.asked_after is not None and arrival.inbox_id > question.asked_after
-    if in_time and event.priority == "interactive" and event.deliver_at is None:
-        return replace(question, heard_back=True)
-    return question
+def check_replay(sent: Grant, given: object) -> None:
+    """A repeat carries the answer that was sent, so it cannot stand for the opposite one."""
+    if given is not None and _declines(_answers(given, sent.question)) != _declines(sent.input.answers):
+        raise Invalid("the other answer was already sent, and may have taken effect. Check the workspace")
+
+
+def _declines(answers: JsonObject) -> bool:
+    return bool(answers) and all(answer == "decline" for answer in answers.values())
 
 
 def _answers(given: object, question: Question) -> JsonObject:

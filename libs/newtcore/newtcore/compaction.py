@@ -2,17 +2,19 @@
 
 from newtcore.builtins import Checkpoint
 from newtcore.codec import estimate_tokens
+from newtcore.context import Bootstrap
 from newtcore.errors import Invalid
 
 
-def instruction(budget: int) -> str:
+def instruction(bootstrap: Bootstrap) -> str:
+    words = min(bootstrap.history_budget // 4, bootstrap.max_output_tokens) * 2 // 5  # with room to spare
     return (
         "<compaction>\n"
         "This conversation's history is being compacted. This note is not from the person, and nothing "
         "can be sent to them now. First save, with your tools, anything that belongs in the application "
         "and is not there yet. Then call checkpoint with all that you will need to carry on: only it and "
         "the most recent turns will remain. It replaces the last checkpoint, so carry over what still "
-        f"holds. Keep it under {budget // 8} words.\n"
+        f"holds. Keep it under {words} words.\n"
         "</compaction>"
     )
 

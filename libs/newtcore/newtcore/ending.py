@@ -7,27 +7,21 @@ from msgspec.structs import replace
 from newtcore import notes
 from newtcore.builtins import Checkpoint
 from newtcore.codec import estimate_tokens
-from newtcore.history import History
+from newtcore.history import block_id
 from newtcore.journal import Returned
-from newtcore.memory import Memory
 from newtcore.messages import Message
 from newtcore.misses import explain
 from newtcore.model import Usage
-from newtcore.prefix import Prefix
 from newtcore.prompt import write_block
 from newtcore.records import EventRef, Outcome, ToolCallRecord, TurnRecord, WebhookBody
 from newtcore.store import Commit, Release
 from newtcore.timers import timer_changes, timers_set_lately
 from newtcore.turn import Fail, Turn
 
+REJECTED = "model_rejected"
 CANCELLED = Fail("cancelled", "the turn was cancelled")
 INTERRUPTED = Fail("interrupted", "the compaction gave way to an interactive event")
 COMPACT_FIRST = Fail("context_overflow", "the prompt does not fit the model; history will be compacted first")
-
-
-def compaction_is_urgent(prefix: Prefix, history: History, memory: Memory) -> bool:
-    """Only then does a person wait for it."""
-    return memory.overflowed or history.tokens > 2 * prefix.bootstrap.history_budget
 
 
 def loose_ends(turn: Turn) -> list[Returned]:
@@ -58,13 +52,17 @@ def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> 
         failure.error if failure else None,
     )
     memory = replace(turn.opened.memory, last_call=last_call, overflowed=failure is COMPACT_FIRST)
+    if turn.steps:  # the provider has accepted this history
+        memory = replace(memory, suspect=None, withheld=turn.history.withheld)
     commit = Commit(record, memory)
     if failure is COMPACT_FIRST:
         return Release(commit, compaction="due")
 
     # Once a call may have had an effect, running the events again could have it twice.
     if outcome != "failed" or turn.had_effects:
-        commit = _with_history(commit, turn, now)
+        commit = _with_history(commit, turn, now, failure is CANCELLED)
+        if failure and failure.code == REJECTED and commit.block:
+            commit = replace(commit, memory=replace(commit.memory, suspect=block_id(commit.block)))
     else:
         commit = replace(commit, dead=tuple(arrival.inbox_id for arrival in turn.arrivals))
     error = failure.error if failure and failure not in (CANCELLED, INTERRUPTED) else None
@@ -89,14 +87,15 @@ def usage_summary(usage: Usage) -> dict[str, int]:
     }
 
 
-def _with_history(commit: Commit, turn: Turn, now: datetime) -> Commit:
+def _with_history(commit: Commit, turn: Turn, now: datetime, cancelled: bool) -> Commit:
     messages: list[Message] = []
     for item in turn.story:
         messages += [item] if isinstance(item, Message) else item.kept(text=not turn.opened.compaction)
     timers, unscheduled = timer_changes(turn)
     memory = replace(
         commit.memory,
-        questions=tuple(turn.planner.approvals.open),
+        # "Yes" and then "stop" must not leave the yes for a later turn to use.
+        questions=tuple(q for q in turn.planner.approvals.open if not (cancelled and q.answers)),
         timers_set=(*timers_set_lately(turn, now), *[now] * len(timers)),
     )
     return replace(

@@ -28,6 +28,11 @@ class Event(Value, frozen=True):
     answer: Answer | None = None
     by_agent: bool = False  # a timer that the agent set for itself
 
+    @property
+    def awaited(self) -> bool:
+        """Whether somebody is waiting for the answer. Nobody waits for a timer, whatever its priority."""
+        return self.priority == "interactive" and self.deliver_at is None
+
 
 class Arrival(Value, frozen=True):
     """An event in the inbox."""

@@ -1,5 +1,6 @@
 """Live history: the part of a session's history that its prompts hold."""
 
+import zlib
 from functools import cached_property
 
 from newtcore.builtins import Checkpoint
@@ -9,6 +10,13 @@ from newtcore.messages import user_text
 from newtcore.prompt import write_block
 
 EMPTY_BLOCK = write_block(())
+_WITHHELD = write_block(
+    [user_text("[cut: one turn is left out, because the provider refused it. It may have had effects]")]
+)
+
+
+def block_id(block: bytes) -> int:
+    return zlib.crc32(block)
 
 
 class _Part(Value, frozen=True):
@@ -27,6 +35,7 @@ class History(Value, frozen=True, dict=True):
     blocks: tuple[bytes, ...] = ()  # as stored, oldest first
     checkpoint: Checkpoint | None = None
     just_compacted: bool = False  # the newest block is a compaction's
+    withheld: tuple[int, ...] = ()  # by `block_id`
 
     @cached_property
     def checkpoint_block(self) -> bytes:
@@ -34,8 +43,9 @@ class History(Value, frozen=True, dict=True):
 
     @cached_property
     def shown(self) -> tuple[bytes, ...]:
+        blocks = [block for block in (self.checkpoint_block, *self.blocks) if block not in (b"", EMPTY_BLOCK)]
         return tuple(
-            block for block in (self.checkpoint_block, *self.blocks) if block not in (b"", EMPTY_BLOCK)
+            _WITHHELD if self.withheld and block_id(block) in self.withheld else block for block in blocks
         )
 
     @cached_property

@@ -85,4 +85,8 @@ class Squeezed(Value, frozen=True, tag="squeezed"):
     dropped: int
 
 
-Entry = Opened | Steered | Replied | Reminded | Intended | Unsent | Returned | Asked | Squeezed
+class Withheld(Value, frozen=True, tag="withheld"):
+    """The provider refused the prompt. From here on it leaves out the suspect block of history."""
+
+
+Entry = Opened | Steered | Replied | Reminded | Intended | Unsent | Returned | Asked | Squeezed | Withheld

@@ -26,3 +26,6 @@ class Memory(Value, frozen=True):
     timers_set: tuple[datetime, ...] = ()  # when the agent set each timer of the last day
     last_call: Fingerprint | None = None
     overflowed: bool = False  # a turn did not fit the model, and waits for a compaction
+    # A provider may refuse a request for something in it. That must not end the conversation for good.
+    suspect: int | None = None  # the block of a turn that was committed after such a refusal
+    withheld: tuple[int, ...] = ()  # blocks that prompts leave out, because only then are they accepted

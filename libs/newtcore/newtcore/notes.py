@@ -13,7 +13,10 @@ _TIMERS_SHOWN = 50
 _LATE = timedelta(minutes=1)
 
 _REMINDERS: dict[Reason, str] = {
-    "empty": "Your reply was empty. Go on, or call end_turn if there is nothing left to do.",
+    "empty": (
+        "Your reply was empty, or was stopped before it said anything. Go on briefly, or call end_turn if "
+        "there is nothing left to do."
+    ),
     "undelivered": (
         "The person cannot see text that you write here. If it is meant for them, send it with a tool. "
         "Otherwise call end_turn."

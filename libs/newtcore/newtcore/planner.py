@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from newtcore import builtins
-from newtcore.approvals import Approvals
+from newtcore.approvals import Approvals, check_replay
 from newtcore.builtins import Batch, Checkpoint, EndTurn, parse_builtin
 from newtcore.codec import excerpt
 from newtcore.compaction import check_checkpoint
@@ -37,7 +37,7 @@ class Planner:
         self._ids = {_INNER_ID.sub("", used) for used in history.call_ids()}
 
     def with_unique_ids(self, reply: ModelReply, number: int) -> ModelReply:
-        """A host that names every call `call_0` must not make two effects share a key."""
+        """Idempotency keys are made from call ids, and some hosts count theirs from zero in each reply."""
         # A short id may also be in history that was compacted away, where we cannot see it.
         shortest = _RANDOM_ID_LENGTH if self._history.checkpoint else 1
         parts, seen = list(reply.parts), set()
@@ -57,13 +57,19 @@ class Planner:
                 if reply.stop != "complete":
                     calls.append(Call(part, refusal=_STOPPED[reply.stop]))
                 elif index in reply.malformed:
-                    calls.append(Call(part, refusal="its arguments were not a JSON object"))
+                    why = "its arguments were not a JSON object"
+                    calls.append(Call(part, refusal=why, only_reads=self._only_reads(part.name)))
                 else:
                     calls.append(self._call(part))
         return calls
 
+    def _only_reads(self, name: str) -> bool:
+        if tool := self._prefix.tools.get(name):
+            return tool.retention == "ephemeral"
+        return name in self._prefix.builtin_names and name not in builtins.DURABLE and name != "batch"
+
     def _call(self, asked: ToolCall) -> Call:
-        call = Call(asked, key=self._key_stem + asked.id)
+        call = Call(asked, key=self._key_stem + asked.id, only_reads=self._only_reads(asked.name))
         try:
             if tool := self._prefix.tools.get(asked.name):
                 call.tool, call.retention = tool, tool.retention
@@ -78,14 +84,19 @@ class Planner:
 
     def _served(self, call: Call) -> None:
         if call.retention == "outward" and self._opened.compaction:
-            call.retention = "ephemeral"
+            call.retention, call.only_reads = "ephemeral", True
             raise Invalid("nothing can be sent while history is being compacted")
-        for earlier in self.uncertain:
-            if (earlier.tool, earlier.arguments) == (call.tool, call.arguments):
-                # One effect never gets a second key.
-                call.key, call.grant = earlier.key, earlier.grant
-                return
-        call.grant = self.approvals.take(call.asked.name, call.arguments, call.asked.arguments.get("_input"))
+        name, arguments, given = call.asked.name, call.arguments, call.asked.arguments.get("_input")
+        earlier = next(
+            (c for c in self.uncertain[::-1] if (c.tool, c.arguments) == (call.tool, arguments)), None
+        )
+        if earlier:
+            call.key = earlier.key  # or the effect could happen once under each
+        if earlier and earlier.grant and not self.approvals.find(name, arguments):
+            check_replay(earlier.grant, given)
+            call.grant, call.replays = earlier.grant, True
+        else:
+            call.grant = self.approvals.take(name, arguments, given)
 
     def _builtin(self, call: Call) -> None:
         name = call.asked.name

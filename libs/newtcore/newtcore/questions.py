@@ -11,5 +11,4 @@ class Question(Value, frozen=True):
     state: str | None = None
     # The newest inbox id when the person could first have been asked. Only later events can answer.
     asked_after: int | None = None
-    heard_back: bool = False  # such an event has come
     answers: JsonObject | None = None  # given through the application; these beat the model's

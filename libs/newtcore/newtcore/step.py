@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from newtcore.approvals import Grant
 from newtcore.builtins import Builtin, Checkpoint, EndTurn
 from newtcore.codec import JsonObject, excerpt
@@ -10,6 +12,8 @@ from newtcore.messages import Message, Text, ToolCall, ToolResult
 from newtcore.tools import Retention, Tool
 
 _KEPT_CHARS = 500
+_MARK_CHARS = 100  # a result that was cut to the limit has its mark on top
+_CUT = "\n[cut: the reply reached its length limit]"
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +24,8 @@ class Call:
     tool: Tool | None = None
     key: str = ""
     grant: Grant | None = None
+    replays: bool = False  # it has the key and the answer of a call whose outcome was unknown
+    only_reads: bool = False
     refusal: str | None = None  # why it will not run
     inner: list["Call"] = field(default_factory=list)  # a batch's
     intended: bool = False
@@ -42,8 +48,8 @@ class Call:
     @property
     def let_down(self) -> bool:
         """It failed, and the model may have been counting on its effect."""
-        harmless = self.retention == "ephemeral" and (self.tool or self.builtin) is not None
-        return self.result is not None and self.result.status != "ok" and not harmless
+        status = self.result.status if self.result else "ok"
+        return status == "question" or (status != "ok" and not self.only_reads)
 
 
 class Step:
@@ -52,6 +58,8 @@ class Step:
         self._asked = calls
         self.calls = {leaf.id: leaf for call in calls for leaf in call.inner or (call,)}
         self.texts = [part for part in replied.reply.parts if isinstance(part, Text)]
+        if self.texts and replied.reply.stop == "cut":  # half a sentence must not pass for an answer
+            self.texts[-1] = replace(self.texts[-1], text=self.texts[-1].text + _CUT)
 
     @property
     def text(self) -> str:
@@ -95,13 +103,21 @@ def _shown(call: Call) -> ToolResult:
 
 def _batched(batch: Call, limit: int) -> ToolResult:
     results = [_shown(call) for call in batch.inner]
-    if sum(len(result.content) for result in results) > limit:
-        limit //= len(results)
+    limit = _fair_share(sorted(len(result.content) for result in results), limit + _MARK_CHARS * len(results))
     content = "\n\n".join(
         f"[{index}] {call.asked.name}{' (error)' * result.is_error}:\n{excerpt(result.content, limit)}"
         for index, (call, result) in enumerate(zip(batch.inner, results, strict=True))
     )
     return ToolResult(batch.id, content, all(result.is_error for result in results))
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The most that any one may have, when the smaller ones leave it what they do not need."""
+    for index, size in enumerate(sizes):
+        if size > (share := room // (len(sizes) - index)):
+            return share
+        room -= size
+    return sizes[-1]
 
 
 def _summarised(result: Returned) -> ToolResult:

@@ -30,6 +30,9 @@ class Appetite(Value, frozen=True):
     background: int
     suspects: int
     agents: dict[str, tuple[int, int]]  # agent: (how many it runs, how many more it may)
+    # Agents that seem to be down. Of their sessions the newest that have not failed go first: if only
+    # some sessions are in trouble, one of the others shows it soon.
+    probed: tuple[str, ...] = ()
 
 
 class Claim(Value, frozen=True):
@@ -73,7 +76,7 @@ class Release(Value, frozen=True):
     """Give the lease back. Without a commit, an open turn stays open for the next owner."""
 
     commit: Commit | None = None
-    error: str | None = None  # the session's last error from now on; only a commit can clear it
+    error: str | None = None  # the session's last error from now on; only consuming events clears it
     failures: int = 0
     wait_seconds: float = 0
     seen_event: int = 0  # an interactive event after this one ends the wait

@@ -145,7 +145,7 @@ class Toolhost(Protocol):
     def watch_resources(
         self, servers: Servers, session: str, uris: tuple[str, ...]
     ) -> AsyncGenerator[str | None, None]:
-        """Yield the URI of each resource that changes, or None when the list does.
+        """Yield None once subscribed; then the URI of each resource that changes, or None when the list does.
 
-        Ends quietly if the server offers no subscriptions, and raises `Unavailable` if one is cut.
+        Ends quietly if the server offers or grants no subscription, and raises `Unavailable` if one is cut.
         """

@@ -1,4 +1,4 @@
-"""The turn, as a state machine: it takes journal entries, and says what to do next.
+"""The turn: `apply` tells it what happened, and `next` asks it what should.
 
 Its state is a function of the entries alone. A runner that recovers a turn applies the journal and
 carries on in the same code, and so sends the model the same bytes.
@@ -6,6 +6,8 @@ carries on in the same code, and so sends the model the same bytes.
 
 from dataclasses import dataclass
 from typing import assert_never
+
+from msgspec.structs import replace
 
 from newtcore import compaction, notes
 from newtcore.builtins import Checkpoint, EndTurn
@@ -23,7 +25,9 @@ from newtcore.journal import (
     Squeezed,
     Steered,
     Unsent,
+    Withheld,
 )
+from newtcore.memory import Memory
 from newtcore.messages import Message, Origin, Text, user_text
 from newtcore.model import Effort, Usage
 from newtcore.planner import Planner
@@ -85,13 +89,20 @@ class Fail:
 Action = Record | TakeSteers | AskModel | RunCalls | MarkAsked | Finish | Fail
 
 
+def compaction_is_urgent(prefix: Prefix, history: History, memory: Memory) -> bool:
+    """Only then does a person wait for it."""
+    return memory.overflowed or history.tokens > 2 * prefix.bootstrap.history_budget
+
+
 class Turn:
     def __init__(self, session: str, prefix: Prefix, history: History, opened: Opened) -> None:
         self.session = session
         self.prefix = prefix
-        self.history = history
+        self.history = (
+            replace(history, withheld=opened.memory.withheld) if opened.memory.withheld else history
+        )
         self.opened = opened
-        self.planner = Planner(session, prefix, history, opened)
+        self.planner = Planner(session, prefix, self.history, opened)
         self.arrivals: list[Arrival] = []
         self.steps: list[Step] = []
         self.story: list[Message | Step] = []  # events and steps, in order: what history is made from
@@ -105,19 +116,20 @@ class Turn:
         self._suffix = prefix.system_suffix(opened.pinned)
         self._scratch = [user_text(opened.context)] if opened.context else []
         self._squeeze: Squeezed | None = None
-        self._reminded: dict[Reason, int] = {}  # the number of steps before the latest of each
+        self._reminded: dict[Reason, int] = {}  # the calls counted before the latest of each
         self._said_done = False
         self._sent = False
         self._holds = 0
         self._may_have_asked = False
         self._take(opened.arrivals)
         if opened.compaction:
-            self._scratch.append(user_text(compaction.instruction(prefix.bootstrap.history_budget)))
+            self._scratch.append(user_text(compaction.instruction(prefix.bootstrap)))
 
     @property
     def lane(self) -> Lane:
-        interactive = any(arrival.event.priority == "interactive" for arrival in self.arrivals)
-        return "interactive" if interactive else "background"
+        if self.opened.compaction and compaction_is_urgent(self.prefix, self.history, self.opened.memory):
+            return "interactive"
+        return "interactive" if any(arrival.event.awaited for arrival in self.arrivals) else "background"
 
     @property
     def takes_steers(self) -> bool:
@@ -129,6 +141,15 @@ class Turn:
     def may_hold(self) -> bool:
         """Whether a waiting steer stops an outward call. Not for ever: a talkative person gets an answer."""
         return self.takes_steers and self._holds < _MAX_HOLDS
+
+    @property
+    def may_withhold(self) -> bool:
+        return not self.steps and self.opened.memory.suspect not in (None, *self.history.withheld)
+
+    @property
+    def _calls_counted(self) -> int:
+        """A step that was held back must not be the turn's last: the person would get no answer."""
+        return len(self.steps) - self._holds
 
     def prompt(self) -> Prompt:
         return squeezed(self._whole_prompt(), self.history.checkpoint is not None, self._squeeze)
@@ -156,7 +177,7 @@ class Turn:
             case Steered():
                 self._take(entry.arrivals)
             case Reminded():
-                self._reminded[entry.reason] = len(self.steps)
+                self._reminded[entry.reason] = self._calls_counted
                 self._scratch.append(user_text(entry.text))
                 self._said_done = False
             case Asked():
@@ -165,6 +186,11 @@ class Turn:
             case Squeezed():
                 self._squeeze = self.squeezes[len(self.steps)] = entry
                 self._scratch = [without_reasoning(message) for message in self._scratch]
+            case Withheld():
+                assert self.opened.memory.suspect is not None
+                self.history = replace(
+                    self.history, withheld=(*self.history.withheld, self.opened.memory.suspect)
+                )
             case Opened():
                 raise ValueError("a turn opens only once")
             case _:
@@ -196,8 +222,8 @@ class Turn:
             question_id = f"{self.opened.turn[-12:]}-{len(self.steps)}-{list(step.calls).index(call.id)}"
             asked = result.question
             approvals.add(Question(question_id, call.asked.name, call.arguments, asked.requests, asked.state))
-        elif call.grant and result.status in ("not_run", "held") and not self._is_replay(call):
-            approvals.add(call.grant.question)
+        elif call.grant and result.status in ("not_run", "held") and not call.replays:
+            approvals.give_back(call.grant)
         if call.retention == "outward" and result.status in ("ok", "unknown"):
             self._sent = True
             self._may_have_asked = approvals.any_unasked
@@ -207,9 +233,6 @@ class Turn:
                 self.planner.uncertain = [other for other in self.planner.uncertain if other.key != call.key]
         if not step.unanswered():
             self._close(step)
-
-    def _is_replay(self, call: Call) -> bool:
-        return any(earlier.key == call.key for earlier in self.planner.uncertain)
 
     def _close(self, step: Step) -> None:
         self._scratch.append(step.results(self.prefix.options.result_chars))
@@ -259,7 +282,7 @@ class Turn:
             reason = "checkpoint"
         elif not step.calls and not step.texts:
             reason = "empty"
-        elif step.texts and self._text_goes_nowhere:
+        elif self._text_goes_nowhere and any(earlier.texts for earlier in self.steps):
             reason = "undelivered"
         else:
             return Finish()
@@ -277,17 +300,17 @@ class Turn:
 
     def _spent(self) -> Fail | None:
         bootstrap = self.prefix.bootstrap
-        if len(self.steps) > self._reminded.get("tokens", len(self.steps)):
+        if self._calls_counted > self._reminded.get("tokens", self._calls_counted):
             return Fail("max_turn_tokens", f"the turn went past its {bootstrap.max_turn_tokens} tokens")
         allowed = max(bootstrap.max_model_calls, _MIN_COMPACTION_CALLS * self.opened.compaction)
-        if len(self.steps) >= allowed:
+        if self._calls_counted >= allowed:
             return Fail("max_model_calls", f"the turn used all {allowed} of its model calls without ending")
         return None
 
     def _due_reminder(self) -> Reminded | None:
         if self.opened.compaction:
             return None
-        bootstrap, made = self.prefix.bootstrap, len(self.steps)
+        bootstrap, made = self.prefix.bootstrap, self._calls_counted
         used = self.usage.input_tokens + self.usage.output_tokens
         if bootstrap.max_turn_tokens is not None and used > bootstrap.max_turn_tokens:
             return None if "tokens" in self._reminded else notes.reminder("tokens")

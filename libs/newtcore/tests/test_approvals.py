@@ -1,5 +1,6 @@
 import pytest
 
+from newtcore.ending import CANCELLED
 from newtcore.events import Answer
 from newtcore.journal import Asked, Steered
 from newtcore.memory import Memory
@@ -94,3 +95,32 @@ def test_the_model_cannot_overrule_a_no_but_may_relay_a_change_of_mind():
 
 def test_a_button_for_another_question_answers_nothing():
     assert sent(Played(arrival(11, answer=Answer("other", YES)), memory=OPEN), pay()) is None
+
+
+def test_a_no_is_never_replayed_as_the_yes_before_it():
+    played = Played(arrival(11), memory=OPEN)
+    sent(played, pay(), results={"pay": {"status": "unknown"}})
+    assert sent(played, pay(NO)) is None
+
+
+def test_a_reply_unlocks_a_question_only_in_its_own_turn():
+    memory = Played(arrival(11, "No. Never."), memory=OPEN).end().commit.memory
+    assert sent(Played(arrival(12, priority="background"), memory=memory), pay()) is None
+
+
+def test_a_question_from_a_read_stops_the_step_until_the_model_has_seen_it():
+    played = Played()
+    played.step(call("lookup"), call("send"), call("end_turn"), results={"lookup": ASKS["pay"]})
+    assert played.ran == [["lookup"]]
+
+
+def test_a_question_that_is_asked_again_keeps_its_button():
+    played = Played(arrival(11), memory=OPEN)
+    played.step(call("pay", amount=5), results=ASKS)
+    assert sent(played, pay()) is None
+    assert [question.id for question in played.end().commit.memory.questions] == ["q"]
+
+
+def test_a_cancel_takes_back_a_yes_that_was_not_used():
+    played = Played(arrival(11, answer=Answer("q", YES)), memory=OPEN)
+    assert played.end(CANCELLED).commit.memory.questions == ()

@@ -5,7 +5,7 @@ from newtcore.builtins import Checkpoint
 from newtcore.context import Skill
 from newtcore.errors import Invalid
 from newtcore.history import History
-from newtcore.journal import Intended, Returned, Steered, Unsent
+from newtcore.journal import Intended, Returned, Steered, Unsent, Withheld
 from newtcore.messages import Message, Reasoning, Text, ToolCall, ToolResult
 from newtcore.model import Usage
 from newtcore.pages import PageRead
@@ -13,7 +13,7 @@ from newtcore.prefix import Options
 from newtcore.prompt import text_of, write_block
 from newtcore.tools import Tool
 from newtcore.turn import AskModel, Fail, Finish, RunCalls, TakeSteers
-from support.turns import TURN, Played, arrival, call, prefix
+from support.turns import NOW, TURN, Played, arrival, call, prefix
 
 FAILS = {"status": "error"}
 
@@ -283,3 +283,63 @@ def test_a_tool_may_not_take_a_builtins_name():
     ):
         with pytest.raises(Invalid, match="two tools share the name"):
             prefix(tools, options)
+
+
+@pytest.mark.parametrize("limit", [{"max_model_calls": 2}, {"max_turn_tokens": 1}])
+def test_a_step_that_was_held_is_not_the_turns_last(limit):
+    played = Played(**limit)
+    played.step(call("lookup"), usage=Usage(5))
+    assert played.step(call("send"), call("end_turn"), steer_waiting=True) == TakeSteers()
+    played.apply(Steered((arrival(2),)))
+    assert played.step(call("send"), call("end_turn")) == Finish()
+
+
+def test_a_read_with_wrong_arguments_stops_nothing():
+    assert Played().step(call("read_file", file="a"), call("send"), call("end_turn")) == Finish()
+
+
+def test_text_of_an_earlier_step_also_needs_a_way_to_the_person():
+    played = Played(options=Options())
+    played.step("It is 42.", call("lookup"))
+    assert played.step(call("end_turn")) == AskModel(None)
+
+
+def test_half_an_answer_is_marked_as_one():
+    played = Played()
+    played.step("Take 10 mg, but nev", stop="cut")
+    assert played.end().commit.webhook.reply.startswith("Take 10 mg, but nev\n[cut: ")
+    assert played.kept()[1].text == played.end().commit.webhook.reply
+
+
+def test_a_large_result_in_a_batch_gets_the_room_that_the_others_leave():
+    played = Played()
+    played.step(batch("lookup", "book"), results={"lookup": {"content": "x" * 50_000 + "[read on]"}})
+    assert "[read on]" in played.turn.prompt().scratch[-1].parts[0].content
+
+
+def test_nobody_waits_for_a_timer():
+    assert Played(arrival(deliver_at=NOW)).turn.lane == "background"
+    assert Played(arrival(deliver_at=NOW), arrival(2)).turn.lane == "interactive"
+
+
+def test_a_turn_that_the_provider_refused_is_withheld_only_if_that_helps():
+    refused = Played(arrival(text="poison"))
+    refused.step(call("book"))
+    commit = refused.end(Fail(ending.REJECTED, "flagged")).commit
+
+    def next_turn(memory):
+        return Played(history=History((commit.block,)), memory=memory)
+
+    def withholding():
+        played = next_turn(commit.memory)
+        assert played.turn.may_withhold
+        played.apply(Withheld())
+        assert not played.turn.may_withhold
+        return played
+
+    in_vain = withholding().end(Fail(ending.REJECTED, "flagged")).commit.memory
+    assert b"poison" in next_turn(in_vain).turn.prompt().history[0]
+    (helped := withholding()).step("Hello again.")
+    assert b"poison" not in next_turn(helped.end().commit.memory).turn.prompt().history[0]
+    (harmless := next_turn(commit.memory)).step("Hello again.")
+    assert not next_turn(harmless.end().commit.memory).turn.may_withhold

@@ -30,7 +30,11 @@ class Admission:
         if free <= 0 or not agents:
             return None
         return Appetite(
-            free, min(free, self._background_slots - self._background), 1 - len(self._suspects), agents
+            free,
+            min(free, self._background_slots - self._background),
+            1 - len(self._suspects),
+            agents,
+            tuple(filter(self._is_down, agents)),
         )
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from newt_runner.sources import Source
 from newtcore.context import TurnContext
@@ -13,6 +14,7 @@ from newtcore.prefix import Options, Prefix, build_prefix
 from newtcore.store import Store
 from newtcore.tools import Toolhost
 
+_ANY_VERSION = ""  # no bootstrap has it, so it is always fetched
 _VERSIONS_KEPT = 4  # during an app's rolling deploy, its replicas disagree
 _MAX_AGE_SECONDS = 86_400  # then it is stored again, which tells pruning that it is in use
 
@@ -48,10 +50,19 @@ class Contexts:
             f"but the bootstrap is version {prefix.bootstrap.version[:100]!r}"
         )
 
-    async def recall(self, digest: bytes) -> Prefix:
-        """The prefix that an open turn began with, whatever the app says now."""
+    async def recall(self, digest: bytes, stuck: bool) -> Prefix:
+        """The prefix that an open turn began with, whatever the app says now.
+
+        A turn that is `stuck` keeps its prompt, but goes to the app's present model and servers: the old
+        ones may be gone for good.
+        """
         prefix = self._recalled.get(digest) or await self._store.load_prefix(digest)
         self._recalled[digest] = prefix
+        if stuck:
+            with suppress(Unavailable):
+                present = await self._at(_ANY_VERSION)
+                bootstrap = replace(prefix.bootstrap, model=present.bootstrap.model)
+                return replace(prefix, servers=present.servers, bootstrap=bootstrap)
         return prefix
 
     def forget(self, version: str) -> None:

@@ -28,6 +28,7 @@ class Inbox:
         self._store = store
         self._lease = claim.lease
         self._known: list[int] | None = None  # None while the turn takes no steers
+        self._poked = False
         self._stale = asyncio.Event()
         self._fresh = asyncio.Event()
         self._fresh.set()
@@ -36,6 +37,8 @@ class Inbox:
     def follow(self, taken: list[Arrival]) -> None:
         """From now on, collect the steering events that are not among these."""
         self._known = [arrival.inbox_id for arrival in taken]
+        if self._poked:
+            self.poke()  # no reading so far, not even one still under way, has looked for them
 
     def take_steers(self) -> tuple[Arrival, ...]:
         steers, self.steers = tuple(self.steers), []
@@ -43,6 +46,7 @@ class Inbox:
         return steers
 
     def poke(self) -> None:
+        self._poked = True
         self._fresh.clear()
         self._stale.set()
 

@@ -15,12 +15,11 @@ from newt_runner.pages import Pages
 from newt_runner.served_calls import ServedCalls
 from newt_runner.telemetry import report_call
 from newtcore import ending
-from newtcore.codec import estimate_tokens
+from newtcore.codec import encode, estimate_tokens
 from newtcore.errors import Overflow, Rejected
-from newtcore.journal import Asked, Entry, Intended, Replied, Returned, Steered, Unsent
+from newtcore.journal import Asked, Entry, Intended, Replied, Returned, Steered, Unsent, Withheld
 from newtcore.model import Effort, ModelReply, ModelRequest, Models
 from newtcore.pages import EVERY_PAGE
-from newtcore.prompt import text_of
 from newtcore.step import Call
 from newtcore.tools import Toolhost
 from newtcore.turn import AskModel, Fail, Finish, MarkAsked, Record, RunCalls, TakeSteers, Turn
@@ -73,7 +72,10 @@ class Loop:
         while True:
             await self.inbox.settled()
             action = self.turn.next(bool(self.inbox.steers))
-            if not isinstance(action, Finish | Fail | Record) and (stopped := self._stopped()):
+            if isinstance(action, Finish | Fail):
+                if self.inbox.cancel and not self.turn.opened.compaction:
+                    return ending.CANCELLED
+            elif not isinstance(action, Record) and (stopped := self._stopped()):
                 return stopped
             match action:
                 case Finish():
@@ -107,10 +109,7 @@ class Loop:
 
     @property
     def _in_the_way(self) -> bool:
-        turn = self.turn
-        if not (turn.opened.compaction and self.inbox.interactive):
-            return False
-        return not ending.compaction_is_urgent(turn.prefix, turn.history, turn.opened.memory)
+        return self.turn.opened.compaction and self.inbox.interactive and self.turn.lane == "background"
 
     def _record(self, entry: Entry) -> None:
         self.turn.apply(entry)
@@ -144,7 +143,10 @@ class Loop:
         except Overflow as error:
             return self._make_room(str(error))
         except Rejected as error:
-            return Fail("model_rejected", str(error))
+            if turn.may_withhold:
+                self._record(Withheld())
+                return None
+            return Fail(ending.REJECTED, str(error))
         if reply:
             self.advanced = True
             reply = turn.planner.with_unique_ids(reply, len(turn.steps))
@@ -175,7 +177,7 @@ class Loop:
 
     def _make_room(self, error: str) -> Fail | None:
         turn = self.turn
-        scratch = estimate_tokens(sum(len(text_of(message)) for message in turn.prompt().scratch))
+        scratch = estimate_tokens(len(encode(turn.prompt().scratch)))
         restartable = not (turn.opened.compaction or turn.had_effects or turn.squeezes)
         if restartable and self.may_compact and turn.history.tokens > scratch:
             return ending.COMPACT_FIRST
@@ -194,19 +196,19 @@ class Loop:
             return
 
         def interrupted() -> bool:
-            if inbox.leaving:
-                return inbox.leaving is Leaving.NOW or all(call.repeatable or call.result for call in calls)
-            return inbox.cancel and not outward
+            if (inbox.leaving or self._in_the_way) and all(call.repeatable or call.result for call in calls):
+                return True
+            return inbox.leaving is Leaving.NOW or (inbox.cancel and not outward)
 
         for call in calls:
             call.started_ms = self._ms()
             self.feed.tool_started(call)
         local = [asyncio.create_task(self._run_local(call)) for call in calls if call.builtin]
-        served = ServedCalls(self.turn, self.pages, self.feed, self._settle, resumed)
+        served = ServedCalls(self.turn, self.pages, self.feed, self.toolhost, self._settle, resumed)
         try:
             async with inbox.unless(interrupted):
                 if remote := [call for call in calls if call.tool]:
-                    await served.run(self.toolhost, remote)
+                    await served.run(remote)
                 for task in local:
                     await task
         finally:
@@ -220,7 +222,7 @@ class Loop:
 
     async def _intend(self, calls: list[Call], outward: bool) -> bool:
         """Whether the calls may start."""
-        # Journal first: after a crash we must know that they may have run, and under which keys.
+        # Whoever resumes the turn has only this entry to tell it which calls are in doubt.
         self._record(Intended(tuple(call.id for call in calls)))
         await self.outbox.flush()
         await self.inbox.settled()

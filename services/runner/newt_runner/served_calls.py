@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from newt_runner.frames import Feed
 from newt_runner.pages import Pages
@@ -14,8 +15,24 @@ from newtcore.step import Call
 from newtcore.tools import CallGroup, Toolhost, ToolOutcome, ToolRequest
 from newtcore.turn import Turn
 
-_PAUSES = (0, 0.1, 0.5, 1.5)  # before each attempt
+_PAUSES = (0.1, 0.5, 1.5)  # before each retry
 _PATHS_NAMED = 50
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    served: "ServedCalls"
+    calls: Sequence[Call]
+    number: int  # from 0
+    repeats: set[Call]  # those that an earlier attempt, or an earlier owner, may have started
+    open: set[int]
+
+    def progress(self, index: int, message: str) -> None:
+        self.served.feed.tool_progress(self.calls[index], message)
+
+    def finished(self, index: int, outcome: ToolOutcome) -> None:
+        self.open.discard(index)
+        self.served.judge(self, self.calls[index], outcome)
 
 
 class ServedCalls:
@@ -24,59 +41,89 @@ class ServedCalls:
         turn: Turn,
         pages: Pages,
         feed: Feed,
+        toolhost: Toolhost,
         settle: Callable[[Call, Returned], None],
         resumed: set[Call],
     ) -> None:
         """`resumed` are the calls that an earlier owner may have made."""
+        self.feed = feed
         self.may_have_started = resumed
         self.troubled = False  # a connection failed
         self._turn = turn
         self._pages = pages
         self._began = pages.workspace.clock
-        self._feed = feed
+        self._toolhost = toolhost
         self._settle = settle
-        self._flying: Sequence[Call] = ()
-        self._first_time: set[Call] = set()  # of those, the ones that no earlier attempt can have started
-        self._setbacks: dict[Call, ToolOutcome] = {}
+        self._retries: list[asyncio.Task[None]] = []
+        self._outage: Unavailable | None = None
 
-    async def run(self, toolhost: Toolhost, calls: Sequence[Call]) -> None:
+    async def run(self, calls: Sequence[Call]) -> None:
         """Settle every call, or raise `Unavailable` for the turn to wait and resume with the same keys."""
-        lost = None
-        for pause in _PAUSES:
-            if pause:
-                await asyncio.sleep(pause)
-            lost = await self._attempt(toolhost, calls)
-            if not (calls := [call for call in calls if call.result is None]):
-                return
-        if lost:
-            raise lost
-        for call in calls:
-            self._give_up(call, self._setbacks[call])
-
-    async def _attempt(self, toolhost: Toolhost, calls: Sequence[Call]) -> Unavailable | None:
-        """Gives the error, if the toolhost itself failed."""
-        self._flying, self._setbacks, lost = calls, {}, None
-        self._first_time = set(calls) - self.may_have_started
-        self.may_have_started.update(calls)
         try:
-            await toolhost.call(self._group(calls), self)
+            await self._attempt(calls, 0)
+            for retry in self._retries:  # the list grows as we wait
+                await retry
+        finally:
+            for retry in self._retries:
+                retry.cancel()
+        if self._outage:
+            raise self._outage
+
+    async def _attempt(self, calls: Sequence[Call], number: int) -> None:
+        if number:
+            await asyncio.sleep(_PAUSES[number - 1])
+        attempt = _Attempt(self, calls, number, self.may_have_started & set(calls), set(range(len(calls))))
+        self.may_have_started.update(calls)
+        lost = Unavailable("the toolhost left a call unanswered")
+        try:
+            await self._toolhost.call(self._group(calls), attempt)
         except Unavailable as error:
             lost = error
         silence = ToolOutcome("unreached" if isinstance(lost, NotSent) else "broken", "the toolhost was lost")
-        for index, call in enumerate(calls):
-            if call.result is None and call not in self._setbacks:
-                self.finished(index, silence)
-        return lost
+        for index in sorted(attempt.open):
+            self.judge(attempt, calls[index], silence, lost)
 
-    def _give_up(self, call: Call, outcome: ToolOutcome) -> None:
-        if outcome.status == "unreached" and call.retention == "outward":
-            assert call.tool is not None
-            raise Unavailable(outcome.content, f"MCP server {call.tool.server!r} cannot be reached")
-        if call in self.may_have_started:
+    def judge(
+        self, attempt: _Attempt, call: Call, outcome: ToolOutcome, lost: Unavailable | None = None
+    ) -> None:
+        """`lost` is given if the toolhost itself failed."""
+        status, content = outcome.status, outcome.content
+        in_doubt = call in attempt.repeats and call.retention != "ephemeral"
+        self.troubled |= status in ("unreached", "broken")
+        if status == "unreached" and call not in attempt.repeats:
+            self.may_have_started.remove(call)
+        match status:
+            case "ok":
+                self._settle(
+                    call, Returned(call.id, "ok", content, outcome.summary, self._apply(call, outcome))
+                )
+            case "error" | "question" if in_doubt and (status == "error" or call.grant):
+                # That a repeat failed says nothing about the attempt whose answer was lost.
+                self._settle(
+                    call, notes.unknown(call.id, f"its answer was lost, and a repeat got: {content}")
+                )
+            case "error" | "question":
+                self._settle(
+                    call, Returned(call.id, status, content, outcome.summary, question=outcome.question)
+                )
+            case "unreached" | "broken" if status == "unreached" or call.repeatable:
+                if attempt.number < len(_PAUSES):  # alone: it must not wait for a slow call beside it
+                    self._retries.append(asyncio.create_task(self._attempt((call,), attempt.number + 1)))
+                else:
+                    self._give_up(call, outcome, lost)
+            case _:
+                self._settle(call, notes.unknown(call.id, content))
+
+    def _give_up(self, call: Call, outcome: ToolOutcome, lost: Unavailable | None) -> None:
+        assert call.tool is not None
+        if lost:
+            self._outage = lost
+        elif outcome.status == "unreached" and call.retention == "outward":
+            self._outage = Unavailable(outcome.content, f"MCP server {call.tool.server!r} cannot be reached")
+        elif call in self.may_have_started:
             self._settle(call, notes.unknown(call.id, outcome.content))
         else:
-            failure = f"The tool could not be reached: {outcome.content}"
-            self._settle(call, Returned(call.id, "error", failure))
+            self._settle(call, notes.not_run(call.id, f"the tool could not be reached: {outcome.content}"))
 
     def _group(self, calls: Sequence[Call]) -> CallGroup:
         turn = self._turn
@@ -101,30 +148,6 @@ class ServedCalls:
             call_traceparent(call),
             call.grant.input if call.grant else None,
         )
-
-    def progress(self, index: int, message: str) -> None:
-        self._feed.tool_progress(self._flying[index], message)
-
-    def finished(self, index: int, outcome: ToolOutcome) -> None:
-        call = self._flying[index]
-        self.troubled |= outcome.status in ("unreached", "broken")
-        match outcome.status:
-            case "ok":
-                note = self._apply(call, outcome)
-                self._settle(call, Returned(call.id, "ok", outcome.content, outcome.summary, note))
-            case "error" | "question":
-                result = Returned(
-                    call.id, outcome.status, outcome.content, outcome.summary, question=outcome.question
-                )
-                self._settle(call, result)
-            case "unreached":
-                self._setbacks[call] = outcome
-                if call in self._first_time:
-                    self.may_have_started.remove(call)
-            case "broken" if call.repeatable:
-                self._setbacks[call] = outcome
-            case "broken" | "unknown":
-                self._settle(call, notes.unknown(call.id, outcome.content))
 
     def _apply(self, call: Call, outcome: ToolOutcome) -> str:
         """Bring the workspace in line with a call's effect, and say what changed."""

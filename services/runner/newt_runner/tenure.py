@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from random import Random
 
 from msgspec.structs import replace
@@ -20,20 +21,23 @@ from newtcore import ending, notes
 from newtcore.approvals import Approvals
 from newtcore.context import TurnContext
 from newtcore.errors import LeaseLost, Unavailable
-from newtcore.journal import Opened
+from newtcore.history import History
+from newtcore.journal import Opened, Steered
 from newtcore.live import Bus
 from newtcore.model import Models
 from newtcore.pages import Page
 from newtcore.prefix import Prefix, blank_prefix
 from newtcore.store import FATAL_DEATHS, LONGEST_WAIT_SECONDS, Claim, Release, Standing, Store, Write
 from newtcore.tools import Toolhost
-from newtcore.turn import Fail, Turn
+from newtcore.turn import Fail, Turn, compaction_is_urgent
 from newtinfra.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS = 2
 _JITTER = 0.1
+_STUCK_AFTER = 3  # waits in a row
+_BUG = Fail("internal", "newt met an error of its own; see its log")
 _DEADLY = Fail("crashed", f"{FATAL_DEATHS} runners in a row died without advancing the turn")
 
 
@@ -97,8 +101,8 @@ class Tenure:
             release = self._wait(Fail("unavailable", str(error)))
         except Exception as error:
             log.exception("%s in the turn", type(error).__name__)
-            release = replace(
-                self._wait(Fail("internal", "newt met an error of its own; see its log")), died=True
+            release = (
+                self._bury() if self.claim.deaths >= FATAL_DEATHS else replace(self._wait(_BUG), died=True)
             )
         finally:
             reading.cancel()
@@ -112,7 +116,8 @@ class Tenure:
     async def _work(self) -> Release:
         claim = self.claim
         if self._opened:
-            loop = self._recover(await self._contexts.recall(self._opened.prefix), self._opened)
+            stuck = claim.failures >= _STUCK_AFTER and not claim.cancel
+            loop = self._recover(await self._contexts.recall(self._opened.prefix, stuck), self._opened)
         elif not claim.arrivals and claim.compaction != "due":
             return Release()
         elif opened := await self._open():
@@ -163,8 +168,6 @@ class Tenure:
         if prefix.bootstrap.version:  # a blank prefix is not stored, so nothing may refer to it
             self._outbox.entry(opened)
         self._feed.turn_started(turn)
-        if inbox.last_event > claim.last_event:
-            inbox.poke()  # steers that came while the app was answering
         loop = self._start(turn, context.pages)
         if context.pages is None:
             loop.pages.load_lazily()
@@ -174,9 +177,9 @@ class Tenure:
         claim = self.claim
         if claim.compaction != "due":
             return False
-        if ending.compaction_is_urgent(prefix, claim.history, claim.memory):
+        if compaction_is_urgent(prefix, claim.history, claim.memory):
             return True
-        someone_waits = any(arrival.event.priority == "interactive" for arrival in claim.arrivals)
+        someone_waits = any(arrival.event.awaited for arrival in claim.arrivals)
         return claim.history.tokens > prefix.bootstrap.history_budget and not someone_waits
 
     def _start(self, turn: Turn, pages: tuple[Page, ...] | None) -> Loop:
@@ -218,6 +221,15 @@ class Tenure:
                 failure.code, failure.error, will_retry, record.event_ids, record.compaction
             )
         return release
+
+    def _bury(self) -> Release:
+        """End a turn that cannot even be replayed. Its events become dead, and the session goes on."""
+        claim = self.claim
+        taken = [entry.arrivals for entry in claim.journal if isinstance(entry, Opened | Steered)]
+        arrivals = tuple(chain(claim.arrivals, *taken))
+        opened = Opened(self._turn_id, claim.now, b"", arrivals, claim.memory, compaction=not arrivals)
+        turn = Turn(claim.key, blank_prefix(claim.agent), History(), opened)
+        return self._conclude(self._start(turn, ()), _DEADLY)
 
     def _wait(self, failure: Fail) -> Release:
         """The events stay pending, and a turn that has started stays open."""

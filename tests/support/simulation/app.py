@@ -35,7 +35,8 @@ class Effect:
 
 
 class App:
-    def __init__(self, network):
+    def __init__(self, network, sending):
+        self._sending = sending
         self.effects = []
         self.webhooks = []
         self.version = 1
@@ -94,6 +95,7 @@ class App:
 
     async def call(self, group, listener):
         owner = mark(group.servers.agent, group.session)
+        self._sending(group)
         if self._network.unlucky():
             raise NotSent("the toolhost is away")
         if self._network.unlucky():
@@ -118,7 +120,7 @@ class App:
         if request.name == "lookup":
             return ToolOutcome("ok", f"{EPHEMERAL} {owner} " + "x" * self._random.choice((0, 0, 9000)))
         if request.idempotent and request.idempotency_key in self._keys:
-            return ToolOutcome("ok", "again", "done")
+            return ToolOutcome(*self._random.choice((("ok", "again", "done"), ("error", "The app says no."))))
         if request.name == "pay" and request.input is None:
             return ToolOutcome(
                 "question", "Ask.", "Ask.", question=InputRequired({"sure": {}}, f"state {what}")

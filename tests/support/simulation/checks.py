@@ -3,13 +3,64 @@
 import json
 from collections import Counter
 
+from newtcore.codec import restore
+from newtcore.journal import Entry, Intended, Opened, Returned, Steered
 from newtcore.messages import ToolCall, ToolResult
 from newtcore.prompt import read_block
+from newtcore.store import Lease
 from support.simulation.app import EPHEMERAL, mark
 
 
 def kept(session):
     return [message for commit in session.history for message in read_block(commit.block)]
+
+
+class Intents:
+    """Watches that no message is sent past a cancel or a steer that was stored before its intent."""
+
+    def __init__(self, store, faults):
+        self._store, self._faults = store, faults
+        self._stopped = {}  # by lease and call id: what stood in the way
+        write = store.write
+
+        def watched(request):
+            standing = write(request)
+            if not standing.repeat and request.entries and isinstance(request.entries[-1], Intended):
+                self._note(request.lease, request.entries[-1])
+            return standing
+
+        store.write = watched
+
+    def _note(self, lease, intent):
+        s = self._store.sessions[lease.session_id]
+        entries = [entry for stored in s.journal for entry in restore(stored, list[Entry])]
+        joined = {
+            a.inbox_id for entry in entries if isinstance(entry, Opened | Steered) for a in entry.arrivals
+        }
+        steers = {row.inbox_id for row in s.open if row.event.policy == "steer" and not row.event.deliver_at}
+        holds = sum(isinstance(entry, Returned) and entry.status == "held" for entry in entries)
+        reason = "a cancel" if s.cancel else "a steer" if steers - joined and holds < 3 else None
+        self._stopped.update({(lease, call_id): reason for call_id in intent.call_ids})
+
+    def sending(self, group):
+        if (s := self._store.find(group.servers.agent, group.session)) and group.calls[0].name == "send":
+            call_id = group.calls[0].idempotency_key.rpartition(":")[2]
+            if reason := self._stopped.get((Lease(s.id, s.epoch), call_id)):
+                self._faults.append(f"a message was sent although {reason} was waiting")
+
+
+def no_accepted_event_is_lost(world):
+    for s, event_id in world.accepted:
+        if s.id in world.store.sessions and event_id not in s.events:
+            yield f"{event_id} got its 202, and is gone"
+
+
+def a_cancel_ends_at_most_one_turn_that_had_begun_before_it(world):
+    for s in world.store.sessions.values():
+        limits = [newest for session, newest in world.cancels if session is s]
+        cancelled = [c for c in s.commits if c.record.outcome == "cancelled" and c.consumed]
+        if len(cancelled) > len(limits) or any(min(c.consumed) > max(limits) for c in cancelled):
+            yield f"{s.key} had a turn cancelled that nobody cancelled"
 
 
 def nothing_is_stuck(world):
@@ -58,7 +109,7 @@ def each_effect_happens_once_and_is_remembered(world):
         if effect.key not in outcomes:
             if effect.owner not in erased:
                 yield f"{effect} happened, but history does not know"
-        elif outcomes[effect.key][1].content.startswith(("Not run", "The tool could not be reached")):
+        elif outcomes[effect.key][1].content.startswith(("Not run", "The app says no")):
             yield f"{effect} happened, but the model was told that it did not"
     happened = {effect.what for effect in effects}
     for call, result in outcomes.values():
@@ -147,6 +198,8 @@ def the_feed_has_no_gap_or_repeat(world):
 
 
 CHECKS = (
+    no_accepted_event_is_lost,
+    a_cancel_ends_at_most_one_turn_that_had_begun_before_it,
     nothing_is_stuck,
     each_event_is_consumed_once_and_in_order,
     each_effect_happens_once_and_is_remembered,

@@ -72,7 +72,11 @@ class Model:
                 prompt.scratch[-1]
             ):
                 self._faults.append("a prompt that overflowed was followed by one as large")
-        elif last and (last.history, last.scratch) != (prompt.history, prompt.scratch[: len(last.scratch)]):
+        elif (
+            last
+            and b"provider refused" not in whole
+            and (last.history, last.scratch) != (prompt.history, prompt.scratch[: len(last.scratch)])
+        ):
             self._faults.append("a prompt does not extend the one before it")
         if serial := re.search(r"guidance #\d+", text_of(prompt.scratch[0])):
             frozen = (prompt.shared, prompt.system_suffix, prompt.scratch[0])

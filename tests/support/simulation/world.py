@@ -19,7 +19,7 @@ from newtcore.live import Frames, live_subject
 from newtinfra.settings.load import parse_settings
 from support.memory_store import MemoryStore
 from support.simulation.app import App, mark
-from support.simulation.checks import CHECKS
+from support.simulation.checks import CHECKS, Intents
 from support.simulation.loop import Process, VirtualLoop, outside
 from support.simulation.model import Model
 from support.simulation.network import LossyBus, Network, RemoteStore
@@ -68,10 +68,12 @@ class World:
         self.faults, self.seen = [], Counter()
         self.network = Network(self.random, self.random.choice((0, 0.01, 0.05)))
         self.store = store(self.now, LEASE, self._notify)
-        self.app = App(self.network)
+        self.app = App(self.network, Intents(self.store, self.faults).sending)
         self.model = Model(self.network, self.now, self.faults, protocol)
         self.bus = LossyBus(self.network)
         self.streamed = {}
+        self.accepted = []
+        self.cancels = []  # each with the session, and the newest event that it could mean
         self._listeners = []
         self._remote = RemoteStore(self.store, self.network, self._listeners)
         self._runners = []  # those that are alive
@@ -157,6 +159,7 @@ class World:
             deliver_at=self.now() + timedelta(seconds=1) if random.random() < 0.1 else None,
         )
         s, new = self.store.accept(*session, event)
+        self.accepted.append((s, event_id))
         if new:
             self.bus.send(live_subject(s.id), Frames(s.live_seq, (s.frames[-1],)).pack())
         if random.random() < 0.1 and self.now() < START + timedelta(seconds=STORMY_SECONDS):
@@ -199,8 +202,11 @@ class World:
                 outside(random.uniform(0, 2 * LEASE), setattr, self.app, "down", False)
             case "deploy":
                 self.app.version += 1
-            case "cancel" if not self.store.cancel(*session):
-                return
+            case "cancel":
+                if not self.store.cancel(*session):
+                    return
+                s = self.store.find(*session)
+                self.cancels.append((s, s.last_event))
             case "delete" if not self.store.delete(*session, force=random.random() < 0.5):
                 return
         self.seen[kind] += 1

@@ -28,7 +28,7 @@ SELECT (session).id, (session).epoch, (session).agent, (session).key, (session).
        (session).cancel, (session).paused, (session).compact_at, (session).last_event,
        (session).settled_event, (session).live_seq, (session).memory,
        clock, background, blocks, checkpoint, just_compacted, journal, arrivals
-FROM claim_sessions($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+FROM claim_sessions($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 """
 _WRITE = "SELECT * FROM write_sessions($1, $2)"
 _WAITING = "SELECT * FROM read_waiting($1, $2, $3, $4, $5, $6)"
@@ -57,7 +57,7 @@ class PostgresStore:
         rows = await self._database.fetch(
             _CLAIM,
             *(self._owner, self._lease, appetite.total, appetite.background, appetite.suspects),
-            *(list(appetite.agents), running, room, MAX_EVENTS, MAX_EVENT_BYTES),
+            *(list(appetite.agents), running, room, appetite.probed, MAX_EVENTS, MAX_EVENT_BYTES),
         )
         return [_claim(row) for row in rows]
 

@@ -27,7 +27,7 @@ CREATE TABLE sessions (
     turn                uuid,  -- the open turn: one that has a journal
     prefix              bytea,  -- the digest of its prefix
     taken               bigint[] NOT NULL DEFAULT '{}',  -- events that a runner has read: too late to withdraw
-    cancel              boolean NOT NULL DEFAULT false,
+    cancel              boolean NOT NULL DEFAULT false,  -- of the open turn, or else of the events in `taken`
 
     failures            integer NOT NULL DEFAULT 0,
     last_error          text,
@@ -196,10 +196,12 @@ BEGIN
     END IF;
     SELECT * INTO inbox FROM inbox_due(s.id);
     s.due_at := CASE
-        WHEN s.turn IS NOT NULL THEN now()
-        WHEN NOT s.paused THEN least(inbox.posted, inbox.timer, s.compact_at)
+        WHEN s.turn IS NOT NULL OR s.cancel THEN now()
+        WHEN s.paused THEN NULL
+        WHEN inbox.interactive THEN least(inbox.posted, inbox.timer)  -- no compaction while a burst is collected
+        ELSE least(inbox.posted, inbox.timer, s.compact_at)
     END;
-    IF s.due_at < s.retry_at AND NOT s.cancel THEN
+    IF s.due_at < s.retry_at THEN
         s.due_at := s.retry_at;
     END IF;
     s.lane := CASE WHEN s.deaths >= 2 THEN 2 WHEN inbox.interactive THEN 0 ELSE 1 END;

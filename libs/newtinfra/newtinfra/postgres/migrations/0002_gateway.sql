@@ -43,7 +43,8 @@ CREATE FUNCTION store_flags(s sessions) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     s := scheduled(s);
     UPDATE sessions
-    SET due_at = s.due_at, lane = s.lane, paused = s.paused, cancel = s.cancel, retry_at = s.retry_at
+    SET due_at = s.due_at, lane = s.lane, paused = s.paused, cancel = s.cancel, taken = s.taken,
+        retry_at = s.retry_at, failures = s.failures, last_error = s.last_error
     WHERE id = s.id;
     PERFORM wake_runners(CASE WHEN s.owner IS NULL THEN '{}' ELSE ARRAY[s.id] END);
 END $$;
@@ -133,13 +134,23 @@ BEGIN
     IF s.id IS NULL THEN
         RETURN 'no_session';
     END IF;
-    SELECT state, inbox_id INTO e FROM events WHERE session_id = s.id AND id = event;
+    SELECT state, inbox_id, deliver_at INTO e FROM events WHERE session_id = s.id AND id = event;
     IF NOT FOUND THEN
         RETURN 'no_event';
     ELSIF e.state = 'consumed' OR (e.state = 'open' AND e.inbox_id = ANY (s.taken)) THEN
         RETURN 'taken';
     END IF;
     DELETE FROM events WHERE session_id = s.id AND id = event;
+    IF s.owner IS NULL AND s.turn IS NULL AND shown_state(e.state, e.deliver_at) <> 'scheduled'
+        AND NOT EXISTS (SELECT FROM events WHERE session_id = s.id AND state = 'dead')
+        AND NOT EXISTS (
+            SELECT FROM events WHERE session_id = s.id AND state = 'open' AND shown_state(state, deliver_at) = 'pending'
+        )
+    THEN  -- nothing is left to fail
+        s.last_error := NULL;
+        s.retry_at := NULL;
+        s.failures := 0;
+    END IF;
     PERFORM store_flags(s);
     RETURN 'done';
 END $$;
@@ -173,9 +184,17 @@ BEGIN
     IF s.id IS NULL THEN
         RETURN 'no_session';
     ELSIF NOT turn_open(s) THEN
-        RETURN 'no_turn';
+        -- A turn that failed before it could open is only waiting, and its events can be cancelled too.
+        s.taken := ARRAY(
+            SELECT inbox_id FROM events
+            WHERE session_id = s.id AND s.failures > 0 AND state = 'open' AND shown_state(state, deliver_at) = 'pending'
+        );
+        IF cardinality(s.taken) = 0 THEN
+            RETURN 'no_turn';
+        END IF;
     END IF;
     s.cancel := true;
+    s.retry_at := NULL;
     PERFORM store_flags(s);
     RETURN 'done';
 END $$;

@@ -44,7 +44,7 @@ END $$;
 
 CREATE FUNCTION claim_sessions(
     runner text, lease interval, total integer, backgrounds integer, suspects integer,
-    agents text[], running integer[], room integer[], max_events integer, max_bytes integer
+    agents text[], running integer[], room integer[], probed text[], max_events integer, max_bytes integer
 ) RETURNS TABLE (
     session sessions, clock timestamptz, background boolean, blocks bytea[], checkpoint bytea,
     just_compacted boolean, journal bytea[], arrivals arrival[]
@@ -57,14 +57,21 @@ BEGIN
     FOR candidate IN
         SELECT id, lane FROM (
             SELECT due.*, a.running, a.room,
-                   row_number() OVER (PARTITION BY a.name ORDER BY due.lane, due.due_at) AS rank
+                   row_number() OVER (PARTITION BY a.name ORDER BY due.lane, due.failures, due.place) AS rank
             FROM unnest(agents, running, room) a (name, running, room),
                  unnest(ARRAY[0, 1, 2]::smallint[], ARRAY[total, backgrounds, suspects]) l (lane, room),
                  LATERAL (
-                     SELECT id, lane, due_at FROM sessions
-                     WHERE agent = a.name AND lane = l.lane AND due_at <= now() AND l.room > 0
-                     ORDER BY due_at
-                     LIMIT least(a.room, l.room + 16)  -- a few spare, for those that another runner is taking
+                     (SELECT id, lane, due_at, 0 AS failures, due_at - now() AS place FROM sessions
+                      WHERE agent = a.name AND lane = l.lane AND due_at <= now()
+                        AND l.room > 0 AND a.name <> ALL (probed)
+                      ORDER BY due_at
+                      LIMIT least(a.room, l.room + 16))  -- a few spare, for those that another runner is taking
+                     UNION ALL
+                     (SELECT id, lane, due_at, failures, now() - due_at FROM sessions
+                      WHERE agent = a.name AND lane = l.lane AND due_at <= now()
+                        AND l.room > 0 AND a.name = ANY (probed)
+                      ORDER BY due_at DESC
+                      LIMIT 64)
                  ) due
         ) ranked
         WHERE rank <= room
@@ -83,12 +90,18 @@ BEGIN
         arrivals := '{}';
         IF s.turn IS NOT NULL THEN
             journal := ARRAY(SELECT entries FROM journal WHERE session_id = s.id ORDER BY epoch, write);
-        ELSIF NOT s.paused OR s.cancel THEN
+        ELSIF s.cancel THEN
+            arrivals := ARRAY(
+                SELECT (inbox_id, coalesce(deliver_at, received_at), body)::arrival FROM events
+                WHERE session_id = s.id AND state = 'open' AND inbox_id = ANY (s.taken)
+                ORDER BY deliver_at, inbox_id
+            );
+        ELSIF NOT s.paused THEN
             arrivals := next_events(
                 s.id, (SELECT posted <= clock_timestamp() FROM inbox_due(s.id)), false, '{}', max_events, max_bytes
             );
         END IF;
-        s.deaths := s.deaths + (s.owner IS NOT NULL)::integer;
+        s.deaths := least(s.deaths + (s.owner IS NOT NULL)::integer, 100);
         UPDATE sessions SET
             owner = runner, epoch = epoch + 1, last_write = 0, due_at = clock_timestamp() + lease, retry_at = NULL,
             deaths = s.deaths,
@@ -169,8 +182,11 @@ BEGIN
 
     s.turn := NULL;
     s.prefix := NULL;
-    s.cancel := false;
-    s.last_error := NULL;
+    -- A compaction, or a turn that gave way to one, leaves the cancel to the events that it held up.
+    s.cancel := s.cancel AND cardinality(c.consumed || c.dead) = 0;
+    IF cardinality(c.consumed) > 0 THEN  -- a compaction says nothing about the turn that failed before it
+        s.last_error := NULL;
+    END IF;
     s.memory := c.memory;
     s.settled_event := s.last_event;
     s.input_tokens := s.input_tokens + c.input_tokens;
@@ -186,13 +202,13 @@ BEGIN
         s := commit_turn(s, r.commit, r.error);
     END IF;
     IF s.turn IS NULL THEN
-        s.cancel := s.cancel AND cardinality(s.taken) > 0;  -- it must not outlive what it was meant for
-        s.taken := '{}';
+        s.cancel := s.cancel AND cardinality(s.taken) > 0;
+        s.taken := CASE WHEN s.cancel THEN s.taken ELSE '{}' END;
     END IF;
     s.owner := NULL;
     s.deaths := CASE WHEN r.died THEN s.deaths + 1 ELSE 0 END;
     s.last_error := coalesce(r.error, s.last_error);
-    IF r.wait_seconds > 0 THEN
+    IF r.wait_seconds > 0 AND (r.died OR NOT s.cancel) THEN
         IF NOT EXISTS (
             SELECT FROM events
             WHERE session_id = s.id AND state = 'open' AND inbox_id > r.seen_event AND interactive AND deliver_at IS NULL
