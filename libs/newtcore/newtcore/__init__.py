@@ -1,1 +1,1 @@
-"""newt's domain and its ports. Nothing here does I/O."""
+"""newt's types, rules and ports. Nothing here does I/O."""

@@ -1,1 +1,1 @@
-"""Calls to both kinds of provider: context providers and models."""
+"""The provider-client: it asks applications for context, and models for replies."""
