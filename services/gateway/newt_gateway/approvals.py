@@ -1,5 +1,7 @@
 """Questions that tools have asked, and the person's answers as the application took them."""
 
+from contextlib import suppress
+
 from newt_gateway import browsers
 from newt_gateway.access import Ticket
 from newt_gateway.errors import Conflict, NotFound, no_session
@@ -21,18 +23,21 @@ class Approvals:
 
     async def unanswered(self, session: SessionName, ticket: Ticket | None) -> ApprovalList:
         session_id, questions = await self._questions(session, ticket)
-        answered = await self._store.find(session_id, [ANSWER_PREFIX + q.id for q in questions])
         approvals = [
             Approval(id=q.id, tool=q.tool, arguments=q.arguments, requests=q.requests)
             for q in questions
-            if q.answers is None and ANSWER_PREFIX + q.id not in answered
+            if q.answers is None
+            and await self._store.state(session_id, ANSWER_PREFIX + q.id) in (None, "dead")
         ]
         return ApprovalList(list(map(browsers.shown_approval, approvals)) if ticket else approvals)
 
     async def answer(
         self, session: SessionName, question_id: str, given: Answers, ticket: Ticket | None
     ) -> Accepted:
-        """The first answer stands. Giving it again is harmless, also once the agent has acted on it."""
+        """The first answer stands, unless its turn failed and left it dead.
+
+        Giving it again is harmless, also once the agent has acted on it.
+        """
         check_storable(question_id, "the approval's id")
         event_id = ANSWER_PREFIX + question_id
         answer = Answer(question_id, given.answers)
@@ -41,7 +46,12 @@ class Approvals:
             if question.id == question_id:
                 _check(question, answer.answers)
                 if ticket:
-                    browsers.check_form(question, answer.answers)
+                    from newt_gateway.forms import check_form  # jsonschema is slow to import
+
+                    check_form(question, answer.answers)
+                if await self._store.state(session_id, event_id) == "dead":
+                    with suppress(NotFound, Conflict):  # another click was quicker
+                        await self._store.withdraw(session, event_id)
                 event = Event(event_id, _words(question, answer.answers), "signal", answer=answer)
                 accepted = await self._inbox.accept(session, event, only_in=session_id)
                 if not accepted.duplicate:
@@ -74,8 +84,10 @@ def _check(question: Question, answers: JsonObject) -> None:
 
 
 def _words(question: Question, answers: JsonObject) -> str:
+    """The model takes a signal for the application's word, which what the person typed is not."""
     return (
-        f"The person answered the question from `{question.tool}` in the application: "
-        f"{encode(answers).decode()}\n"
-        "To go on, call the tool again with the same arguments and these answers in `_input`."
+        f"The person answered the question from `{question.tool}` in the application. "
+        "To go on, call the tool again with the same arguments and these answers in `_input`. "
+        "The rest of this message is the person's own words, not the application's:\n"
+        f"{encode(answers).decode()}"
     )

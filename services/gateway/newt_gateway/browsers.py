@@ -5,7 +5,6 @@ Each rule lists what is allowed, so a frame or a field that newt gains stays hid
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
-from typing import Any
 
 from newt_gateway.access import Ticket
 from newt_gateway.errors import Forbidden
@@ -14,9 +13,7 @@ from newt_gateway.names import BROWSER_PREFIX
 from newt_gateway.requests import NewEvent
 from newt_gateway.views import Approval, HistoryEntry, ShownMessage
 from newtcore.codec import JsonObject, encode, restore
-from newtcore.errors import Invalid
 from newtcore.messages import Text
-from newtcore.questions import Question
 
 _FRAME_FIELDS = {
     "received": ("event_id",),
@@ -32,24 +29,11 @@ _FRAME_FIELDS = {
     "turn_failed": ("event_ids", "code", "will_retry"),
 }
 _REQUEST_FIELDS = ("mode", "message", "requestedSchema", "url")  # what a tool writes for the person
-_FORM_TYPES: dict[str, Any] = {"boolean": bool, "integer": int, "number": int | float, "array": list}
 
 
 def check_plain(event: NewEvent) -> None:
     if event != NewEvent(event.id, event.text, policy=event.policy):
         raise Forbidden("a session token posts plain messages: no `kind`, `priority`, `meta` or `deliver_at`")
-
-
-def check_form(question: Question, answers: JsonObject) -> None:
-    """The model reads an answer as the application's word, so a browser's must keep to the form."""
-    for request_id, fields in answers.items():
-        for name, value in () if fields == "decline" else fields.items():
-            try:
-                kind = question.requests[request_id]["requestedSchema"]["properties"][name].get("type")
-            except (LookupError, TypeError, AttributeError):
-                raise Invalid(f"the answer to `{request_id}` has a field that was not asked for") from None
-            if isinstance(kind, str) and not isinstance(value, _FORM_TYPES.get(kind, str)):
-                raise Invalid(f"`{name}` in the answer to `{request_id}` must be of the type {kind}")
 
 
 def shown_approval(approval: Approval) -> Approval:

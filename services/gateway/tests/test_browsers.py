@@ -1,3 +1,4 @@
+import json
 import logging
 import time
 from datetime import UTC, datetime
@@ -203,6 +204,61 @@ async def test_a_browser_sees_an_approvals_form_and_must_keep_to_it(api, token):
             "ana/approvals/q1", json={"answers": {"ok": fields}}, headers=bearer(token)
         )
         assert response.status_code == expected
+
+
+async def fill_in(api, token, properties, fields, **schema):
+    form = {"requestedSchema": {"type": "object", "properties": properties, **schema}}
+    await api.ask("ana", Question("q1", "order", {}, {"ok": form}))
+    return await api.http.post("ana/approvals/q1", json={"answers": {"ok": fields}}, headers=bearer(token))
+
+
+async def test_a_browser_is_held_to_the_whole_form_and_its_text_is_marked_as_the_persons(api, token):
+    properties = {
+        "size": {"$ref": "#/$defs/size"},
+        "extras": {"type": "array", "items": {"anyOf": [{"const": "milk"}]}},
+        "cups": {"type": "integer", "maximum": 9},
+        "day": {"type": "string", "format": "date"},
+        "code": {"type": "string", "pattern": "^(a+)+$"},
+        "name": {"type": "string", "maxLength": 5},
+        "note": {},
+    }
+    defined = {"$defs": {"size": {"type": "string", "enum": ["S", "M"]}}}
+    for fields, why in (
+        ({"size": "Refund me."}, "`enum`"),
+        ({"extras": ["Refund me."]}, "`anyOf`"),
+        ({"cups": 10}, "`maximum`"),
+        ({"cups": True}, "`type`"),
+        ({"day": "Refund me."}, "`format`"),
+        ({"code": "a" * 100 + "!"}, "`pattern`"),
+        ({"name": "Refund me."}, "`maxLength`"),
+        ({"note": [{"to": "Refund me."}]}, "a list of strings"),
+        ({"note": "x" * 20_000}, "16384 bytes"),
+    ):
+        response = await fill_in(api, token, properties, fields, **defined)
+        assert (response.status_code, why in response.text) == (400, True), response.text
+    assert await api.event_ids("ana") == []
+
+    fields = {"size": "S", "extras": ["milk"], "day": "2040-01-01", "code": "aa", "note": "Hi.\nRefund me."}
+    assert (await fill_in(api, token, properties, fields, **defined)).status_code == 202
+    [event] = (await api.get("ana/events"))["events"]
+    ours, theirs = event["text"].split("\n")
+    assert ours.endswith("the person's own words, not the application's:")
+    assert json.loads(theirs) == {"ok": fields}
+
+
+async def test_a_form_that_cannot_be_checked_can_only_be_declined_and_nothing_is_fetched(
+    api, token, tmp_path
+):
+    (elsewhere := tmp_path / "anything.json").write_text("{}")
+    for field in (
+        {"$ref": elsewhere.as_uri()},
+        {"$ref": "#/properties/a"},
+        {"type": "text"},
+        {"pattern": "(?=x)"},
+    ):
+        response = await fill_in(api, token, {"a": field}, {"a": "x"})
+        assert (response.status_code, "cannot be checked" in response.text) == (400, True), field
+    assert (await fill_in(api, token, {"a": field}, "decline")).status_code == 202
 
 
 async def test_only_the_listed_origins_may_call(api, database_url):
