@@ -5,10 +5,12 @@ import logging
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from time import monotonic
 from typing import Protocol
 
 from msgspec.structs import replace
 
+from newt_provider_client.cooldown import Cooldown, timed_out
 from newt_provider_client.failure import Failure
 from newt_provider_client.reasoning import fresh_start, replayable
 from newt_provider_client.slots import Slots
@@ -40,6 +42,7 @@ class Link:
 class Chains:
     def __init__(self, chains: Mapping[str, Sequence[Link]]) -> None:
         self._chains = chains
+        self._cooldowns = {link.name: Cooldown(monotonic) for chain in chains.values() for link in chain}
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
         chain = self._chains.get(request.model)
@@ -48,9 +51,11 @@ class Chains:
         relay = _Relay(listener)
         reasons, unquoted = [], []
         outage = False
-        for link in chain:
+        # A cooling route goes last, not away: it may be back, and the only one that can answer.
+        cooling = [link for link in chain if self._cooldowns[link.name].cooling(request)]
+        for link in [link for link in chain if link not in cooling] + cooling:
             try:
-                return await _call(link, request, relay)
+                return await _call(link, self._cooldowns[link.name], request, relay)
             except Failure as failure:
                 reasons.append(f"route `{link.name}`: {failure}")
                 unquoted.append(f"route `{link.name}`: {failure.unquoted}")
@@ -58,12 +63,14 @@ class Chains:
                     raise Overflow(reasons[-1], unquoted[-1]) from None
                 outage = outage or failure.cause in ("transient", "down")
                 # A fallback's refusal is not final: the route that is down may well take the request.
-                if not outage and failure.cause != "garbled":
+                passed_over = link not in cooling and any(chain.index(c) < chain.index(link) for c in cooling)
+                if not (outage or passed_over) and failure.cause != "garbled":
                     break
         raise (Unavailable if outage else Rejected)("; ".join(reasons), "; ".join(unquoted))
 
 
-async def _call(link: Link, request: ModelRequest, relay: "_Relay") -> ModelReply:
+async def _call(link: Link, cooldown: Cooldown, request: ModelRequest, relay: "_Relay") -> ModelReply:
+    cooldown.admit(request)
     owner = link.host.owner
     scratch = replayable(request.prompt.scratch, owner)
     again = stripped = False
@@ -80,11 +87,14 @@ async def _call(link: Link, request: ModelRequest, relay: "_Relay") -> ModelRepl
             wait = failure.wait
             if wait is None:
                 wait = min(RETRY_SECONDS * random.uniform(0.75, 1.25), link.max_wait)
-            if again or failure.cause not in ("transient", "garbled") or wait > link.max_wait:
+            hangs = timed_out(failure) and cooldown.suspect(request)
+            if again or hangs or failure.cause not in ("transient", "garbled") or wait > link.max_wait:
+                cooldown.failed(request, failure, link.max_wait)
                 raise
             again = True
             await asyncio.sleep(wait)
         else:
+            cooldown.answered(request)
             return _starting_afresh(reply, owner) if stripped else reply
 
 

@@ -1,5 +1,6 @@
 """What requests to apps and to models have in common."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -63,10 +64,20 @@ def dropped(error: BaseException) -> bool:
 def describe(error: aiohttp.ClientError) -> str:
     """aiohttp's other messages may quote the URL's query, or what the server sent."""
     if isinstance(error, aiohttp.ClientConnectorError):
-        return str(error)
+        return f"Cannot connect to {error.host}:{error.port} ({_obstacle(error)})"
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return "timed out while connecting"
     return f"the connection failed ({type(error).__name__})"
+
+
+def _obstacle(error: aiohttp.ClientConnectorError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "unknown host name"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its TLS certificate is not trusted"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    return os.strerror(error.errno).lower() if error.errno else "no address answers"
 
 
 async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
