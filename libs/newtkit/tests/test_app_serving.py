@@ -6,13 +6,14 @@ import httpx
 import pytest
 from fastapi import FastAPI
 from mcp.extensions.skills.client import SkillsClientExtension
+from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated
 
 from newtcore.codec import decode
 from newtcore.context import Bootstrap, TurnContext
 from newtkit.app import Agent, Turn, serve
-from newtkit.app.resources import uri_of
+from newtkit.app.resources import _SessionChanges, uri_of
 from support.kit import BEARER, TOKEN, calling, connect, text
 
 
@@ -187,6 +188,28 @@ async def test_a_change_reaches_only_its_own_session():
         await agent.changed("bob", "card.md", "loans/new.md")
         await agent.changed("ana", "card.md", "loans/new.md")
         assert [await anext(changes), await anext(changes)] == [ResourceUpdated(card), ResourcesListChanged()]
+
+
+async def test_a_session_without_pages_hears_only_of_its_own_first_page():
+    bus, heard = InMemorySubscriptionBus(), {"ana": [], None: []}
+    for session, events in heard.items():
+        _SessionChanges(bus, set(), session).subscribe(events.append)
+    for session in ("bob", "ana"):
+        await bus.publish(ResourceUpdated(uri_of(session, ("card.md",))))
+    assert heard == {"ana": [ResourcesListChanged()], None: []}
+
+
+async def test_an_mcp_only_agent_knows_its_own_skills_under_the_name_that_newt_has_for_it():
+    agent = Agent("library", "Lend books.")
+
+    @agent.tool
+    def loaded(ctx):
+        """Name the skills."""
+        return " ".join(sorted(ctx.skills_loaded))
+
+    meta = {"newt/skills_loaded": ["desk/fines", "library/refunds"]}
+    async with calling(agent.mcp_app(TOKEN)) as newt:
+        assert text(await newt.call("loaded", key="desk/ana:1:c1", meta=meta)) == "fines library/refunds"
 
 
 async def test_an_open_subscription_is_ended_when_the_server_stops():

@@ -81,7 +81,7 @@ async def test_a_repeat_gets_the_first_result_with_the_pages_of_today(app):
 async def test_a_handler_sees_the_calls_meta_and_reports_progress(app):
     reports = asyncio.Queue()
     meta = {
-        "newt/skills_loaded": ["shop/haggling"],
+        "newt/skills_loaded": ["shop/haggling", "other/refunds", "tone"],
         "newt/pages_read": [{"path": "a", "version": version_of("old")}],
     }
     async with calling(app) as newt:
@@ -89,7 +89,7 @@ async def test_a_handler_sees_the_calls_meta_and_reports_progress(app):
             "look", {"how": "well"}, meta=meta, progress_callback=lambda *report: reports.put(report)
         )
         assert await reports.get() == (1, 2, "halfway")
-    assert text(result) == "['ana', ['haggling'], True, False]"
+    assert text(result) == "['ana', ['haggling', 'other/refunds', 'tone'], True, False]"
     assert result.meta["newt/invalidate"] == [["broken.md"]]
 
 
@@ -158,6 +158,35 @@ async def test_only_a_yes_to_the_very_question_lets_a_tool_act(tmp_path):
     assert orders() == ""
 
 
+async def test_a_no_stands_when_the_question_would_no_longer_be_asked(tmp_path):
+    prices = {"gold": 900}
+    app, orders = shop(tmp_path / "shop.db", prices)
+    async with calling(app) as newt:
+        state = (await newt.call("buy", {"item": "gold"})).request_state
+        prices["gold"] = 1
+        result = await newt.call("buy", {"item": "gold"}, input_responses=NO, request_state=state)
+    assert result.is_error and "said no" in text(result) and orders() == ""
+
+
+async def test_a_mistake_that_only_a_call_can_show_is_named_in_the_log(caplog):
+    agent, ran = Agent("shop", "Sell things."), []
+
+    @agent.tool(approval=lambda ctx: False)
+    def unclear(ctx):
+        """Act."""
+        ran.append(ctx)
+
+    @agent.tool
+    def storeless(ctx):
+        """Write."""
+        ctx.db.execute("SELECT 1")
+
+    async with calling(agent.provider_app(TOKEN)) as newt:
+        assert (await newt.call("unclear")).is_error and not ran
+        assert (await newt.call("storeless")).is_error
+    assert "must return a question or None" in caplog.text and "once=STORE" in caplog.text
+
+
 async def test_a_client_that_cannot_be_asked_is_refused(app):
     async with calling(app, mode="legacy") as newt:
         result = await newt.call("buy", {"item": "gold"})
@@ -181,6 +210,10 @@ def forgetful(text: str):
         (lambda agent: agent.tool(summary="Sent {txt}")(send), "no argument 'txt'"),
         (lambda agent: agent.tool(name="quiet")(lambda ctx: None), "needs a docstring"),
         (lambda agent: agent.tool(forgetful), "must take `ctx: Context` first"),
+        (lambda agent: agent.tool(lambda title, body: None), "must take `ctx: Context` first"),
+        (lambda agent: agent.tool(approval=True)(send), "approval must be the question"),
+        (lambda agent: agent.tool(approval="")(send), "approval must be the question"),
+        (lambda agent: agent.page(send), "needs its path"),
         (lambda agent: agent.tool(agent.tool(send)), "already has tool 'send'"),
         (lambda agent: agent.tool(invalidates=["taks.md"])(send), "no page or folder 'taks.md'"),
         (lambda agent: agent.page("a")(agent.page("a/b")(str)), "two pages"),

@@ -12,6 +12,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from newtcore.context import Bootstrap
+from newtcore.pages import Key
 from newtcore.tools import Retention
 from newtkit.app.definition import Definition, Skill, turn_of
 from newtkit.app.handlers import Handler, listed
@@ -124,11 +125,11 @@ class Agent:
 
     def page(self, path: str) -> Callable[[F], F]:
         """`function(session)` gives the page's text, or None if the session has no such page."""
-        return partial(self._add_source, path, None)
+        return partial(self._add_source, key_of(path), None)
 
     def folder(self, path: str, *, names: Handler) -> Callable[[F], F]:
         """`names(session)` lists the folder's pages, and `function(session, name)` gives the text of one."""
-        return partial(self._add_source, path, names)
+        return partial(self._add_source, key_of(path), names)
 
     @overload
     def skill(self, function: F, /) -> F: ...
@@ -164,7 +165,7 @@ class Agent:
         """The context provider and its tools, to mount or to serve. It needs no lifespan.
 
         Args:
-            token: What newt must send, or several while it is changed. By default `$NEWT_TOKEN`.
+            token: What newt must send, or several while it is changed. By default `$NEWT_APP_TOKEN`.
             url: Where newt reaches this app, for a proxy that does not say so in its headers.
         """
         definition = self._complete()
@@ -194,9 +195,9 @@ class Agent:
         rules = (f"You must obey: {rule}" for rule in listed(turn.constraints))
         return "\n".join(filter(None, [turn.pinned, turn.instructions, *rules])) or "Nothing to add."
 
-    def _add_source(self, path: str, names: Handler | None, function: F) -> F:
-        self._check_new(f"page {path!r}", taken=False)
-        self._sources.append(Source(key_of(path), function, names))
+    def _add_source(self, key: Key, names: Handler | None, function: F) -> F:
+        self._check_new(f"page {'/'.join(key)!r}", taken=False)
+        self._sources.append(Source(key, function, names))
         return function
 
     def _check_new(self, what: str, *, taken: bool) -> None:

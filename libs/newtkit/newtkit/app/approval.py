@@ -26,13 +26,18 @@ class Unapproved(Exception):
         self.result = result
 
 
+def heed_refusal(call: types.CallToolRequestParams) -> None:
+    """A no stands whatever the question was, and even if it would no longer be asked."""
+    match (call.input_responses or {}).get(_REQUEST):
+        case types.ElicitResult(action="decline" | "cancel") | types.ElicitResult(content={"approve": False}):
+            refusal = types.TextContent(text="The person said no. Nothing was done.")
+            raise Unapproved(types.CallToolResult(content=[refusal], is_error=True))
+
+
 def require_approval(question: str, session: str, call: types.CallToolRequestParams) -> None:
     state = version_of(json.dumps([session, call.name, call.arguments or {}, question], sort_keys=True))
     match (call.input_responses or {}).get(_REQUEST):
         case types.ElicitResult(action="accept", content={"approve": True}) if call.request_state == state:
             return
-        case types.ElicitResult(action="decline" | "cancel") | types.ElicitResult(content={"approve": False}):
-            refusal = types.TextContent(text="The person said no. Nothing was done.")
-            raise Unapproved(types.CallToolResult(content=[refusal], is_error=True))
     form = types.ElicitRequest(params=types.ElicitRequestFormParams(message=question, requested_schema=_FORM))
     raise Unapproved(types.InputRequiredResult(input_requests={_REQUEST: form}, request_state=state))

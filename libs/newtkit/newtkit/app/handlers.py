@@ -22,7 +22,14 @@ class Context:
     pages_read: Mapping[str, str]  # path: the version that the model saw
     traceparent: str | None
     _report: Callable[[float, float | None, str | None], Awaitable[None]]
-    db: Any = None  # with `once=`: the connection whose open transaction holds the key
+    _db: Any = None
+
+    @property
+    def db(self) -> Any:
+        """The connection whose open transaction holds the key."""
+        if self._db is None:
+            raise RuntimeError("ctx.db needs a store: declare the tool with @agent.tool(once=STORE)")
+        return self._db
 
     async def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Show on the live feed that the call is at work, and restart its quiet limit."""

@@ -17,6 +17,7 @@ from newtkit.app.tools import Request, failure
 class McpEndpoint:
     def __init__(self, agent: Definition, *, whole_agent: bool = False) -> None:
         self._agent = agent
+        self._name = None if whole_agent else agent.name
         self._server: Server[Any] = Server(
             agent.name,
             instructions=agent.bootstrap.instructions if whole_agent else None,
@@ -53,7 +54,7 @@ class McpEndpoint:
         self, request: Request, call: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if tool := self._agent.tools.get(call.name):
-            return await tool.call(request, call, self._agent.pages)
+            return await tool.call(request, call, self._agent.pages, self._name)
         return failure(f"There is no tool {call.name!r}.")
 
 

@@ -7,6 +7,7 @@ not at all. A repeat that arrives meanwhile waits on the database's own lock, wh
 import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, closing
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -26,6 +27,9 @@ CREATE TABLE IF NOT EXISTS newt_calls (
     called_at TIMESTAMPTZ NOT NULL DEFAULT CURRENT_TIMESTAMP
 )"""
 
+# The SQLite transactions of the call that this code runs in, by file.
+_transactions: ContextVar[dict[Path, sqlite3.Connection]] = ContextVar("transactions")
+
 
 class Store(Protocol):
     async def once(self, key: str, effect: Effect) -> str:
@@ -42,14 +46,16 @@ class Sqlite:
         """`schema` is run now, and so at each start: it should say `IF NOT EXISTS`."""
         if str(path) in ("", ":memory:"):
             raise ValueError("Sqlite needs a file: keys that are kept in memory do not outlive a crash")
-        self._path = Path(path).absolute()
+        self._path = Path(path).resolve()
         with closing(self._connect()) as db:
             db.executescript(f"{_TABLE};{schema}")
         # Writers queue here and not on threads, of which the one that holds the lock needs another.
         self._writing = anyio.Lock()
 
     def query(self, sql: str, *parameters: Any) -> list[Any]:
-        """Run one statement in a transaction of its own, as a page does, and return its rows."""
+        """Run one statement and return its rows: in the transaction of a `once=` call, else in its own."""
+        if joined := _transactions.get({}).get(self._path):  # another connection would wait for its lock
+            return joined.execute(sql, parameters).fetchall()
         with closing(self._connect()) as db, db:
             return db.execute(sql, parameters).fetchall()
 
@@ -58,9 +64,18 @@ class Sqlite:
             with closing(await run_sync(self._connect)) as db:  # closing rolls back what is not committed
                 if (first := await run_sync(self._claim, db, key)) is not None:
                     return first
-                result = await effect(db)
+                result = await self._within(db, effect)
                 await run_sync(self._commit, db, key, result)
                 return result
+
+    async def _within(self, db: sqlite3.Connection, effect: Effect) -> str:
+        transactions = {**_transactions.get({}), self._path: db}
+        before = _transactions.set(transactions)
+        try:
+            return await effect(db)
+        finally:
+            _transactions.reset(before)
+            transactions.clear()  # a task that the handler started still has it
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)

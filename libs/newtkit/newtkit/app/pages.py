@@ -8,6 +8,8 @@ from newtkit.app.handlers import Handler, invoke, version_of
 
 
 def key_of(path: str) -> Key:
+    if not isinstance(path, str):
+        raise TypeError('a page needs its path, as in @agent.page("tasks.md")')
     key = tuple(path.removesuffix("/").split("/"))
     if "" in key:
         raise ValueError(f"{path!r} is not a page's path: write it like 'tasks.md' or 'orders/17.md'")

@@ -73,7 +73,7 @@ class Resources:
         self, request: Request, listen: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         uris = set(listen.notifications.resource_subscriptions or ())
-        stream = ListenHandler(_SessionChanges(self._changes, uris))
+        stream = ListenHandler(_SessionChanges(self._changes, uris, _session(request)))
 
         async def close_on_shutdown() -> None:
             # newt listens for as long as it runs, and a server waits for open requests before it stops.
@@ -90,10 +90,10 @@ class Resources:
 class _SessionChanges:
     """One listener's view of the changes. A change to a path that it does not know is a new listing."""
 
-    def __init__(self, changes: SubscriptionBus, uris: set[str]) -> None:
+    def __init__(self, changes: SubscriptionBus, uris: set[str], session: str | None) -> None:
         self._changes = changes
         self._uris = uris
-        self._sessions = {_parse(uri)[0] for uri in uris}
+        self._sessions = {_parse(uri)[0] for uri in uris} if session is None else {session}
 
     async def publish(self, event: ServerEvent) -> None:
         await self._changes.publish(event)
@@ -102,7 +102,7 @@ class _SessionChanges:
         def deliver(event: ServerEvent) -> None:
             if not isinstance(event, ResourceUpdated) or event.uri in self._uris:
                 listener(event)
-            elif not self._sessions or _parse(event.uri)[0] in self._sessions:
+            elif _parse(event.uri)[0] in self._sessions:
                 listener(ResourcesListChanged())
 
         return self._changes.subscribe(deliver)

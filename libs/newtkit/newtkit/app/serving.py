@@ -30,11 +30,11 @@ class RequireToken:
     """Lets through to `app` only the requests that bear the token."""
 
     def __init__(self, app: ASGIApp, token: str | Sequence[str] | None) -> None:
-        tokens = [
-            each.strip() for each in listed(os.environ.get("NEWT_TOKEN", "") if token is None else token)
-        ]
+        # Not the callers' token, whose holders could then call tools for any session, past newt.
+        given = os.environ.get("NEWT_APP_TOKEN", "") if token is None else token
+        tokens = [each.strip() for each in listed(given)]
         if not tokens or not all(tokens):
-            raise ValueError("the agent has no token: pass token=..., or set NEWT_TOKEN")
+            raise ValueError("the agent has no token: pass token=..., or set NEWT_APP_TOKEN")
         self._app = app
         # Digests are all of one length, so the time of a comparison does not give away the token's.
         self._digests = [sha256(each.encode()).digest() for each in tokens]

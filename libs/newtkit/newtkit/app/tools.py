@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from newtcore import builtins
 from newtcore.pages import PageRead
 from newtcore.tools import Retention
-from newtkit.app.approval import Unapproved, require_approval
+from newtkit.app.approval import Unapproved, heed_refusal, require_approval
 from newtkit.app.handlers import Context, Handler, Result, invoke, listed
 from newtkit.app.once import Store
 from newtkit.app.pages import Pages, key_of
@@ -61,6 +61,10 @@ class Tool:
                 f"outward tool {self.name!r} is called again after a crash: pass once=STORE, or "
                 "idempotent=True if it hands ctx.idempotency_key to a service that deduplicates"
             )
+        if not (self.approval is None or callable(self.approval) or _is_question(self.approval)):
+            raise TypeError(
+                f"tool {self.name!r}: approval must be the question to ask, or a function that returns it"
+            )
         for template in (self.summary, self.approval):
             if isinstance(template, str) and (unknown := _fields(template) - self._parameters):
                 raise ValueError(f"tool {self.name!r} has no argument {min(unknown)!r} for {template!r}")
@@ -70,7 +74,7 @@ class Tool:
     @cached_property
     def _signature(self) -> Signature:
         first = next(iter(inspect.signature(self.function, eval_str=True).parameters.values()), None)
-        if first is None or first.annotation not in (Context, first.empty):
+        if first is None or not _is_context(first):
             raise TypeError(f"tool {self.name!r} must take `ctx: Context` first")
         return Signature.from_function(
             self.function,
@@ -98,10 +102,11 @@ class Tool:
         )
 
     async def call(
-        self, request: Request, call: types.CallToolRequestParams, pages: Pages
+        self, request: Request, call: types.CallToolRequestParams, pages: Pages, server: str | None
     ) -> types.CallToolResult | types.InputRequiredResult:
+        """`server` is newt's name for this server, or None where that is newt's name for the agent."""
         try:
-            context = _context(request)
+            context = _context(request, server)
             result = await self._once(context, call)
         except Unapproved as unapproved:
             if request.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -125,16 +130,15 @@ class Tool:
             return await run(context)
 
         async def effect(db: Any) -> str:
-            return msgspec.json.encode(await run(replace(context, db=db))).decode()
+            return msgspec.json.encode(await run(replace(context, _db=db))).decode()
 
         return msgspec.json.decode(await self.once.once(context.idempotency_key, effect), type=Result)
 
     async def _run(
         self, call: types.CallToolRequestParams, arguments: dict[str, Any], context: Context
     ) -> Result:
-        if isinstance(self.approval, str):
-            require_approval(self.approval.format_map(arguments), context.session, call)
-        elif self.approval and (question := await invoke(self.approval, context, **arguments)) is not None:
+        heed_refusal(call)
+        if (question := await self._question(arguments, context)) is not None:
             require_approval(question, context.session, call)
         # Worded first: a template that fails must not report an effect that took place as an error.
         summary = self.summary.format_map(arguments) if self.summary else None
@@ -146,6 +150,17 @@ class Tool:
             listed(result.invalidates),
             listed(result.refreshes),
         )
+
+    async def _question(self, arguments: dict[str, Any], context: Context) -> str | None:
+        if not callable(self.approval):
+            return self.approval and self.approval.format_map(arguments)
+        question: str | None = await invoke(self.approval, context, **arguments)
+        if question is None or _is_question(question):
+            return question
+        # False could mean "do not ask" or "do not allow", so neither is guessed.
+        mistake = f"The approval function of {self.name} must return a question or None"
+        logger.error("%s. Its result was of type %s", mistake, type(question).__name__)
+        raise ToolError(f"{mistake}. Nothing was done.")
 
     def _validated(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if unknown := arguments.keys() - self._parameters:
@@ -177,16 +192,27 @@ def failure(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
 
 
-def _context(request: Request) -> Context:
+def _is_question(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _is_context(parameter: inspect.Parameter) -> bool:
+    if parameter.annotation is parameter.empty:
+        return parameter.name.strip("_") in ("ctx", "context", "")
+    return parameter.annotation is Context
+
+
+def _context(request: Request, server: str | None) -> Context:
     try:
         meta = msgspec.convert(request.meta or {}, _CallMeta)
     except msgspec.ValidationError as error:
         raise ToolError(f"The call's _meta is not what newt sends: {error}") from error
+    # newt puts the server's name before that of a skill that came over MCP. Other servers' skills keep it.
+    own = server or meta.idempotency_key.partition("/")[0]
     return Context(
         meta.session,
         meta.idempotency_key,
-        # newt puts the server's name before that of a skill that came over MCP.
-        frozenset(name.rpartition("/")[2] for name in meta.skills_loaded),
+        frozenset(name.removeprefix(f"{own}/") for name in meta.skills_loaded),
         {page.path: page.version for page in meta.pages_read},
         meta.traceparent,
         request.session.report_progress,
