@@ -4,9 +4,10 @@ import asyncio
 import re
 
 from mcp import MCPError
+from starlette.responses import Response
 
 from newtkit.scripted import Call
-from support.mcp_servers import LEGACY, text
+from support.mcp_servers import LEGACY, approval, text
 from support.newt import until
 from support.world import both_versions
 from support.world_agent import END, OUTWARD, Gate, page, read
@@ -168,6 +169,7 @@ async def test_a_send_that_the_model_repeats_after_an_unknown_outcome_keeps_its_
     assert unknown == repeat and len({unknown, other, new_payment}) == 3
 
 
+@both_versions
 async def test_a_turn_waits_for_a_server_that_its_send_cannot_reach_and_resumes_with_that_key(agent, ana):
     agent.mcp.tool("send", **OUTWARD)
 
@@ -183,6 +185,45 @@ async def test_a_turn_waits_for_a_server_that_its_send_cannot_reach_and_resumes_
 
     assert waiting.end["will_retry"] and end["turn"] == waiting.end["turn"] and end["model_calls"] == 1
     assert agent.keys() == [f"{agent.name}/ana:{end['turn']}:c1"]
+
+
+@both_versions
+async def test_a_send_that_a_firewall_refuses_does_not_hold_up_its_session(agent, ana):
+    agent.mcp.tool("send", **OUTWARD)
+    agent.mcp.overrides["tools/call"] = lambda seen: (
+        Response("No.", 403) if "DROP" in str(seen.body) else None
+    )
+
+    turn = await ana.turn(Call("send", {"text": "DROP TABLE"}), Call("send", {"text": "Hello."}), END)
+
+    assert turn.results == ["Nothing was done: the server refused this call (HTTP 403).", "done"]
+
+
+@both_versions
+async def test_a_call_that_meets_a_rate_limit_is_sent_again_with_its_key(agent, ana):
+    agent.mcp.tool("book")
+    limits = [Response("Slow down.", 429)]
+    agent.mcp.overrides["tools/call"] = lambda seen: limits.pop() if limits else None
+
+    assert (await ana.turn(Call("book"), END)).results == ["done"]
+
+    first, second = (seen.body["params"]["_meta"] for seen in agent.mcp.seen("tools/call"))
+    assert first["newt/idempotency_key"] == second["newt/idempotency_key"] and len(agent.mcp.calls) == 1
+
+
+async def test_a_tool_that_allows_no_other_arguments_gets_its_answers_and_never_sees_input(agent, ana):
+    def pay(call):
+        return "Paid." if "inputResponses" in call.params else approval("Pay?")
+
+    schema = {"type": "object", "properties": {"euros": {"type": "integer"}}, "additionalProperties": False}
+    agent.mcp.tool("pay", pay, schema=schema)
+    await ana.turn(Call("pay", {"euros": 40}), END)
+
+    answers = {"answers": {"confirm": {"approved": True}}}
+    turn = await ana.turn(Call("pay", {"euros": 40, "_input": answers}), END, text="Yes.")
+
+    assert turn.results == ["Paid."]
+    assert [call.arguments for call in agent.mcp.calls] == [{"euros": 40}] * 2
 
 
 def as_task(agent, task_id, *answers):

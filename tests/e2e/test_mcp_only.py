@@ -6,9 +6,10 @@ import re
 from collections import Counter
 
 import pytest
+from starlette.responses import Response
 
 from newtkit.scripted import Call
-from support.mcp_servers import text
+from support.mcp_servers import LEGACY, MODERN, text
 from support.newt import until
 from support.world import World, both_versions
 from support.world_agent import END, Gate, read
@@ -117,6 +118,49 @@ async def test_a_changed_list_makes_every_page_stale_and_the_subscription_follow
     await ana.turn(change)
 
 
+async def test_an_update_just_before_a_subscription_begins_is_not_lost(agent, ana):
+    """Neither before the turn's first, nor before the one that follows a new listing."""
+    pages = {"a.md": 0}
+    agent.mcp.resources = lambda _: [resource(name, str(count)) for name, count in pages.items()]
+
+    def update_unheard(seen):
+        if "resourceSubscriptions" in seen.body["params"]["notifications"]:
+            pages.update({name: count + 1 for name, count in pages.items()})
+
+    agent.mcp.overrides["subscriptions/listen"] = update_unheard
+    agent.mcp.tool("add", lambda call: pages.update({"b.md": 0}) or "Added.", invalidates=[[]])
+    search = Call("grep", {"pattern": "."})
+
+    turn = await ana.turn(search, Call("add"), search, END)
+
+    assert (turn.results[0], turn.results[2]) == ("a.md:1:1", "a.md:1:2\nb.md:1:1")
+    assert len(agent.mcp.seen("resources/read")) == 1 + 2 + 2
+
+
+async def test_a_cut_subscription_makes_every_page_stale_and_is_opened_again(agent, ana):
+    agent.mcp.resources = lambda _: [resource("a.md", "old")]
+
+    def cut(seen):
+        agent.mcp.resources = lambda _: [resource("a.md", "new")]
+        agent.mcp.cut()
+        return read("a.md")
+
+    async def end(seen):
+        await until(lambda: watched(agent) == [["app://ana/a.md"]])
+        return END
+
+    agent.otherwise = until_result(read("a.md"), "new", end)
+    assert (await ana.turn(read("a.md"), cut)).results[0] == "old"
+
+
+async def test_a_refused_subscription_costs_later_turns_no_reconnect_and_no_second_listing(agent, ana):
+    agent.mcp.resources = lambda _: [resource("a.md", "Text.")]
+    agent.mcp.overrides["subscriptions/listen"] = lambda seen: Response("No.", 405)
+    for _ in range(3):
+        assert (await ana.turn(read("a.md"), END)).results == ["Text."]
+    assert [len(agent.mcp.seen(method)) for method in ("tools/list", "resources/list")] == [1, 1 + 3]
+
+
 @both_versions
 async def test_no_instructions_fail_the_turn_and_two_resources_with_one_name_fail_the_reads(agent, ana):
     agent.mcp.instructions = " "
@@ -163,8 +207,10 @@ async def run_a_crowd(agent, size):
     assert {seen.last_results[0].content for seen in all_open.visitors} == {
         f"I am {s.key}." for s in sessions
     }
-    await until(lambda: len(watched(agent)) == size)
-    assert sorted(watched(agent)) == sorted(sorted(["app://me", f"app://{s.key}/tasks.md"]) for s in sessions)
+    subscribes = agent.mcp.version == MODERN
+    expected = sorted(sorted(["app://me", f"app://{s.key}/tasks.md"]) for s in sessions if subscribes)
+    await until(lambda: len(watched(agent)) == len(expected))
+    assert sorted(watched(agent)) == expected
     all_open.open()
     await asyncio.gather(*(session.ended("m1") for session in sessions))
 
@@ -172,11 +218,12 @@ async def run_a_crowd(agent, size):
         sessions, await asyncio.gather(*(s.history() for s in sessions)), strict=True
     ):
         assert history == ["user: Hello.", f"assistant: I am {session.key}. Tasks of {session.key}."]
-    await until(lambda: len(agent.mcp.subscriptions) == 1)  # to the tool list
+    await until(lambda: len(agent.mcp.subscriptions) == subscribes)  # to the tool list
     running = await sessions[0].request("GET", f"/v1/agents/{agent.name}/sessions?state=running")
     assert running["sessions"] == []
 
 
+@pytest.mark.parametrize(("shape", "version"), [("serve", MODERN), ("split", MODERN), ("serve", LEGACY)])
 async def test_500_turns_at_once_each_read_their_own_resources_and_leave_no_subscription(agent):
     await run_a_crowd(agent, 500)
 

@@ -7,9 +7,9 @@ import pytest
 from starlette.responses import Response
 
 from newtkit.scripted import Call
-from support.mcp_servers import LEGACY, MODERN
+from support.mcp_servers import LEGACY, MODERN, stdio_command
 from support.newt import until
-from support.world import MODEL_KEY, both_versions
+from support.world import MODEL_KEY, ROOMY, World, both_versions
 from support.world_agent import END, OUTWARD, Gate
 from support.world_session import eventually
 
@@ -187,3 +187,10 @@ async def test_a_server_that_newt_starts_gives_tools_and_sees_none_of_newts_secr
     assert "PATH" in seen_by_it and not {MODEL_KEY, agent.token, world.database_url} & set(
         seen_by_it.values()
     )
+
+
+async def test_a_turn_calls_an_older_server_that_newt_starts(database_url):
+    tables = f"{ROOMY}\n[agents.plain-00.stdio.local]\ncommand = {list(stdio_command(LEGACY))}"
+    async with World(database_url, "inside", tables) as world, world.one_test():
+        turn = await (await world.agent()).session().turn(Call("about"), END)
+    assert json.loads(turn.results[0])["version"] == LEGACY

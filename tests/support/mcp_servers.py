@@ -285,7 +285,10 @@ async def _awaited(value):
 
 
 def stdio_command(*options):
-    """Option "stubborn" outlasts the end of its input and SIGTERM, and so does a child that it starts."""
+    """Option "stubborn" outlasts the end of its input and SIGTERM, and so does a child that it starts.
+
+    Option LEGACY refuses `server/discover`, as older SDKs do.
+    """
     return (sys.executable, "-I", __file__, *options)
 
 
@@ -305,6 +308,7 @@ async def _serve_stdio(options):
     def about(call):
         cancelled = sum(earlier.cancelled for earlier in app.calls)
         facts = {"env": dict(os.environ), "cwd": str(Path.cwd()), "cancelled": cancelled}
+        facts["version"] = call.context.protocol_version
         return json.dumps({"pid": os.getpid(), "child": child and child.pid, **facts})
 
     app.tool("about", about)
@@ -313,6 +317,10 @@ async def _serve_stdio(options):
     app.tool("repeat", lambda call: call.arguments["text"] * call.arguments.get("times", 1))
     app.tool("slow", slow)
     server = app.sdk_server()
+    if LEGACY in options:
+        probe = json.loads(sys.stdin.buffer.readline())  # nothing follows it until it is answered
+        error = {"code": types.METHOD_NOT_FOUND, "message": "Method not found"}
+        print(json.dumps({"jsonrpc": "2.0", "id": probe["id"], "error": error}), flush=True)
     async with stdio_server() as streams:
         await server.run(*streams, server.create_initialization_options())
 

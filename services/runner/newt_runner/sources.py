@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Protocol
 
 from newt_runner.pages import Fetch, Pages
@@ -12,6 +13,8 @@ from newtcore.tools import Servers, Toolhost, ToolSet
 
 _MCP_VERSION = "mcp"
 _MAX_CUTS = 2  # in a turn; then a server is treated as one that offers no subscriptions
+_MAX_READS = 3  # for one fetch, of a listing that is different each time
+_BEGIN_SECONDS = 2  # a proxy that buffers streams never passes on that a subscription has begun
 
 
 class Source(Protocol):
@@ -45,6 +48,7 @@ class McpSource:
     def __init__(self, agent: str, url: str, model: str, toolhost: Toolhost) -> None:
         self._servers = Servers(agent, "", (McpServer(agent, url, auth="agent_token"),))
         self._model = model
+        self._experience = _Experience()
         self._toolhost = toolhost
 
     async def turn(self, session: str) -> TurnContext:
@@ -57,36 +61,72 @@ class McpSource:
         return self._servers, Bootstrap(_MCP_VERSION, toolset.instructions, self._model), toolset
 
     def fetcher(self, session: str) -> Fetch:
-        return _Resources(self._toolhost, self._servers, session).fetch
+        return _Resources(self._toolhost, self._servers, session, self._experience).fetch
+
+
+@dataclass
+class _Experience:
+    """What one turn's subscription tells the next turn about the server."""
+
+    subscribes: bool = True  # and says so promptly, so that it pays to subscribe before reading
 
 
 class _Resources:
-    """A session's resources as pages, with a subscription that follows the latest listing."""
+    """A session's resources as pages, with a subscription that follows the latest listing.
 
-    def __init__(self, toolhost: Toolhost, servers: Servers, session: str) -> None:
+    What was read before a subscription began may have changed unheard, so it is read again or made stale.
+    """
+
+    def __init__(self, toolhost: Toolhost, servers: Servers, session: str, server: _Experience) -> None:
         self._toolhost = toolhost
         self._servers = servers
         self._session = session
+        self._server = server
         self._keys: dict[str, Key] | None = None
         self._watching: asyncio.Task[None] | None = None
         self._cuts = 0
 
     async def fetch(self, pages: Pages, keys: tuple[Key, ...]) -> tuple[Page, ...]:
+        if self._keys is None and self._server.subscribes and self._cuts < _MAX_CUTS:
+            await self._read(pages, ())  # only lists, and subscribes
+        for _ in range(_MAX_READS):
+            found, too_early = await self._read(pages, keys)
+            if not too_early:
+                break
+            if keys != EVERY_PAGE:
+                pages.workspace.invalidate(EVERY_PAGE)
+                break
+        return found
+
+    async def _read(self, pages: Pages, keys: tuple[Key, ...]) -> tuple[tuple[Page, ...], bool]:
+        """The pages, and whether a new subscription has begun since they were read."""
         resources = await self._toolhost.read_resources(self._servers, self._session, keys)
         listed = {resource.uri: resource.key for resource in resources.listed}
-        if listed != self._keys and self._cuts < _MAX_CUTS:
-            if self._watching:
-                self._watching.cancel()
-            self._keys = listed
-            self._watching = pages.spawn(self._watch(pages, listed))
-        return resources.pages
+        if listed == self._keys or self._cuts >= _MAX_CUTS:
+            return resources.pages, False
+        if self._watching:
+            self._watching.cancel()
+        self._keys = listed
+        begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._watching = pages.spawn(self._watch(pages, listed, begun))
+        if self._server.subscribes:
+            await asyncio.wait([begun, self._watching], timeout=_BEGIN_SECONDS, return_when="FIRST_COMPLETED")
+            self._server.subscribes = begun.done()
+        if begun.cancel():
+            return resources.pages, False
+        workspace = pages.workspace
+        workspace.invalidate(tuple(p.key for p in workspace.pages.values() if p.path not in workspace.stale))
+        return resources.pages, True
 
-    async def _watch(self, pages: Pages, keys: dict[str, Key]) -> None:
+    async def _watch(self, pages: Pages, keys: dict[str, Key], begun: asyncio.Future[None]) -> None:
         try:
             changes = self._toolhost.watch_resources(self._servers, self._session, tuple(keys))
             async with aclosing(changes):
                 async for uri in changes:
-                    if uri is None or uri in keys:
+                    self._server.subscribes = True
+                    if not begun.done():
+                        begun.set_result(None)
+                    elif uri is None or uri in keys:  # also a beginning that nobody waited for
                         pages.workspace.invalidate(EVERY_PAGE if uri is None else (keys[uri],))
         except Unavailable:
             self._cuts += 1

@@ -10,7 +10,7 @@ from mcp.shared.inbound import mcp_param_headers
 
 from newt_toolhost import results
 from newt_toolhost.catalog import Catalog
-from newt_toolhost.channel import BadRequest, Broken, Unreached, Unreadable
+from newt_toolhost.channel import BadRequest, Broken, Refused, Unreached, Unreadable
 from newt_toolhost.connection import Connection, Wire
 from newt_toolhost.link import Line, Link, Listing, Spawn
 from newt_toolhost.resources import session_meta
@@ -41,6 +41,10 @@ class _Unknown(Unavailable):
     """The call may have had its effect, and must not be made again."""
 
 
+class _Silent(_Unknown):
+    """The server may have hung."""
+
+
 class Call:
     def __init__(
         self,
@@ -63,9 +67,13 @@ class Call:
             outcome = await link.use(self._over, self._expected)
         except Invalid as error:
             return self._failed("error", f"Nothing was done: {error}.")
+        except Refused as error:
+            return self._failed("error", f"Nothing was done: the server refused this call ({error}).")
         except (MCPError, BadRequest) as error:
             return self._failed("error", f"The tool call failed: {error}")
         except Unavailable as error:
+            if link and isinstance(error, _Silent):
+                link.doubt()
             status: Status = "unknown"
             if isinstance(error, Unreached | Broken):
                 status = "unreached" if isinstance(error, Unreached) else "broken"
@@ -149,7 +157,7 @@ class Call:
         except TimeoutError:
             if self._deadline.when() == self._last_moment:
                 raise _Unknown(f"no result within {self._tools.total_seconds:g} s") from None
-            raise _Unknown(f"no result or progress for {self._tools.quiet_seconds:g} s") from None
+            raise _Silent(f"no result or progress for {self._tools.quiet_seconds:g} s") from None
         raise Invalid(f"the tool was still not ready after {_ROUNDS} tries")
 
     def _next_deadline(self) -> float:
@@ -192,7 +200,7 @@ class Call:
                 raise _Unknown(f"its task cannot be read: {error.message}") from None
             except (Unreached, Broken, TimeoutError) as error:
                 if connection.channel.stateful or self._clock() - heard_at > self._tools.quiet_seconds:
-                    raise _Unknown(f"its task cannot be read: {str(error) or 'no answer'}") from None
+                    raise _Silent(f"its task cannot be read: {str(error) or 'no answer'}") from None
                 continue
             if task.status != "working":
                 return task

@@ -24,6 +24,10 @@ class BadRequest(Outdated):
     """Refused for a reason that a new connection may cure. If it does not, the request is at fault."""
 
 
+class Refused(Unreached):
+    """Turned away with no reason. Only a listing can tell if the request or the connection is at fault."""
+
+
 class Throttled(Unreached):
     """The server is over its rate limit. The connection is sound."""
 
@@ -49,7 +53,8 @@ def unquoted(error: Unavailable | MCPError) -> str:
     if isinstance(error, MCPError):
         status = re.match(r"HTTP \d{3}\b", error.message)
         return status[0] if status else f"JSON-RPC error {error.code}"
-    return str(error).partition(": ")[0] if isinstance(error, Unreadable | BadRequest) else error.unquoted
+    quotes = isinstance(error, Unreadable | BadRequest | Refused)
+    return str(error).partition(": ")[0] if quotes else error.unquoted
 
 
 class Channel(Dispatcher[TransportContext], Protocol):

@@ -6,10 +6,10 @@ envelope and headers: the session would refuse, after the tool has run, results 
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from importlib.metadata import version
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import mcp_types as types
 import msgspec
@@ -22,7 +22,7 @@ from mcp.shared.dispatcher import CallOptions, ProgressFnT
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from newt_toolhost.channel import Channel, Down, Endpoint, ProxyFailed, Throttled, Unreadable
+from newt_toolhost.channel import Broken, Channel, Down, Endpoint, ProxyFailed, Throttled, Unreadable
 from newtcore.codec import JsonObject
 from newtcore.errors import Unavailable
 
@@ -31,6 +31,7 @@ T = TypeVar("T")
 TASKS = "io.modelcontextprotocol/tasks"
 _NEWT = types.Implementation(name="newt", version=version("newt-runtime"))
 _NAMED_BY = {**inbound.NAME_BEARING_METHODS, "tasks/get": "taskId", "tasks/cancel": "taskId"}
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 300  # between probes that get no clear answer
 _listen_meta: ContextVar[JsonObject] = ContextVar("listen_meta")
 
 
@@ -66,10 +67,14 @@ async def _add_listen_meta(message: MCPMessage[ClientSession], call_next: SendNe
 async def connect(endpoint: Endpoint, probe_seconds: float) -> AsyncIterator["Connection"]:
     """Enter and leave in one task. The connection can be used from any."""
     async with endpoint.open() as channel, _session(channel) as session:
-        if await _discovered(session, probe_seconds) or not channel.lost.is_set():
+        process = channel.stateful  # which does not change its version, and cannot be probed aside
+        answer = await _probe(session, probe_seconds)
+        if answer == "broken" and not process:
+            answer = await _probe(session, probe_seconds)
+        if answer == "modern" or not channel.lost.is_set():
             if session.protocol_version is None:
                 await _fall_back(session)
-            yield Connection(channel, session)
+            yield Connection(channel, session, unsure=answer != "older" and not process)
             return
     # Some older processes exit on a request that they do not know.
     async with endpoint.open() as channel, _session(channel) as session:
@@ -93,15 +98,35 @@ async def _session(channel: Channel) -> AsyncIterator[ClientSession]:
         await session.__aexit__(None, None, None)  # given an error, it would wrap it in a group
 
 
-async def _discovered(session: ClientSession, seconds: float) -> bool:
+async def until_modern(endpoint: Endpoint, probe_seconds: float) -> bool:
+    """Probe, less and less often, until the server says clearly whether it speaks 2026-07-28."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        with suppress(Unavailable):
+            async with endpoint.open() as channel, _session(channel) as session:
+                answer = await _probe(session, probe_seconds)
+            if answer in ("modern", "older"):
+                return answer == "modern"
+
+
+async def _probe(session: ClientSession, seconds: float) -> Literal["modern", "older", "broken", "unclear"]:
+    """Older servers refuse in every way, among them the ways in which a newer one has a bad moment."""
     try:
         async with asyncio.timeout(seconds):
             await session.discover()
     except (Down, Throttled, ProxyFailed):
         raise  # falling back just as an outage ends would cost approvals and subscriptions
-    except (MCPError, Unavailable, TimeoutError, ValidationError, RuntimeError):
-        return False  # older servers refuse in every way
-    return True
+    except Broken:
+        return "broken"
+    except (Unavailable, TimeoutError):
+        return "unclear"
+    except MCPError as error:
+        return "broken" if error.code == types.INTERNAL_ERROR else "older"
+    except (ValidationError, RuntimeError):
+        return "older"
+    return "modern"
 
 
 async def _fall_back(session: ClientSession) -> None:
@@ -132,12 +157,13 @@ async def _shake_hands(session: ClientSession) -> None:
 
 
 class Connection:
-    def __init__(self, channel: Channel, session: ClientSession) -> None:
+    def __init__(self, channel: Channel, session: ClientSession, *, unsure: bool = False) -> None:
         assert session.protocol_version and session.server_capabilities
         self.channel = channel
         self.capabilities = session.server_capabilities
         self.instructions = session.instructions or ""
         self.modern = session.protocol_version in MODERN_PROTOCOL_VERSIONS
+        self.provisional = unsure and not self.modern  # the server may speak the newer version after all
         self._session = session
         self._version = session.protocol_version
         self._envelope = {
@@ -186,7 +212,7 @@ class Connection:
     async def subscribe(
         self, *, tools: bool = False, resources: Sequence[str] | None = None, meta: JsonObject | None = None
     ) -> AsyncIterator[Subscription | None]:
-        """Gives None if the server offers no such subscription. Raises `Unavailable` if one is cut."""
+        """Gives None if the subscription is not offered or granted. Raises `Unavailable` if one is cut."""
         if not self.modern:
             yield None
             return
@@ -199,8 +225,8 @@ class Connection:
         token = _listen_meta.set(meta or {})
         try:
             subscription = await subscribing.__aenter__()
-        except (MCPError, SubscriptionLost):
-            subscription = None
+        except (MCPError, SubscriptionLost, Unavailable):
+            subscription = None  # perhaps a proxy's doing, which says nothing about other requests
         finally:
             _listen_meta.reset(token)
         if subscription is None:

@@ -97,6 +97,7 @@ class McpToolhost:
                 async with connection.subscribe(resources=uris, meta=session_meta(session)) as changes:
                     if changes is None:
                         return
+                    yield None  # whatever changed until now went unheard
                     async for change in changes:
                         # A server may name a part of a resource, and only it knows which page holds that.
                         yield (
@@ -124,6 +125,7 @@ class McpToolhost:
                     except Broken:  # unlike a call, a read can do no harm twice
                         return await link.use(read, fits)
             except TimeoutError:
+                link.doubt()
                 raise Unavailable(f"no answer within {seconds:g} s (tools.connect_seconds)") from None
 
 

@@ -15,8 +15,17 @@ from typing import Any, NamedTuple, Self, TypeVar
 from mcp import MCPError
 
 from newt_toolhost.catalog import Catalog, list_catalog
-from newt_toolhost.channel import Broken, Endpoint, Outdated, Throttled, Unreached, unquoted
-from newt_toolhost.connection import Connection, connect
+from newt_toolhost.channel import (
+    BadRequest,
+    Broken,
+    Endpoint,
+    Outdated,
+    Refused,
+    Throttled,
+    Unreached,
+    unquoted,
+)
+from newt_toolhost.connection import Connection, connect, until_modern
 from newtcore.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -47,7 +56,7 @@ class Line:
         return self.connection
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if isinstance(error, Broken | Unreached) and not isinstance(error, Throttled):
+        if isinstance(error, Broken | Unreached) and not isinstance(error, Throttled | Refused):
             self.lose()
         self._release()
 
@@ -82,6 +91,8 @@ class Line:
                     asyncio.create_task(self._listen(subscribed)),
                     asyncio.create_task(self._outlive()),
                 ]
+                if self.connection.provisional:
+                    watchers.append(asyncio.create_task(self._reconsider(endpoint, seconds / 2)))
                 try:
                     # Subscribe before anything is listed, so that no change falls between the two.
                     with suppress(TimeoutError):
@@ -102,6 +113,10 @@ class Line:
         await self.connection.channel.lost.wait()
         self.lose()
 
+    async def _reconsider(self, endpoint: Endpoint, probe_seconds: float) -> None:
+        if await until_modern(endpoint, probe_seconds):
+            self.lose()
+
     async def _listen(self, subscribed: asyncio.Event) -> None:
         with suppress(Unavailable):
             async with self.connection.subscribe(tools=True) as changes:
@@ -110,9 +125,7 @@ class Line:
                     return
                 async for _ in changes:
                     self.outdate()
-        if subscribed.is_set():  # else it was turned away, perhaps by a proxy, which proves no change
-            self.lose()
-        subscribed.set()
+        self.lose()
 
 
 class Listing(NamedTuple):
@@ -172,8 +185,19 @@ class Link:
         self, work: Callable[[Listing], Awaitable[T]], fits: Callable[[Catalog], bool] | None
     ) -> T:
         listing = await self.listing(fits)
-        with listing.line:
-            return await work(listing)
+        try:
+            with listing.line as old:
+                return await work(listing)
+        except Refused as refusal:
+            new = (await self._renewed()).line.connection
+            if new is not old and (old.channel.stateful or old.modern != new.modern):
+                raise BadRequest(str(refusal)) from None  # the connection was at fault
+            raise
+
+    def doubt(self) -> None:
+        """After a silence. A process or a session that has hung must list again, or be replaced."""
+        if self._line and self._line.connection.channel.stateful:
+            self._line.outdate()
 
     async def listing(self, fits: Callable[[Catalog], bool] | None = None) -> Listing:
         if self._listing is None or (fits and not fits(self._listing.catalog)):
@@ -209,9 +233,16 @@ class Link:
     async def _list(self) -> Listing:
         # A new connection also renews the server's instructions and capabilities, so it is
         # preferred wherever it costs the server nothing.
-        if self._line and not self._line.lost and self._line.connection.channel.stateful:
-            with suppress(Outdated, Broken):
-                return await self._list_over(self._line)
+        if (old := self._line) and not old.lost and old.connection.channel.stateful:
+            try:
+                async with asyncio.timeout(self._seconds / 2):
+                    return await self._list_over(old)
+            except Throttled:
+                raise
+            except TimeoutError:
+                old.lose()
+            except (Unavailable, MCPError):
+                pass  # servers say in many ways that they have forgotten a session
         line = Line(self._outdated)
         keeper = self._spawn(line.keep(self._endpoint, self._seconds))
         try:

@@ -112,8 +112,8 @@ async def test_slow_calls_do_not_use_up_the_connections(modern, connect):
 async def test_only_a_status_that_proves_the_call_did_not_run_is_unreached(app, connect):
     app.tool("pay")
     client = await connect(app)
-    expected = {307: "unreached", 401: "unreached", 403: "unreached", 404: "unreached", 429: "unreached"}
-    expected |= {303: "broken", 500: "broken", 502: "broken", 504: "broken", 413: "error"}
+    expected = {307: "unreached", 401: "unreached", 404: "unreached", 429: "unreached"}
+    expected |= {303: "broken", 500: "broken", 502: "broken", 504: "broken", 413: "error", 403: "error"}
     for code, status in expected.items():
         app.overrides["tools/call"] = lambda seen, code=code: Response("token-of-shop", code)
         app.requests.clear()

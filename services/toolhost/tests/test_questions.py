@@ -1,6 +1,7 @@
 """Tools that ask before they act, and tools that answer with a task."""
 
 import asyncio
+from types import SimpleNamespace
 
 import mcp_types as types
 import pytest
@@ -8,6 +9,7 @@ from mcp import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from starlette.responses import Response
 
+from newt_toolhost import calls
 from newtcore.tools import Input, ToolOutcome
 from support.mcp_servers import LEGACY, approval, text
 from support.newt import until
@@ -118,6 +120,21 @@ async def test_a_task_is_polled_past_the_call_limit_and_through_an_outage(modern
     assert client.heard.messages == [(0, "half way")]
     assert {seen.headers["mcp-name"] for seen in modern.seen("tasks/get")} == {"t1"}
     assert not modern.seen("tasks/cancel")
+
+
+async def test_a_task_is_polled_at_its_latest_interval_within_bounds(modern, connect, monkeypatch):
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(calls, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    modern.tool("export", lambda call: {"resultType": "task", "taskId": "t1", "status": "working"})
+    asked = [{"pollIntervalMs": 3000}, {}, {"pollIntervalMs": 3_600_000}, {"pollIntervalMs": 0}]
+    modern.tasks["t1"] = [*(WORKING | each for each in asked), {"status": "completed", "result": text("ok")}]
+
+    assert (await (await connect(modern)).call("export")).content == "ok"
+    assert pauses == [1, 3, 3, 10, 0.25]
 
 
 async def test_a_task_that_does_not_complete_has_an_unknown_outcome(modern, connect):

@@ -73,12 +73,11 @@ async def test_a_read_survives_one_broken_connection(app, connect):
 async def test_a_watch_reports_its_own_resources_and_the_list(modern, connect):
     client = await connect(modern)
     async with watch(client, "app://a") as changes:
-        first = asyncio.ensure_future(anext(changes))
-        await until(lambda: len(modern.subscriptions) == 2)
+        assert await anext(changes) is None
         assert modern.subscriptions[1]["_meta"]["newt/session"] == "ana"
         await modern.resource_changed("app://another")
         await modern.resource_changed("app://a")
-        assert await first == "app://a"
+        assert await anext(changes) == "app://a"
         await modern.resource_changed()
         assert await anext(changes) is None
     await until(lambda: len(modern.subscriptions) == 1)
@@ -87,10 +86,7 @@ async def test_a_watch_reports_its_own_resources_and_the_list(modern, connect):
 @pytest.mark.parametrize("ending", ["cut", "graceful"])
 async def test_a_watch_that_ends_says_so(modern, connect, ending):
     async with watch(await connect(modern), "app://a") as changes:
-        first = asyncio.ensure_future(anext(changes))
-        await until(lambda: len(modern.subscriptions) == 2)
-        await modern.resource_changed("app://a")
-        await first
+        await anext(changes)
         modern.cut() if ending == "cut" else modern.listener.close()
         with pytest.raises(Unavailable, match="subscription"):
             await anext(changes)
@@ -102,6 +98,24 @@ async def test_a_watch_ends_quietly_where_there_are_no_subscriptions(serve, conn
         assert [change async for change in changes] == []
 
 
+@pytest.mark.parametrize("status", [403, 405, 502])
+async def test_a_refused_watch_ends_quietly_and_costs_nobody_the_connection(modern, connect, status):
+    client = await connect(modern)
+    await client.load()
+    modern.overrides["subscriptions/listen"] = lambda seen: Response("No.", status)
+    async with watch(client, "app://a") as changes:
+        assert [change async for change in changes] == []
+    await read(client)
+    assert len(modern.seen("server/discover")) == len(modern.seen("tools/list")) == 1
+
+
+async def test_a_resource_without_text_is_warned_of_but_not_named(modern, connect, caplog):
+    modern.resources = lambda session: [resource("x-ray.png", blob="AA==")]
+    assert (await read(await connect(modern))).pages == ()
+    [warning] = [record for record in caplog.records if record.name == "newt_toolhost.resources"]
+    assert warning.levelname == "WARNING" and "no text" in warning.message and "x-ray" not in warning.message
+
+
 async def test_five_hundred_sessions_read_their_own_pages_and_leave_nothing_behind(modern, connect):
     modern.resources = lambda session: [resource("me.md", text=f"I am {session}")]
     client = await connect(modern)
@@ -109,6 +123,7 @@ async def test_five_hundred_sessions_read_their_own_pages_and_leave_nothing_behi
     async def turn(session):
         [page] = (await read(client, session)).pages
         async with watch(client, "app://me.md", session=session) as changes:
+            await anext(changes)
             return page.content, await anext(changes)
 
     def work():

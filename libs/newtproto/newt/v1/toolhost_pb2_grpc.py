@@ -111,7 +111,8 @@ class ToolhostServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchResources(self, request, context):
-        """Report changes to resources. Ends with OK if the server offers no subscriptions.
+        """Report changes to resources. The first has no URI, and says that the subscription has begun.
+        Ends with OK if the server offers or grants none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

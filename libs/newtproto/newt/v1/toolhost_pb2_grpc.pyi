@@ -50,7 +50,9 @@ class ToolhostServiceStub:
     ReadResources: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.ReadResourcesRequest, _toolhost_pb2.ReadResourcesResponse]
     """List the first server's resources for a session, and read some of them."""
     WatchResources: _grpc.UnaryStreamMultiCallable[_toolhost_pb2.WatchResourcesRequest, _toolhost_pb2.WatchResourcesResponse]
-    """Report changes to resources. Ends with OK if the server offers no subscriptions."""
+    """Report changes to resources. The first has no URI, and says that the subscription has begun.
+    Ends with OK if the server offers or grants none.
+    """
 
 @_typing.type_check_only
 class ToolhostServiceAsyncStub(ToolhostServiceStub):
@@ -74,7 +76,9 @@ class ToolhostServiceAsyncStub(ToolhostServiceStub):
     ReadResources: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.ReadResourcesRequest, _toolhost_pb2.ReadResourcesResponse]  # type: ignore[assignment]
     """List the first server's resources for a session, and read some of them."""
     WatchResources: _aio.UnaryStreamMultiCallable[_toolhost_pb2.WatchResourcesRequest, _toolhost_pb2.WatchResourcesResponse]  # type: ignore[assignment]
-    """Report changes to resources. Ends with OK if the server offers no subscriptions."""
+    """Report changes to resources. The first has no URI, and says that the subscription has begun.
+    Ends with OK if the server offers or grants none.
+    """
 
 class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
     """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
@@ -131,6 +135,8 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _toolhost_pb2.WatchResourcesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_toolhost_pb2.WatchResourcesResponse], _abc.AsyncIterator[_toolhost_pb2.WatchResourcesResponse]]:
-        """Report changes to resources. Ends with OK if the server offers no subscriptions."""
+        """Report changes to resources. The first has no URI, and says that the subscription has begun.
+        Ends with OK if the server offers or grants none.
+        """
 
 def add_ToolhostServiceServicer_to_server(servicer: ToolhostServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -19,7 +19,16 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from newt_toolhost.adapters.jsonrpc import Error, JsonRpcChannel, Message, RequestId, frame, parse, too_large
 from newt_toolhost.adapters.sse import EventStream
-from newt_toolhost.channel import BadRequest, Broken, Down, Outdated, ProxyFailed, Throttled, Unreached
+from newt_toolhost.channel import (
+    BadRequest,
+    Broken,
+    Down,
+    Outdated,
+    ProxyFailed,
+    Refused,
+    Throttled,
+    Unreached,
+)
 from newtcore.context import McpServer
 from newtcore.errors import Unavailable
 from newtinfra.settings import Settings
@@ -27,7 +36,7 @@ from newtinfra.settings import Settings
 SESSION_HEADER = "mcp-session-id"
 _COURTESY_SECONDS = 2  # for messages that nobody waits for
 _RESUMES = 3  # in a row, without a new event
-_NOT_RUN = {301, 307, 308, 401, 403, 404, 405, 407}
+_NOT_RUN = {301, 307, 308, 401, 404, 405, 407}
 _REDIRECTS = range(300, 400)
 # Servers built on the TypeScript SDK answer 400, not 404, for a session that they have forgotten.
 _OUTDATED = re.compile(r"session.?id|protocol.?version|not initialized", re.IGNORECASE)
@@ -125,8 +134,7 @@ class HttpChannel(JsonRpcChannel):
         handshake = VERSION_HEADER not in headers  # only `initialize` has none
         try:
             if response.status >= 300:
-                negotiating = handshake or headers.get(MCP_METHOD_HEADER) == "server/discover"
-                return await self._refusal(response, request_id, negotiating)
+                return await self._refusal(response, request_id, headers)
             if handshake and (session := response.headers.get(SESSION_HEADER)):
                 self._headers[SESSION_HEADER] = session
             if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
@@ -148,7 +156,7 @@ class HttpChannel(JsonRpcChannel):
         return b"".join(chunks)
 
     async def _refusal(
-        self, response: aiohttp.ClientResponse, request_id: RequestId, negotiating: bool
+        self, response: aiohttp.ClientResponse, request_id: RequestId, headers: Mapping[str, str]
     ) -> Message:
         """The JSON-RPC error that an HTTP error carries, unless its status says more."""
         status, cause = response.status, _status(response)
@@ -157,18 +165,27 @@ class HttpChannel(JsonRpcChannel):
         except Unavailable:
             message = Message()
         error = message.error or Error(message=cause)
+        answered = message.error is not None and message.id == request_id
         if status == 404 and self.stateful:
             raise Outdated("the server has forgotten the MCP session")
         if status == 429:
             raise Throttled(cause)
         if status in _NOT_RUN and error.code != METHOD_NOT_FOUND:
             raise Unreached(cause)
-        outdated = error.code in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION) or _OUTDATED.search(
-            error.message
-        )
-        if status == 400 and outdated and error.code != INVALID_PARAMS and not negotiating:
-            raise BadRequest(f"{cause}: {self.redact(error.message)}")
-        if status in _REDIRECTS or (status >= 500 and not (message.error and message.id == request_id)):
+        if status == 403 and error.code != METHOD_NOT_FOUND:
+            raise Refused(cause)
+        negotiating = VERSION_HEADER not in headers or headers.get(MCP_METHOD_HEADER) == "server/discover"
+        if status == 400 and error.code not in (INVALID_PARAMS, METHOD_NOT_FOUND) and not negotiating:
+            said = f"{cause}: {self.redact(error.message)}" if message.error else cause
+            # Since 2026-07-28 a handler's own error can come as a 400, so its wording proves nothing.
+            handled = answered and headers[VERSION_HEADER] in MODERN_PROTOCOL_VERSIONS
+            if error.code in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION) or (
+                not handled and _OUTDATED.search(error.message)
+            ):
+                raise BadRequest(said)
+            if not answered:
+                raise Refused(said)
+        if status in _REDIRECTS or (status >= 500 and not answered):
             raise ProxyFailed(cause) if status in (502, 503, 504) else Broken(cause)
         return Message(error=error)
 
