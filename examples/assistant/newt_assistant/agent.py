@@ -9,7 +9,7 @@ from pydantic import Field
 from newtkit.app import Agent, Context, Result, Sqlite, ToolError, Turn
 
 INSTRUCTIONS = """
-    You are a personal assistant for one person, reached by chat.
+    You keep track of someone's tasks, notes and reminders, and they write to you in a chat.
 
     They see only what you send with send_message. Answer each of their messages with one, then end the turn.
     Their tasks are in tasks.md and what you know of them is in notes.md: read before you answer or add.

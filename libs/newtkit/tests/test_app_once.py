@@ -75,3 +75,27 @@ async def test_a_handler_that_commits_by_itself_and_then_fails_is_not_run_again(
         await store.once("key", hasty)
     assert "made before" in await store.once("key", effect("second"))
     assert store.query("SELECT name FROM effects") == [("first",)]
+
+
+async def test_a_query_joins_the_transaction_of_its_call_and_only_while_that_is_open(tmp_path):
+    store, ended, later = Sqlite(tmp_path / "app.db", TABLE), asyncio.Event(), []
+
+    async def afterwards():
+        await ended.wait()
+        store.query("INSERT INTO effects VALUES ('later')")
+
+    async def write(db):
+        await anyio.to_thread.run_sync(store.query, "INSERT INTO effects VALUES ('kept')")
+        later.append(asyncio.create_task(afterwards()))
+        return "done"
+
+    async def fail(db):
+        store.query("INSERT INTO effects VALUES ('undone')")
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        await store.once("key", fail)
+    await store.once("key", write)
+    ended.set()
+    await later[0]
+    assert store.query("SELECT name FROM effects") == [("kept",), ("later",)]

@@ -9,7 +9,7 @@ import pytest
 import newtkit.client
 from newt_gateway import views
 from newtkit.app import Agent, serve
-from newtkit.client import ApiError, Client, TurnFailed
+from newtkit.client import ApiError, Client, EventGone, TurnFailed
 from newtkit.scripted import Call, Failure, Reply
 from support import gateway
 from support.kit import TOKEN, running_newt
@@ -110,14 +110,23 @@ async def test_timers_are_listed_and_withdrawn(client):
 @pytest.mark.parametrize("everyone", [False, True])
 async def test_a_failed_turn_raises_and_its_event_can_be_retried(client, everyone):
     session, text = client.session(f"unlucky-{everyone}"), f"fail once {everyone}"
-    with pytest.raises(TurnFailed) as raised:
+    with pytest.raises(TurnFailed):
         await say(session, text)
     if everyone:
         assert await client.retry_dead() == 1
     else:
         await session.retry(text)
-    await session.wait(text, after=raised.value.frame.seq)
+    assert await session.wait(text) == await session.wait(text)
     assert await texts(session) == [text, f"You said {text}"]
+
+
+async def test_the_wait_for_a_withdrawn_event_ends(client):
+    session = client.session("fickle")
+    await session.send("Wake up", id="timer", deliver_at=datetime.now(UTC) + timedelta(days=1))
+    waiting = asyncio.create_task(session.wait("timer"))
+    await session.withdraw("timer")
+    with pytest.raises(EventGone, match="withdrawn"):
+        await waiting
 
 
 async def test_a_turn_is_cancelled(client):
@@ -162,6 +171,8 @@ async def test_a_session_token_makes_a_client_for_one_session(client):
         assert (asked.tool, asked.arguments) == ("pay", {})
         with pytest.raises(ApiError, match="403"):
             await page.status()
+        with pytest.raises(TurnFailed):
+            await say(page, "fail once in a browser")
 
 
 async def test_undelivered_webhooks_are_listed_retried_and_dropped(database_url):

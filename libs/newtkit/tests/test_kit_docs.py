@@ -29,7 +29,7 @@ def run(page):
 @pytest.fixture(autouse=True)
 def readers_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("NEWT_TOKEN", TOKEN)
+    monkeypatch.setenv("NEWT_APP_TOKEN", TOKEN)
     monkeypatch.setenv("STATE_KEY", "k" * 32)
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)  # `MCPServer` calls it
 
@@ -59,10 +59,11 @@ async def test_the_first_agent_answers_the_clients_example(postgres, capsys):
             model,
         ),
     ):
-        await example["ask"](url)
-    assert example["store"].query("SELECT * FROM outbox") == [("ana", "# Orders\n- kettle: shipped\n")]
+        for _ in range(2):  # the second must not stop at the first's turn
+            await example["ask"](url)
+    assert example["store"].query("SELECT * FROM outbox") == [("ana", "# Orders\n- kettle: shipped\n")] * 2
     assert "Write plain text." in model.seen[0].system and "no delivery dates" in model.seen[0].text
-    assert "Where is my kettle?" in capsys.readouterr().out
+    assert capsys.readouterr().out.count("Where is my kettle?") == 1 + 2
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from newtcore.messages import Message, Text, ToolCall, ToolResult
 from newtcore.model import Usage
 from newtcore.records import TurnRecord
 from newtkit.client.agent import Client
-from newtkit.client.errors import ApiError, ClientError, TurnFailed, Unreachable
+from newtkit.client.errors import ApiError, ClientError, EventGone, TurnFailed, Unreachable
 from newtkit.client.session import Session
 from newtkit.client.types import (
     Accepted,
@@ -27,6 +27,7 @@ __all__ = [
     "Approval",
     "Client",
     "ClientError",
+    "EventGone",
     "Forked",
     "Frame",
     "HistoryEntry",

@@ -36,6 +36,17 @@ class TurnFailed(ClientError):
         return f"{self.frame.code}: {self.frame.error}"
 
 
+class EventGone(ClientError):
+    """The event is not in the inbox, and the feed tells of no turn that took it."""
+
+    def __init__(self, event_id: str) -> None:
+        super().__init__(event_id)
+        self.event_id = event_id
+
+    def __str__(self) -> str:
+        return f"no turn will take event {self.event_id!r}: it was withdrawn, filed, erased or never sent"
+
+
 class _Refusal(msgspec.Struct):
     error: str
 

@@ -1,7 +1,6 @@
 """One conversation."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import aclosing
 from datetime import datetime
 from typing import Any, Literal
 from uuid import uuid4
@@ -9,7 +8,6 @@ from uuid import uuid4
 from newtcore.codec import JsonObject, Value
 from newtcore.events import Kind, Lane, Policy
 from newtcore.records import TurnRecord
-from newtkit.client.errors import TurnFailed
 from newtkit.client.feed import follow
 from newtkit.client.types import (
     Accepted,
@@ -24,6 +22,7 @@ from newtkit.client.types import (
     Status,
     Webhook,
 )
+from newtkit.client.waiting import Wait
 from newtkit.client.wire import Wire, segment
 
 
@@ -72,23 +71,11 @@ class Session:
     async def wait(self, event_id: str, after: int | None = None, *, outages: bool = True) -> Frame:
         """The `turn_completed` of the turn that takes this event, however long newt has to retry.
 
-        Raises `TurnFailed` if that turn fails for good or is cancelled. `after` skips older frames.
+        Raises `TurnFailed` if that turn fails for good or is cancelled, and `EventGone` if no turn will
+        take the event. `after` skips older frames.
         Without `outages` it also raises when the app or the model is down; the event then stays pending.
         """
-        received = after is not None
-        async with aclosing(self.live(after)) as frames:
-            while True:
-                frame = await anext(frames)
-                received = received or frame.event_id == event_id
-                # An outage's frame names the events of the turn that waits, which may be older ones.
-                if received and not outages and frame.code == "unavailable" and not frame.compaction:
-                    raise TurnFailed(frame)
-                if event_id not in frame.event_ids:
-                    continue
-                if frame.type == "turn_completed":
-                    return frame
-                if frame.type == "turn_failed" and not frame.will_retry:
-                    raise TurnFailed(frame)
+        return await Wait(self, event_id, after, outages).outcome()
 
     async def status(self) -> Status:
         return await self._wire.get(self._path, Status)
