@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from msgspec.structs import replace
 
 from newt_cli.environment import require_secrets
-from newt_cli.findings import DENIED, EXPECTED, MISSING, UNREACHED, Finding, failure
+from newt_cli.findings import DENIED, EXPECTED, MISSING, SILENT, UNREACHED, Finding, failure
 from newt_cli.terminal import count
 from newt_provider_client.service import open_provider_client
 from newt_runner.sources import McpSource, ProviderSource
@@ -17,7 +17,7 @@ from newtcore.errors import Invalid
 from newtcore.pages import EVERY_PAGE, Page
 from newtcore.prefix import Options, Prefix, build_prefix
 from newtcore.tools import Toolhost
-from newtinfra.settings import Settings
+from newtinfra.settings import Settings, secret
 from newtinfra.settings.checks import suggestion
 from newtinfra.settings.tables import Database
 
@@ -30,6 +30,7 @@ async def probe_agent(settings: Settings, name: str, session: str) -> AsyncItera
         DENIED: f"The app must take the token in {agent.app_token_env or agent.token_env}.",
         r"/(?:turn|pages): HTTP (?:404|5)": "See the app's log, or try one of its sessions: --session KEY.",
         MISSING: f"Check the path in {setting}, and any MCP server's in the bootstrap.",
+        SILENT: "See the app's log: it may be stuck, or have failed to reload after an edit.",
         "bad answer": "Correct that field in the app's answer.",
         "share the name": "Rename one of them.",
         r"`\S+`: /bootstrap: .*(?:" + UNREACHED + ")": f"Start the app, or correct {setting}.",
@@ -52,6 +53,9 @@ async def probe_agent(settings: Settings, name: str, session: str) -> AsyncItera
     except EXPECTED as error:
         yield failure(subject, error, fixes)
         return
+    if agent.app_token(name) == secret(agent.token_env, f"agents.{name}.token_env"):
+        fix = f"Give the app a token of its own, and name its variable in agents.{name}.app_token_env."
+        yield Finding("note", "  token", "whoever may call newt may also call the app's tools directly", fix)
     if not (prefix.has_outward_tools or agent.live_stream or agent.webhook):
         fix = "Give it an outward tool, or set live_stream or webhook."
         yield Finding("note", "  replies", "they reach only history, and nothing delivers them", fix)

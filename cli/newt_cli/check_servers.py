@@ -1,5 +1,6 @@
 """Probes of the database, the model routes and newt itself."""
 
+import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
@@ -26,7 +27,7 @@ from newtinfra.settings import Settings, SettingsError, secret
 from newtinfra.settings.routes import Model
 
 _SECONDS = 5
-_MODEL_SECONDS = 30
+_MODEL_SECONDS = 15
 _GREETING = Prompt(encode(Shared("Answer in one word.", ())), "", (), (user_text("Say ok."),))
 
 
@@ -101,7 +102,8 @@ class _Unheard:
 
 async def probe_route(settings: Settings, name: str, call: bool) -> AsyncIterator[Finding]:
     route, subject = settings.routes[name], f"route {name}"
-    route = replace(route, total_seconds=min(route.total_seconds, _MODEL_SECONDS), max_retry_wait_seconds=0)
+    seconds = min(route.first_byte_seconds, route.total_seconds, _MODEL_SECONDS)
+    route = replace(route, max_retry_wait_seconds=0)
     alone = replace(settings, routes={name: route}, models={name: Model(chain=(name,))}, agents={})
     key = f"Check the key in {route.key_env}." if route.key_env else f"Give routes.{name} a key_env."
     fixes = {
@@ -116,8 +118,12 @@ async def probe_route(settings: Settings, name: str, call: bool) -> AsyncIterato
                 yield Finding("ok", subject, f"{route.model}, not called")
                 return
             began = time.monotonic()
-            await client.models.complete(ModelRequest("check", "check", name, _GREETING, 64), _Unheard())
+            async with asyncio.timeout(seconds):  # around all of the client's tries
+                await client.models.complete(ModelRequest("check", "check", name, _GREETING, 64), _Unheard())
             yield Finding("ok", subject, f"{route.model} answered in {time.monotonic() - began:.2f} s")
+    except TimeoutError:
+        fix = f"See the log of what serves {route.base_url}. If it is still loading its model, try again."
+        yield Finding("failed", subject, f"no answer within {seconds:g} s", fix)
     except EXPECTED as error:
         yield failure(subject, Unavailable(str(error).removeprefix(f"route `{name}`: ")), fixes)
 

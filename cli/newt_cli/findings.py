@@ -13,6 +13,7 @@ EXPECTED = (NewtError, SettingsError)
 
 # The ports' errors are words for people, so a probe knows their causes by these patterns.
 UNREACHED = r"connect|refused the connection|reach|resolve"
+SILENT = r"no answer within"
 DENIED = r"\b40[13]\b"
 MISSING = r"\b(?:40[45]|30[12378])\b"
 _UNSET = {r"environment variable": "Set it in the environment, or in a .env file beside the configuration."}

@@ -20,7 +20,7 @@ _FILES = {
     "main.py": "the web app that serves it",
     "test_agent.py": "a test on a real newt",
     "server.toml": "newt's configuration; its first setting picks the model",
-    ".env": "a new token, and the place for API keys",
+    ".env": "two new tokens, and the place for API keys",
     ".gitignore": "keeps secrets and data out of git",
 }
 
@@ -32,11 +32,12 @@ def init(folder: Path, port: int | None, app_port: int | None) -> None:
         raise Invalid(f"{folder} already has {', '.join(taken)}, so nothing was written. Name another folder")
     port = port or _free_port(7878, app_port)
     app_port = app_port or _free_port(8000, port)
+    tokens = {"token": secrets.token_hex(24), "app_token": secrets.token_hex(24)}
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as undo:
         for name in _FILES:
             template = (files("newt_cli") / "template" / f"{name.lstrip('.')}.txt").read_text("utf-8")
-            text = Template(template).substitute(port=port, app_port=app_port, token=secrets.token_hex(24))
+            text = Template(template).substitute(tokens, port=port, app_port=app_port)
             created = os.open(
                 folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if name == ".env" else 0o666
             )
@@ -59,7 +60,7 @@ def init(folder: Path, port: int | None, app_port: int | None) -> None:
             "newt check": "if anything does not work",
         }
     )
-    say(f"\nThe console will be at http://127.0.0.1:{port}/console, and takes the token in .env.")
+    say(f"\nThe console will be at http://127.0.0.1:{port}/console, and takes NEWT_TOKEN from .env.")
 
 
 def _free_port(first: int, other: int | None) -> int:

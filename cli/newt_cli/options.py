@@ -57,5 +57,5 @@ def scope(name: str) -> tuple[str, str | None]:
 def session_name(name: str) -> tuple[str, str]:
     agent, key = scope(name)
     if key is None:
-        raise typer.BadParameter(f"name a session as AGENT/KEY, such as {agent + '/ana'!r}")
+        raise typer.BadParameter(f"{name!r} is only half of AGENT/KEY, such as assistant/ana")
     return agent, key

@@ -1,8 +1,13 @@
-"""A replay: each turn's events are sent again, and what history keeps of both turns is compared."""
+"""A replay: each turn's events are sent again, and what history keeps of both turns is compared.
+
+The timers that fired then are among those events, so none that the new agent sets may fire. The new session
+is therefore paused, except while a turn starts.
+"""
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import aclosing, nullcontext
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
@@ -99,6 +104,8 @@ async def replay(where: Where, plan: Plan, json: bool) -> int:
             differed += not same
             failed += now.outcome != "completed"
             (print_json if json else _show)(Comparison(number, turn.events, same, turn.side, now))
+        await _withdraw_timers(target)
+        await target.resume()
     if not json:
         say(f"\n{count(len(chosen), 'turn')}: {len(chosen) - differed} the same, {differed} different.")
     return 1 if failed else 0
@@ -134,16 +141,17 @@ async def _again(session: Session, turn: _Past, prefix: str, timeout: float) -> 
             await _file(session, turn.filed_before)
             # Held until all are there, so that one turn takes them, as it did then.
             before = await session.pause()
-            try:
-                for number, event in enumerate(turn.events):
-                    await session.send(event.text, id=f"{prefix}.{number}", kind=event.kind)
-            finally:
-                await session.resume()
-            end = await session.wait(f"{prefix}.{len(turn.events) - 1}", before.live_seq, outages=False)
+            # Later ones stay for now, since a turn to come may unschedule them.
+            await _withdraw_timers(session, due_by=datetime.now(UTC) + timedelta(seconds=timeout))
+            for number, event in enumerate(turn.events):
+                await session.send(event.text, id=f"{prefix}.{number}", kind=event.kind)
+            last = f"{prefix}.{len(turn.events) - 1}"
+            await _start_turn(session, last, before.live_seq)
+            end = await session.wait(last, before.live_seq, outages=False)
     except TurnFailed as failure:
         end = failure.frame
         if end.will_retry:
-            raise Unavailable(f"{end.error}. The replay has stopped; this turn stays queued") from None
+            raise Unavailable(f"{end.error}. The replay has stopped, with its session paused") from None
     except TimeoutError:
         raise Unavailable(f"a turn did not end in {timeout:g} s. --timeout gives it longer") from None
     entries = await session.history(after=before.history_entries - 1)
@@ -152,6 +160,24 @@ async def _again(session: Session, turn: _Past, prefix: str, timeout: float) -> 
         if record.turn == end.turn:
             return Side(kept, record)
     raise Unavailable("the new session was deleted during the replay")
+
+
+async def _start_turn(session: Session, event_id: str, after: int) -> None:
+    try:
+        await session.resume()
+        async with aclosing(session.live(after)) as frames:
+            async for frame in frames:
+                if event_id in frame.event_ids or (frame.code == "unavailable" and not frame.compaction):
+                    return
+    finally:
+        await session.pause()
+
+
+async def _withdraw_timers(session: Session, due_by: datetime | None = None) -> None:
+    for state in ("scheduled", "pending"):
+        async for event in session.events(state):
+            if event.by_agent and event.deliver_at and (due_by is None or event.deliver_at <= due_by):
+                await session.withdraw(event.id)
 
 
 async def _file(session: Session, filed: Sequence[Message]) -> None:

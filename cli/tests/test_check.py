@@ -1,3 +1,5 @@
+import socket
+
 import asyncpg
 
 from newtinfra.processes import free_ports
@@ -38,6 +40,7 @@ async def test_every_fault_is_found_in_one_run_with_its_fix_and_nothing_is_chang
         serve(agent(calls).mcp_app(TOKEN)) as mcp,
         serve(agent(calls, "defualt").provider_app(TOKEN)) as misspelt,
     ):
+        two_tokens = 'token_env = "RIGHT", app_token_env = "TOKEN"'
         host = model.base_url("openai-chat")
         (tmp_path / "server.toml").write_text(f"""
             server.listen = "127.0.0.1:{port}"
@@ -49,7 +52,7 @@ async def test_every_fault_is_found_in_one_run_with_its_fix_and_nothing_is_chang
             {route("unused", host, "UNSET")}
             [agents]
             good = {{context_provider = "{app}", token_env = "TOKEN"}}
-            mcp = {{mcp = "{mcp}/mcp", model = "default", token_env = "TOKEN", live_stream = true}}
+            mcp = {{mcp = "{mcp}/mcp", model = "default", live_stream = true, {two_tokens}}}
             down = {{context_provider = "http://127.0.0.1:{closed}", token_env = "TOKEN"}}
             denied = {{context_provider = "{app}", token_env = "WRONG"}}
             lost = {{context_provider = "{app}/elsewhere", token_env = "TOKEN"}}
@@ -78,6 +81,7 @@ async def test_every_fault_is_found_in_one_run_with_its_fix_and_nothing_is_chang
     assert all(words in failed[subject] for subject, words in advice.items()), failed
     assert ran.out.count("1 page for the session ana") == 2
     assert ran.out.count("nothing delivers them") == 1
+    assert ran.out.count("app_token_env") == 1 and "agents.good.app_token_env" in ran.out
     assert "wrong-secret" not in ran.out + ran.err
     assert "--session KEY" in stranger.out and "agent down" not in stranger.out
     assert calls == [] and model.requests == asked == 1
@@ -97,3 +101,16 @@ async def test_one_setting_moves_a_new_project_to_a_real_model_and_no_database_i
     statuses = {each["subject"]: each["status"] for each in ran.objects}
     assert (statuses["route claude"], statuses["database"]) == ("ok", "ok")
     assert not (tmp_path / ".newt").exists()
+
+
+async def test_an_app_that_accepts_connections_and_never_answers_gets_advice(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        ports = f"--port={free_ports(1)[0]}", f"--app-port={silent.getsockname()[1]}"
+        await newt("init", ".", *ports, cwd=tmp_path)
+        config = tmp_path / "server.toml"
+        text = config.read_text().replace("[routes.stand-in]", "[routes.stand-in]\ntotal_seconds = 1")
+        config.write_text(f"limits.context_seconds = 1\n{text}")
+        ran = await newt("check", "--json", cwd=tmp_path)
+    failed = [each for each in ran.objects if each["status"] == "failed"]
+    assert [each["subject"] for each in failed] == ["route stand-in", "agent assistant"]
+    assert all("no answer within 1 s" in each["detail"] and "log" in each["fix"] for each in failed)

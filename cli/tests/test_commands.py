@@ -4,6 +4,7 @@ import asyncio
 import os
 import pty
 import re
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -50,6 +51,7 @@ async def world(tmp_path_factory):
             "sends": {"context_provider": sends},
             "writes": {"context_provider": writes},
             "streams": {"context_provider": writes, "live_stream": True},
+            "plans": {"context_provider": writes, "schedule": True},
             "down": {"context_provider": f"{writes}/nowhere"},
         }
         tables = {
@@ -215,6 +217,35 @@ async def test_a_replay_keeps_turns_kinds_and_staff_messages_and_tells_what_diff
     assert re.search(story, world.model.seen[asked].text, re.DOTALL)
     again = await world.newt("replay", "writes/then", "streams/now")
     assert again.status == 1 and "exists already" in again.err
+
+
+async def test_a_replay_fires_each_timer_once_and_leaves_none_behind(world):
+    async def script(seen):
+        if not seen.last_user_text.endswith("remind me"):
+            return Reply("It is time.")
+        if seen.step:
+            await asyncio.sleep(1)  # the first timer falls due while its turn is open
+            return Reply("I will.")
+        times = [datetime.now(UTC) + timedelta(seconds=delay) for delay in (1, 86_400)]
+        return Reply(calls=[Call("schedule", {"at": at.isoformat(), "text": "Now."}) for at in times])
+
+    world.model.script = script
+    async with Client(world.url, "plans", TOKEN) as client:
+        then, now = client.session("then"), client.session("now")
+        asked = await say(then, "remind me")
+        async for frame in then.live(asked.seq):
+            if frame.type == "turn_completed":
+                break
+        assert (await world.newt("replay", "plans/then", "plans/now")).status == 0
+        assert [turn.event_ids async for turn in now.turns()] == [("replay-2.0",), ("replay-1.0",)]
+        status = await now.status()
+        assert (status.scheduled_events, status.pending_events, status.paused) == (0, 0, False)
+        assert (await then.status()).scheduled_events == 1
+
+
+async def test_half_a_sessions_name_is_not_taken_for_the_agents(world):
+    ran = await world.newt("chat", "ana", "hi")
+    assert ran.status == 2 and "assistant/ana" in ran.err and "ana/ana" not in ran.err
 
 
 async def test_what_stands_between_a_command_and_newt_is_named(world, tmp_path):
