@@ -42,12 +42,15 @@ x-service: &service
     - {source: server, target: /etc/newt/server.toml}
     - {source: model, target: /etc/newt/model.toml}
 
-x-tracing: &tracing # passed on if they are set
-  NEWT_TRACING_ENDPOINT:
+x-settings: &settings
+  # Nothing reads it. Compose replaces a container when a variable changes, but not when a mounted file does.
+  NEWT_MODEL: ${NEWT_MODEL:-scripted}
+  NEWT_TRACING_ENDPOINT: # these two are passed on if they are set
   OTEL_EXPORTER_OTLP_HEADERS:
 
 x-database: &database
-  NEWT_DATABASE_URL: postgresql://newt@postgres:5432/newt # the password is a secret, PGPASSWORD
+  NEWT_DATABASE_URL: ${NEWT_DATABASE_URL:-postgresql://newt@postgres:5432/newt}
+  PGPASSWORD: ${NEWT_DATABASE_PASSWORD:-} # if empty, the generated secret
 
 x-healthy: &healthy {condition: service_healthy}
 x-done: &done {condition: service_completed_successfully}
@@ -81,7 +84,7 @@ services:
   gateway:
     <<: *service
     command: [newt, gateway]
-    environment: {<<: [*database, *tracing]}
+    environment: {<<: [*database, *settings]}
     volumes:
       - secret-callers:/secrets/callers:ro
       - secret-cluster:/secrets/cluster:ro
@@ -94,7 +97,7 @@ services:
   runner:
     <<: *service
     command: [newt, runner]
-    environment: {<<: [*database, *tracing]}
+    environment: {<<: [*database, *settings]}
     volumes:
       - secret-cluster:/secrets/cluster:ro
       - secret-database:/secrets/database:ro
@@ -107,7 +110,7 @@ services:
   toolhost:
     <<: *service
     command: [newt, toolhost]
-    environment: *tracing
+    environment: *settings
     volumes:
       - secret-app:/secrets/app:ro
       - secret-cluster:/secrets/cluster:ro
@@ -119,7 +122,7 @@ services:
     <<: *service
     command: [newt, provider-client]
     environment:
-      <<: *tracing
+      <<: *settings
       ANTHROPIC_API_KEY:
       OPENAI_API_KEY:
     volumes:

@@ -11,6 +11,9 @@ COPY . ./
 RUN /opt/uv/bin/uv sync --frozen --no-dev --no-editable
 
 FROM python:3.11-slim-bookworm
+# The base image ships no bytecode, and under a read-only root every health check would compile it anew.
+RUN python -m compileall -q -x '/(tests?|site-packages)/' \
+    "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --no-create-home newt && \
     install -d -o newt /data /secrets/app /secrets/callers /secrets/cluster /secrets/database

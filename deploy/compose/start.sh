@@ -1,9 +1,10 @@
 # `start.sh COMMAND...`: run it with the secrets and the configuration that this container has mounted.
 set -eu
 
-# Each file becomes the variable of its name. Unlike `environment`, this is hidden from `docker inspect`.
+# Each file becomes the variable of its name, unless that has a value already.
+# Unlike `environment`, this is hidden from `docker inspect`.
 for file in /secrets/*/*; do
-    if [ -f "$file" ]; then
+    if [ -f "$file" ] && [ -z "$(printenv "${file##*/}")" ]; then
         value=$(cat "$file")
         export "${file##*/}=$value"
     fi
@@ -13,9 +14,6 @@ done
 if [ -f /etc/newt/server.toml ]; then
     export NEWT_CONFIG=/tmp/server.toml
     { cat /etc/newt/server.toml; echo; cat /etc/newt/model.toml; } >"$NEWT_CONFIG.$$"
-    if [ -n "${NEWT_TRACING_ENDPOINT:-}" ]; then
-        printf '\n[tracing]\nendpoint = "%s"\n' "$NEWT_TRACING_ENDPOINT" >>"$NEWT_CONFIG.$$"
-    fi
     mv "$NEWT_CONFIG.$$" "$NEWT_CONFIG" # whole or not at all: a health check comes this way too
 fi
 

@@ -1,17 +1,20 @@
 """What compose.yaml, Envoy's configuration and the workflow promise, read as their own tools read them."""
 
 import json
+import os
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from newt_cli.environment import environment_for, require_secrets
-from newtinfra.settings.load import parse_settings
+from newtinfra.settings import SettingsError
+from newtinfra.settings.load import load_settings, parse_settings
 from support.compose.processes import seconds
-from support.compose.tools import ROOT, output, program, read_compose
+from support.compose.tools import ROOT, compose_config, output, program, read_compose
 from support.compose.user import SERVICES
 
 FOLDER = ROOT / "deploy/compose"
@@ -96,6 +99,60 @@ async def test_one_setting_chooses_the_model_and_only_provider_client_needs_its_
         require_secrets(settings, name)
         assert environment_for(name, settings, given) == given
         monkeypatch.undo()
+
+
+async def test_another_model_makes_compose_replace_the_four_services():
+    before, after = [await compose_config("--hash", "*", NEWT_MODEL=each) for each in ("scripted", "openai")]
+    assert {line.split()[0] for line in set(after.splitlines()) - set(before.splitlines())} == set(SERVICES)
+
+
+async def started(root, environment, *command):
+    """What the command prints under start.sh, with `root` for the container's."""
+    script = re.sub(r"/(secrets|etc/newt|tmp)/", rf"{root}/\1/", (FOLDER / "start.sh").read_text())
+    given = {name: value for name, value in environment.items() if value is not None}
+    return await output("sh", "-c", script, "start.sh", *command, env=given | {"PATH": os.defpath})
+
+
+@pytest.mark.parametrize(
+    ("chosen", "used"),
+    [
+        ({"PGPASSWORD": "for-another-server"}, ["postgresql://newt@postgres:5432/newt", "generated"]),
+        (
+            {"NEWT_DATABASE_URL": "postgresql://me@managed/db", "NEWT_DATABASE_PASSWORD": "mine"},
+            ["postgresql://me@managed/db", "mine"],
+        ),
+    ],
+)
+async def test_the_database_is_the_stacks_own_unless_another_is_named(chosen, used, tmp_path):
+    (tmp_path / "secrets/database").mkdir(parents=True)
+    (tmp_path / "secrets/database/PGPASSWORD").write_text("generated\n")
+    services = (await read_compose(**chosen))["services"]
+    for name in ("gateway", "runner"):
+        show = ("printenv", "NEWT_DATABASE_URL", "PGPASSWORD")
+        assert (await started(tmp_path, services[name]["environment"], *show)).split() == used
+
+
+async def test_the_tracing_variable_goes_with_a_tracing_table(tmp_path, monkeypatch):
+    for folder in ("etc/newt", "tmp"):
+        (tmp_path / folder).mkdir(parents=True)
+    table = '[tracing]\nsample = 0.5\nendpoint = "http://old:4318"'
+    (tmp_path / "etc/newt/server.toml").write_text((FOLDER / "server.toml").read_text() + table)
+    (tmp_path / "etc/newt/model.toml").write_text((FOLDER / "models/scripted.toml").read_text())
+    monkeypatch.setenv("NEWT_TRACING_ENDPOINT", "http://new:4318")
+    config = (await started(tmp_path, os.environ, "printenv", "NEWT_CONFIG")).strip()
+    tracing = load_settings(config).tracing
+    assert (tracing.endpoint, tracing.sample) == ("http://new:4318", 0.5)
+    monkeypatch.setenv("NEWT_TRACING_ENDPOINT", "new:4318")
+    with pytest.raises(SettingsError, match="NEWT_TRACING_ENDPOINT: expected an http"):
+        load_settings(config)
+
+
+async def test_the_image_compiles_the_standard_library(tmp_path):
+    last_stage = (FOLDER / "Dockerfile").read_text().replace("\\\n", "").split("\nFROM ")[-1]
+    [command] = re.findall(r"^RUN (.*compileall.*)", last_stage, re.MULTILINE)
+    path = f"{Path(sys.executable).parent}:{os.defpath}"
+    await output("sh", "-c", command, env={"PATH": path, "PYTHONPYCACHEPREFIX": str(tmp_path)})
+    assert list(tmp_path.rglob("asyncio/base_events.*.pyc"))
 
 
 @pytest.mark.parametrize("page", ["deploying", "operating", "security"])

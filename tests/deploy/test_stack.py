@@ -16,6 +16,7 @@ from support.compose.engine import open_engine
 from support.compose.processes import open_processes
 from support.compose.tools import ROOT, install_like_the_image, output, streaming
 from support.compose.user import SERVICES, eventually, open_user, person
+from support.telemetry import otlp_receiver
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, where all of 127.0.0.0/8 is loopback"),
@@ -26,10 +27,40 @@ slow = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(scope="module", params=[open_processes, open_engine], ids=["processes", "docker"])
-async def user(request):
-    async with request.param(dict.fromkeys(SERVICES, 2)) as stack, open_user(stack) as user:
+@pytest.fixture(scope="module")
+async def traces():
+    async with otlp_receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module", params=["processes", "docker"])
+async def user(request, traces):
+    scale = dict.fromkeys(SERVICES, 2)
+    endpoint = traces.url.replace("127.0.0.1", "localhost")  # the number would become each replica's own
+    local = request.param == "processes"
+    opening = open_processes(scale, NEWT_TRACING_ENDPOINT=endpoint) if local else open_engine(scale)
+    async with opening as stack, open_user(stack) as user:
         yield user
+
+
+async def test_a_turn_is_one_connected_trace_through_envoy(user, traces, request):
+    if request.node.callspec.params["user"] == "docker":
+        pytest.skip("containers do not reach a receiver on the host's loopback")
+    turn = (await user.say(person(), "add a task: buy milk")).turn
+
+    async def connected():
+        spans = traces.of(turn)
+        roots = [span for span in spans.values() if span.parent not in spans]
+        services = {span.service for span in spans.values()}
+        return len(roots) == 1 and services >= {"newt-runner", "newt-toolhost", "newt-provider-client"}
+
+    await eventually(connected)
+
+
+async def test_the_four_services_log_json(user):
+    for service in SERVICES:
+        lines = (await user.stack.replicas(service)[0].log()).splitlines()
+        assert lines and all("message" in json.loads(line) for line in lines)
 
 
 async def test_every_replica_behind_envoy_gets_calls(user):
@@ -122,14 +153,24 @@ async def test_a_second_start_keeps_the_secrets(user):
     assert len(set(before.split())) == 5
 
 
-async def test_a_backup_restores_every_session(user):
-    await user.say(person(), "list my tasks")
-    script = (
-        "pg_dump -U newt -Fc newt >/tmp/dump && createdb -U newt copy && pg_restore -U newt -d copy /tmp/dump"
-    )
-    await user.stack.replicas("postgres")[0].run("sh", "-c", script)
+async def test_newt_goes_on_from_a_restored_dump_with_its_history_whole(user):
+    session, [postgres] = user.client.session(person()), user.stack.replicas("postgres")
+    await user.say(session.key, "add a task: buy milk")
     digest = "SELECT md5(string_agg(h::text, '' ORDER BY h::text)) FROM history h"
-    assert await user.sql(digest, "copy") == await user.sql(digest) != ""
+    history, everyones = await session.history(), await user.sql(digest)
+    await postgres.run("sh", "-c", "pg_dump -U newt -Fc newt >/tmp/dump")
+    await user.say(session.key, "add a task: after the dump")
+
+    stopped = [*user.stack.replicas("gateway"), *user.stack.replicas("runner")]
+    await asyncio.gather(*(replica.kill() for replica in stopped))
+    restore = "dropdb -U newt newt && createdb -U newt newt && pg_restore -U newt -d newt -1 /tmp/dump"
+    await postgres.run("sh", "-c", restore)
+    await asyncio.gather(*(replica.restart() for replica in stopped))
+    await user.until_balanced()
+
+    assert await session.history() == history and await user.sql(digest) == everyones
+    await user.say(session.key, "list my tasks")
+    assert len(await session.history()) > len(history)
 
 
 async def test_rotating_the_callers_token_fails_no_request(user):

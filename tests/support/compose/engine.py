@@ -62,7 +62,8 @@ class Stack:
         http, grpc = free_ports(2)
         self.url, self.grpc = f"http://127.0.0.1:{http}", f"127.0.0.1:{grpc}"
         chosen = {"NEWT_HTTP_PORT": str(http), "NEWT_GRPC_PORT": str(grpc), "NEWT_MODEL": "scripted"}
-        self._environment = os.environ | chosen
+        # The tests erase the database, so it must be the stack's own.
+        self._environment = os.environ | chosen | {"NEWT_DATABASE_URL": "", "NEWT_DATABASE_PASSWORD": ""}
 
     async def compose(self, *arguments):
         project = ["--project-name", self._project, "--file", ROOT / "compose.yaml"]

@@ -41,12 +41,16 @@ class CommandFailed(Exception):
     pass
 
 
-async def read_compose(**variables):
-    """The file as Compose understands it, given these variables and no `.env`."""
+async def compose_config(*options, **variables):
+    """What Compose says of the file, given these variables and no `.env`."""
     # With an engine that cannot exist, since reading the file must need none.
     environment = {"DOCKER_HOST": f"unix://{os.devnull}/none", **variables}
     command = [await program("docker-compose"), "--env-file", os.devnull, "--file", ROOT / "compose.yaml"]
-    text = await output(*command, "config", "--format", "json", env=environment)
+    return await output(*command, "config", *options, env=environment)
+
+
+async def read_compose(**variables):
+    text = await compose_config("--format", "json", **variables)
     return json.loads(text.replace("$$", "$"))
 
 

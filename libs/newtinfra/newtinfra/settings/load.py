@@ -11,9 +11,11 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
-from newtinfra.settings.base import SettingsError
-from newtinfra.settings.checks import check, suggestion
+from newtinfra.settings.base import SettingsError, Url
+from newtinfra.settings.checks import check, check_url, suggestion
 from newtinfra.settings.tables import Settings
+
+_TRACING_ENDPOINT = "NEWT_TRACING_ENDPOINT"
 
 # msgspec speaks of Python's and JSON's types.
 _TOML_WORDS = {
@@ -46,6 +48,9 @@ def load_settings(path: str | Path | None = None) -> Settings:
         raise SettingsError(f"{file}: not UTF-8 text. Save it as UTF-8") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
+    if endpoint := os.environ.get(_TRACING_ENDPOINT, "").strip():
+        check_url(_convert(endpoint, Url, _TRACING_ENDPOINT), _TRACING_ENDPOINT)
+        settings = replace(settings, tracing=replace(settings.tracing, endpoint=endpoint))
     if not settings.database.embedded:
         return settings
     # Beside the file, so that a start from another folder does not silently begin an empty database.
