@@ -6,6 +6,7 @@ model it refuses nothing.
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from itertools import count
@@ -27,9 +28,13 @@ _ID, _INPUT = "idOfTheRequest", 987_654_321_000
 _STREAM = {"Content-Type": "text/event-stream"}
 
 
-def open_fake_model(pace: Pace, host: str = "127.0.0.1", port: int = 0) -> AbstractAsyncContextManager[str]:
+def open_fake_model(
+    pace: Pace, host: str = "127.0.0.1", port: int = 0, on_request: Callable[[], None] = lambda: None
+) -> AbstractAsyncContextManager[str]:
     """Gives the base URL for `anthropic-messages`. The other two protocols' is that plus `/v1`."""
-    routes = [web.post(wire.path, _Endpoint(protocol, pace).answer) for protocol, wire in WIRES.items()]
+    routes = [
+        web.post(wire.path, _Endpoint(protocol, pace, on_request).answer) for protocol, wire in WIRES.items()
+    ]
     return open_server(routes, host, port)
 
 
@@ -69,7 +74,7 @@ class _Stream:
 
 
 class _Endpoint:
-    def __init__(self, protocol: ProtocolName, pace: Pace) -> None:
+    def __init__(self, protocol: ProtocolName, pace: Pace, on_request: Callable[[], None]) -> None:
         def stream(calls: list[tuple[str, JsonObject]]) -> _Stream:
             made = [Call(name, arguments, f"call_{_ID}_{n}") for n, (name, arguments) in enumerate(calls)]
             return _Stream(protocol, pace.tokens, made)
@@ -79,9 +84,11 @@ class _Endpoint:
         self._text = stream([])
         self._checkpoint = stream([("checkpoint", {"memory": ["This is a load test."]})])
         self._requests = count()
+        self._on_request = on_request
 
     async def answer(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()
+        self._on_request()
         stream = self._choose(body)
         fill = partial(stream.fill, request=next(self._requests), input_tokens=estimate_tokens(len(body)))
         if not self._seconds:

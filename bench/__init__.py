@@ -1,0 +1,19 @@
+"""Measurements of real newt processes. `scripts/bench` runs them, and docs/performance.md has the figures.
+
+Each is a module with `async def measure(lab)`, which yields the rows of a table and asserts that the work
+it timed was really done. Like the tests, they start their servers with tests/support.
+"""
+
+NAMES = (
+    "routes",
+    "crowd",
+    "latency",
+    "idle",
+    "history",
+    "workspace",
+    "growth",
+    "timers",
+    "accepts",
+    "start",
+    "runners",
+)

@@ -1,0 +1,58 @@
+import argparse
+import io
+import sys
+from contextlib import redirect_stdout
+from importlib import import_module
+
+import uvloop
+
+from bench import NAMES
+from bench.lab import open_lab
+from newt_cli.lifetime import allow_many_connections
+from newt_cli.terminal import print_json, say, show, table
+
+
+def title(name):
+    return import_module(f"bench.{name}").__doc__.splitlines()[0]
+
+
+def present(name, rows):
+    say((f"{name}: {title(name)}", "bold"))
+    headings = list(rows[0])
+    grid = table(*headings, numbers=range(1, len(headings)))
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, str) else f"{cell:,}" for cell in row.values()))
+    show(grid)
+    say()
+
+
+async def main(options):
+    allow_many_connections()
+    for name in options.names or NAMES:
+        logs = io.StringIO()  # each newt prints its log as it ends
+        try:
+            with redirect_stdout(logs):
+                async with open_lab(options.small) as lab:
+                    rows = await lab.run(name)
+        except Exception:
+            print(logs.getvalue()[-4000:], file=sys.stderr)
+            raise
+        if options.json:
+            print_json({"name": name, "rows": rows})
+        else:
+            present(name, rows)
+
+
+parser = argparse.ArgumentParser(
+    "scripts/bench",
+    description="Measure newt on loopback. A wrong result is an error; a slow one is only a figure.",
+    epilog="\n".join(f"{name:<11}{title(name)}" for name in NAMES),
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+)
+parser.add_argument("names", nargs="*", metavar="NAME", help="all of them by default")
+parser.add_argument("--small", action="store_true", help="tiny sizes, to check that it works")
+parser.add_argument("--json", action="store_true", help="one line of JSON for each measurement")
+options = parser.parse_args()
+if unknown := [name for name in options.names if name not in NAMES]:
+    parser.error(f"there is no measurement {unknown[0]!r}. Choose from {', '.join(NAMES)}")
+uvloop.run(main(options))

@@ -1,0 +1,55 @@
+"""2,000 turns in flight at a real model's pace, with 5,000 feeds open."""
+
+import asyncio
+
+from bench.lab import Agent
+from newt_cli.loadtest.workload import Load, Pace
+
+
+async def measure(lab):
+    for shape, split in lab.shapes.items():
+        yield {"shape": shape} | await _crowd(lab, split)
+
+
+async def _crowd(lab, split):
+    load = lab.size(Load(2000, 1, 3000), Load(5, 1, 5))
+    agent = Agent(Pace(seconds=lab.size(5, 0.05)), live_stream=True)
+    async with lab.newt(agent, f"[runner]\nmax_sessions = {load.sessions}", split) as site:
+        await site.drive(Load(1, 1))
+        family, sizes = site.family(), []
+
+        def sample():
+            sizes.append(sum(process.memory_info().rss for process in family))
+
+        async def keep_sampling():
+            while True:
+                await asyncio.sleep(0.25)
+                sample()
+
+        def ready():
+            sample()
+            samplers.append(asyncio.create_task(keep_sampling()))
+
+        samplers, before = [], sum(site.cpu())
+        sample()
+        try:
+            results = await site.drive(load, on_ready=ready)
+        finally:
+            for sampler in samplers:
+                sampler.cancel()
+        cpu = sum(site.cpu()) - before
+    assert results.open_feeds == load.sessions + load.feeds
+    assert results.latency["first_text"].count == results.turns
+    idle, with_feeds, *_ = sizes
+    return {
+        "in flight": results.most_turns_in_flight,
+        "feeds": results.open_feeds,
+        "failed": sum(results.failures.values()),
+        "turn s, p50": round(results.latency["turn_completed"].p50 / 1000, 1),
+        "turn s, max": round(results.latency["turn_completed"].max / 1000, 1),
+        "CPU ms a call": round(cpu / results.model_calls, 1),
+        "idle MB": round(idle / 1e6),
+        "peak MB": round(max(sizes) / 1e6),
+        "kB a feed": round((with_feeds - idle) / results.open_feeds / 1e3),
+        "kB a turn": round((max(sizes) - with_feeds) / results.most_turns_in_flight / 1e3),
+    }

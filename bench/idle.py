@@ -1,0 +1,99 @@
+"""1,000,000 idle sessions and 100,000 future timers, against a database of 100 sessions."""
+
+from contextlib import asynccontextmanager
+
+from bench.lab import AGENT, ONE_CALL
+from bench.meters import compared, timed
+from newt_runner.adapters.housekeeping import PostgresPrunable
+from newt_runner.adapters.postgres import PostgresStore
+from newt_runner.pruning import prune
+from newtcore.store import Appetite
+from newtinfra.postgres.database import Database
+from newtinfra.processes import free_ports
+from newtinfra.settings.tables import Retention
+
+_FEW = 100  # a page of the list
+_EACH = 5  # sessions in each state that the list can filter for
+
+# Every session has had a turn, and every tenth has a timer.
+_FILL = """
+INSERT INTO sessions (agent, key, due_at, lane, turns, blocks, live_seq)
+SELECT '{agent}', md5(n::text), CASE WHEN n % 10 = 0 THEN now() + '1 day'::interval + n * '1 s'::interval END,
+       1, 1, 1, 1
+FROM generate_series(1, {count}) n;
+INSERT INTO events (session_id, id, inbox_id, state, steers, interactive, received_at, consumed_at, body)
+SELECT id, 'm', 0, 'consumed', true, true, now(), now(), '{{"id":"m","text":"Hello."}}' FROM sessions;
+INSERT INTO events (session_id, id, inbox_id, steers, interactive, received_at, deliver_at, body)
+SELECT id, 't', 0, false, false, now(), due_at, '{{"id":"t","text":"Now."}}'
+FROM sessions WHERE due_at > now();
+INSERT INTO history SELECT id, 0, gen_random_uuid(), 0, 0, '{{"messages":[],"format":1}}' FROM sessions;
+INSERT INTO frames (session_id, last_seq, lines) SELECT id, 1, '{{"type":"received"}}' FROM sessions;
+
+INSERT INTO sessions (agent, key, paused, last_error, owner, due_at)
+SELECT '{agent}', state || n, state = 'paused', CASE state WHEN 'failing' THEN 'The model is away.' END,
+       CASE state WHEN 'running' THEN 'another runner' END,
+       CASE state WHEN 'running' THEN now() + '1 hour' END
+FROM unnest(ARRAY['paused', 'failing', 'running']) state, generate_series(1, {each}) n;
+"""
+
+
+class _Case:
+    def __init__(self, site, count, metrics_port):
+        self._site = site
+        self._count = count
+        self._metrics = f"http://127.0.0.1:{metrics_port}/metrics"
+        self._database = Database(site.pool, site.database_url, pooled=False)
+        self._turns = 0
+
+    async def turn_start(self):
+        self._turns += 1
+        return (await self._site.turn(f"new{self._turns}"))["request"]
+
+    async def sweep(self):
+        store = PostgresStore(self._database, "", "bench", 10)
+        assert not await store.claim(Appetite(64, 64, 1, {AGENT: (0, 256)}))
+
+    async def sessions(self, state=None):
+        page = await self._site.get(f"sessions?state={state}" if state else "sessions")
+        assert len(page["sessions"]) == (_EACH if state else _FEW)
+
+    async def usage(self):
+        assert (await self._site.get("usage"))["turns"] == self._count + self._turns
+
+    async def prune(self):
+        await prune(PostgresPrunable(self._database), Retention())
+
+    async def metrics(self):
+        async with self._site.http.get(self._metrics) as response:
+            assert "newt_backlog_readable 1" in await response.text()
+
+
+@asynccontextmanager
+async def _open_case(lab, count):
+    [port] = free_ports(1)
+    async with lab.newt(ONE_CALL, f'[metrics]\nlisten = "127.0.0.1:{port}"') as site:
+        await site.pool.execute(_FILL.format(agent=AGENT, count=count, each=_EACH))
+        await site.pool.execute("VACUUM ANALYZE")  # as autovacuum would have by now
+        await site.pool.execute("CHECKPOINT")
+        yield _Case(site, count, port)
+
+
+_WORK = {
+    "the sweep": _Case.sweep,
+    "session list": _Case.sessions,
+    "session list, failing": lambda case: case.sessions("failing"),
+    "session list, running": lambda case: case.sessions("running"),
+    "session list, paused": lambda case: case.sessions("paused"),
+    "a round of pruning": _Case.prune,
+    "/metrics": _Case.metrics,
+    "agent usage": _Case.usage,
+}
+
+
+async def measure(lab):
+    rounds = lab.size(50, 1)
+    async with _open_case(lab, _FEW) as few, _open_case(lab, lab.size(1_000_000, 1000)) as many:
+        cases = {"few": few, "many": many}
+        yield await compared("event to model request", _Case.turn_start, cases, rounds)
+        for what, work in _WORK.items():
+            yield await compared(what, lambda case, work=work: timed(work(case)), cases, rounds)

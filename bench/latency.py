@@ -1,0 +1,25 @@
+"""One message on an idle system, in milliseconds from the start of its POST."""
+
+import asyncio
+
+from bench.lab import Agent
+from newt_cli.loadtest.results import summarise
+from newt_cli.loadtest.workload import Pace
+
+# The first token comes a millisecond into the call, and the call outlasts any gathering of tokens.
+_AGENT = Agent(Pace(seconds=0.1, tokens=100, calls=1), live_stream=True)
+_STEPS = {"202": "the 202", "request": "the model request", "text_delta": "the first text_delta"}
+_QUIET_SECONDS = 0.05
+
+
+async def measure(lab):
+    for shape, split in lab.shapes.items():
+        turns = []
+        async with lab.newt(_AGENT, split=split) as site:
+            await site.turn("warm")
+            for number in range(lab.size(60, 2)):
+                await asyncio.sleep(_QUIET_SECONDS)
+                turns.append(await site.turn(f"s{number % 10}"))
+        for step, name in _STEPS.items():
+            times = summarise([turn[step] for turn in turns])
+            yield {"to": f"{name}, {shape}", "p50": times.p50, "p90": times.p90}

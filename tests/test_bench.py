@@ -1,0 +1,32 @@
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+HALVES = (
+    ("routes", "crowd", "latency", "idle", "history", "workspace"),
+    ("growth", "timers", "accepts", "start", "runners"),
+)
+
+
+async def bench(*arguments):
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "bench", *arguments),
+        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": "tests"},
+        stdout=asyncio.subprocess.PIPE,
+    )
+    output, _ = await process.communicate()
+    assert process.returncode == 0
+    return [json.loads(line) for line in output.splitlines()]
+
+
+async def test_every_measurement_runs_and_finds_its_work_done():
+    halves = await asyncio.gather(*(bench("--small", "--json", *names) for names in HALVES))
+    tables = {table["name"]: table["rows"] for half in halves for table in half}
+    modules = {path.stem for path in (ROOT / "bench").glob("[a-z]*.py")}
+    assert tables.keys() == modules - {"lab", "meters"}
+    assert all(tables.values())
+    assert tables["timers"][0]["fired once"] == 50
