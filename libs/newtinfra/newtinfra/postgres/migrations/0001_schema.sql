@@ -54,6 +54,11 @@ CREATE TABLE sessions (
 
 CREATE INDEX sessions_due ON sessions (agent, lane, due_at) WHERE due_at IS NOT NULL;
 
+-- The few that the list's filters and pruning look for, so that finding them reads no idle session.
+CREATE INDEX sessions_busy ON sessions (agent, key) WHERE turn IS NOT NULL OR prefix IS NOT NULL OR owner IS NOT NULL;
+CREATE INDEX sessions_paused ON sessions (agent, key) WHERE paused;
+CREATE INDEX sessions_failing ON sessions (agent, key) WHERE last_error IS NOT NULL;
+
 -- Where a deleted session's frame numbers ended, so that a new session under the key continues them.
 CREATE TABLE tombstones (
     name       bytea PRIMARY KEY,  -- tombstone_name(agent, key)

@@ -33,14 +33,17 @@ input_tokens, cached_tokens, cache_write_tokens, output_tokens,
 (SELECT w.last_error FROM webhooks w WHERE w.session_id = s.id ORDER BY number LIMIT 1) AS webhook_error
 """
 
+# Each is worded so that Postgres can answer it from partial indexes.
 _FILTERS = {
     None: "true",
-    "failing": """(
-        last_error IS NOT NULL
-        OR id IN (SELECT session_id FROM events WHERE state = 'dead')
-        OR id IN (SELECT session_id FROM webhooks w WHERE w.due_at IS NOT NULL AND w.last_error IS NOT NULL)
-    )""",
-    "running": "turn_open(s)",
+    "failing": """id = ANY (ARRAY(
+        (SELECT id FROM sessions WHERE agent = $1 AND key > $2 AND last_error IS NOT NULL
+         ORDER BY key LIMIT $3)
+        UNION SELECT session_id FROM events WHERE state = 'dead'
+        UNION SELECT session_id FROM webhooks
+              WHERE agent = $1 AND due_at IS NOT NULL AND last_error IS NOT NULL
+    ))""",
+    "running": "(turn IS NOT NULL OR owner IS NOT NULL) AND turn_open(s)",
     "paused": "paused",
 }
 
