@@ -1,4 +1,4 @@
-"""Install Postgres, nats-server and Chromium for the tests, where the machine has none."""
+"""Install Postgres, nats-server and (unless given --no-browser) Chromium, where the machine has none."""
 
 import asyncio
 import os
@@ -64,7 +64,8 @@ async def main() -> None:
         install_system_nats()
     if not find_nats():
         await install("nats-server", "nats-server")
-    install_chromium()
+    if "--no-browser" not in sys.argv:
+        install_chromium()
 
 
 if __name__ == "__main__":

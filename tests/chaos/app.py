@@ -37,7 +37,8 @@ class App:
         self.sends = defaultdict(set)  # the idempotency keys, likewise
         self.send_calls = 0
         self.webhooks = defaultdict(list)  # by session, as they were accepted
-        self.webhook_failure_rate = 0
+        self.refuses_every = None  # so many webhook requests
+        self.webhook_requests = self.webhooks_refused = 0
         self.before = {}  # what "model" or "charge" awaits, in place of a short pause
 
     async def __aenter__(self):
@@ -88,7 +89,9 @@ class App:
         body = await request.json()
         if request.headers.get("authorization") != f"Bearer {TOKEN}":
             return Response(status_code=401)
-        if self.random.random() < self.webhook_failure_rate:
+        self.webhook_requests += 1
+        if self.refuses_every and self.webhook_requests % self.refuses_every == 0:
+            self.webhooks_refused += 1
             return Response(status_code=503)
         self.webhooks[body["session"]].append(body)
         return Response()

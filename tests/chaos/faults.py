@@ -79,6 +79,8 @@ class Faults:
         leases = await self._cluster.leases(runner)
         seconds, _ = await asyncio.gather(self._taken_over(leases, killed_at), self._cluster.restart(runner))
         self.resumes += seconds
+        if not leases:  # its last turn ended just before the kill
+            await self.kill_runner()
 
     async def restart(self, service, number):
         victim = await self._victim(service)

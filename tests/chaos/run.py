@@ -17,23 +17,24 @@ from chaos.load import chatting, crowd
 _RESUME_MARGIN_SECONDS = 2
 
 
-async def run(*, turns, faults, sessions, lease, seed, pause=0.5, webhook_failure_rate=0.01):
+async def run(*, turns, faults, sessions, lease, seed, pause=0.5, webhook_refuses_every=100):
     """At least that many turns. `faults` is how many to make of leases, and how many of peers."""
     async with (
         Cluster(lease, seed=seed) as cluster,
         crowd(cluster.services["gateway"], sessions, cluster.random) as people,
     ):
         made = Faults(cluster)
-        cluster.app.webhook_failure_rate = webhook_failure_rate
+        cluster.app.refuses_every = webhook_refuses_every
         async with chatting(people):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(made.make(made.of_leases, faults[0], pause))
                 tasks.create_task(made.make(made.of_peers, faults[1], pause))
             while sum(person.turns for person in people) < turns:
                 await asyncio.sleep(0.1)
-        cluster.app.webhook_failure_rate = 0
+        cluster.app.refuses_every = None
         report = await audit(cluster.fetch, cluster.app, people)
         report.seen["sends repeated under their key"] = cluster.app.send_calls - report.seen["sends"]
+        report.seen["webhooks refused"] = cluster.app.webhooks_refused
         for service, group in cluster.services.items():
             for newt in group:
                 report.expect(newt.process.running, "failed", f"a {service} ended by itself")

@@ -14,11 +14,16 @@ from support.newt import until
 
 async def test_nothing_is_lost_or_doubled_through_every_kind_of_fault():
     report, faults = await run(
-        turns=50, faults=(6, 11), sessions=12, lease=2, seed=1, pause=0.2, webhook_failure_rate=0
+        turns=50, faults=(6, 11), sessions=12, lease=2, seed=1, pause=0.2, webhook_refuses_every=30
     )
     assert report.findings == {}
     assert faults.made.keys() == faults.of_leases.keys() | faults.of_peers.keys()
-    assert all(report.seen[name] for name in ("charges", "sends", "steers", "webhooks", "frames"))
+    assert faults.resumes
+    audited = (
+        *("charges", "sends", "steers", "frames", "turns cancelled"),
+        *("timers posted", "timers set by the agent", "webhooks", "webhooks refused"),
+    )
+    assert [name for name in audited if not report.seen[name]] == []
 
 
 async def test_the_auditor_fails_when_the_fence_is_taken_out():
