@@ -8,6 +8,9 @@ from support.mcp_servers import MODERN
 from support.world import ROOMY, SHAPES, World
 
 TIGHT = """
+[server]
+cors_origins = ["https://shop.example"]
+
 [runner]
 max_sessions = 8
 

@@ -1,16 +1,19 @@
 """A tool asks the person before it acts, and the model cannot answer in their place."""
 
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
+from starlette.responses import Response
 
-from newtkit.scripted import Call
+from newtkit.scripted import Call, Failure
 from support.mcp_servers import approval, text
 from support.world_agent import END, OUTWARD, Gate
 
 STATE = 'signed "state" é'
 YES = {"confirm": {"approved": True}}
 ACCEPTED = {"confirm": {"action": "accept", "content": {"approved": True}}}
+NO, DECLINED = {"confirm": "decline"}, {"confirm": {"action": "decline"}}
 ASK = Call("send", {"text": "Shall I pay 40 euros?"})
 
 
@@ -19,7 +22,7 @@ def pay(answers=None, euros=40):
     return Call("pay", {"euros": euros, **given})
 
 
-def bank(agent):
+def bank(agent, **tags):
     """Give the agent `pay`, which asks first, and `send`. Returns the answers that `pay` is given."""
     answered = []
 
@@ -29,7 +32,7 @@ def bank(agent):
         answered.append((call.arguments, responses, call.params.get("requestState")))
         return "Paid." if responses == ACCEPTED else text("Declined.", isError=True)
 
-    agent.mcp.tool("pay", handler, **OUTWARD)
+    agent.mcp.tool("pay", handler, **OUTWARD | tags)
     agent.mcp.tool("send", **OUTWARD)
     return answered
 
@@ -178,3 +181,132 @@ async def test_the_model_cannot_turn_a_pressed_no_into_a_yes(world, kind):
     await ana.frame("turn_completed", nth=2)
 
     assert answered == [({"euros": 40}, {"confirm": {"action": "decline"}}, STATE)]
+
+
+async def with_button(world, **tags):
+    """A session whose `pay` has asked, the answers that `pay` is given, and the path that answers it."""
+    agent = await world.agent("buttons")
+    ana, answered = agent.session(), bank(agent, **tags)
+    [requested] = (await ana.turn(pay(), [ASK, END])).of("approval_requested")
+    return ana, answered, f"/approvals/{requested['approval_id']}"
+
+
+async def listed(session):
+    return [f"/approvals/{each['id']}" for each in (await session.request("GET", "/approvals"))["approvals"]]
+
+
+@pytest.mark.parametrize(("second", "sent"), [(YES, ACCEPTED), (NO, DECLINED)], ids=["same", "other"])
+async def test_an_approval_whose_answer_went_dead_is_listed_and_can_be_answered_again(world, second, sent):
+    ana, answered, button = await with_button(world)
+    ana.agent.script(Failure(400), pay(), END)
+    await ana.request("POST", button, {"answers": YES}, expect=202)
+    await ana.frame("turn_failed", will_retry=False)
+    assert await listed(ana) == [button]
+
+    assert not (await ana.request("POST", button, {"answers": second}, expect=202))["duplicate"]
+
+    await ana.frame("turn_completed", nth=2)
+    assert answered == [({"euros": 40}, sent, STATE)]
+    assert await listed(ana) == await ana.events("dead") == []
+
+
+async def test_a_reply_unlocks_a_question_only_in_its_own_turn(ana, answered):
+    await ana.turn(pay(), [ASK, END])
+    await ana.turn(END, text="No. Never.")
+
+    turn = await ana.turn(pay(YES), END, text="The nightly job.", kind="signal", priority="background")
+
+    assert answered == [] and "has not answered" in turn.results[0]
+
+
+async def test_a_decline_is_never_replayed_as_the_accept_whose_outcome_is_unknown(agent, ana):
+    sent = []
+
+    async def handler(call):
+        if not (responses := call.params.get("inputResponses")):
+            return approval("Pay 40 euros?", STATE)
+        sent.append(responses)
+        if len(sent) == 1:
+            agent.mcp.cut()
+            await asyncio.Event().wait()
+        return text("It is under way.", isError=True)
+
+    agent.mcp.tool("pay", handler, **OUTWARD)
+    await ana.turn(pay(), END)
+
+    unknown, declined = (await ana.turn(pay(YES), pay(NO), END, text="Yes.")).results
+
+    assert "outcome is unknown" in unknown and "already sent" in declined
+    assert sent == [ACCEPTED] * 2  # the call, and newt's own repeat of it
+
+
+async def test_a_question_from_an_ephemeral_tool_stops_the_steps_send_and_end_turn(agent, ana):
+    bank(agent, retention="ephemeral")
+
+    turn = await ana.turn([pay(), Call("send", {"text": "It is paid."}), END], [ASK, END])
+
+    assert turn.results[1].startswith("Not run")
+    assert [call.arguments for call in agent.mcp.calls] == [{"euros": 40}, ASK.arguments]
+
+
+async def test_a_question_that_is_asked_again_keeps_its_button(world):
+    ana, answered, button = await with_button(world)
+
+    again = await ana.turn(pay(), END, text="Go on.")
+    assert await listed(ana) == [button] and not again.of("approval_requested")
+
+    ana.agent.script(pay(), END)
+    await ana.request("POST", button, {"answers": YES}, expect=202)
+    await ana.frame("turn_completed", nth=3)
+    assert answered == [({"euros": 40}, ACCEPTED, STATE)]
+
+
+async def test_an_answer_survives_a_call_that_was_never_sent(world):
+    ana, answered, button = await with_button(world, retention="durable")
+    overrides = ana.agent.mcp.overrides
+    overrides["tools/call"] = lambda request: Response(status_code=429)
+    ana.agent.script(pay(), lambda seen: overrides.clear() or pay(), END)
+
+    await ana.request("POST", button, {"answers": YES}, expect=202)
+
+    await ana.frame("turn_completed", nth=2)
+    assert answered == [({"euros": 40}, ACCEPTED, STATE)]
+    assert ana.agent.seen[-2].last_results[0].content.startswith("Not run")
+
+
+async def test_yes_and_then_cancel_leaves_no_approval_for_a_later_turn_to_use(world):
+    ana, answered, button = await with_button(world)
+    ana.agent.script(woken := Gate())
+    await ana.request("POST", button, {"answers": YES}, expect=202)
+    await woken.reached()
+
+    await ana.request("POST", "/cancel", expect=202)
+    await ana.frame("turn_failed", code="cancelled")
+    timer = await ana.turn(pay(YES), pay(), END, kind="signal", deliver_at=datetime.now(UTC).isoformat())
+
+    assert answered == []
+    [asked_anew] = timer.of("approval_requested")
+    assert await listed(ana) == [f"/approvals/{asked_anew['approval_id']}"] != [button]
+
+
+async def test_a_question_and_an_answer_in_open_turns_are_handed_over_with_them(world):
+    ana, answered, button = await with_button(world)
+    agent, bo = ana.agent, ana.agent.session("bo")
+    agent.script(woken := Gate(), pay(euros=7), asking := Gate())
+    await ana.request("POST", button, {"answers": YES}, expect=202)
+    await woken.reached()
+    await bo.post("Pay the small one.")
+    await asking.reached()
+
+    assert await world.newt.stop() == 0
+    await asyncio.wait([ana.follow(), bo.follow()])
+    agent.otherwise = lambda seen: [pay(), END] if "person answered" in seen.last_user_text else END
+    await world.newt.start()
+
+    await ana.frame("turn_completed", nth=2)
+    requested = await bo.frame("approval_requested")
+    assert answered == [({"euros": 40}, ACCEPTED, STATE)]
+    agent.otherwise = [pay(euros=7), END]
+    await bo.request("POST", f"/approvals/{requested['approval_id']}", {"answers": YES}, expect=202)
+    await bo.frame("turn_completed", nth=2)
+    assert answered[1:] == [({"euros": 7}, ACCEPTED, STATE)]

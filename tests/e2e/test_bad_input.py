@@ -155,9 +155,8 @@ async def test_no_text_of_a_deleted_session_is_left_in_a_table_or_the_log(world)
     agent.mcp.tool("save", lambda call: secret)
     agent.mcp.tool("send", sending, **OUTWARD)
     timer = Call("schedule", {"at": (datetime.now(UTC) + timedelta(days=1)).isoformat(), "text": secret})
-    await ana.turn(
-        Reply(secret, [read("p.md"), Call("save", {"it": secret}), timer]), END, text=secret, meta=secret
-    )
+    first = Reply(secret, [read("p.md"), Call("save", {"it": secret}), timer])
+    await ana.turn(first, END, END, text=secret, meta=secret)  # its text went nowhere, so it is reminded once
     await ana.turn(Failure(400, f"Cannot process: {secret}"), text=secret, fails="model_rejected")
     agent.overrides["turn"] = lambda body: web.Response(status=500, text=secret)
     await ana.turn(text=secret, fails="unavailable")

@@ -5,10 +5,14 @@ The figures are those of the scripted model's simulation of the providers' cache
 
 import random
 from collections import Counter
+from datetime import timedelta
 from itertools import takewhile
 
 import pytest
+from msgspec.structs import replace
 
+from newtcore.codec import encode, restore
+from newtcore.memory import Memory
 from newtkit.scripted import Call, Reply
 from support.mcp_servers import text
 from support.world_agent import END, OUTWARD, compacting, page, read
@@ -155,3 +159,18 @@ async def test_turns_and_usage_add_up_to_what_the_model_counted(agent, ana):
     usage = await ana.request("GET", f"/v1/agents/{agent.name}/usage")
     assert (usage["sessions"], usage["turns"]) == (2, 2)
     assert usage["usage"]["input_tokens"] == sum(map(prompt_tokens, agent.seen))
+
+
+async def test_a_miss_after_a_long_pause_is_put_down_to_it(world):
+    ana = (await assistant(world, "anthropic-messages")).session()
+    await ana.turn(END)
+    await ana.turn(END)
+
+    pause = timedelta(hours=2)
+    memory = restore(await ana.sql("SELECT memory FROM sessions WHERE id = $1"), Memory)
+    earlier = replace(memory, last_call=replace(memory.last_call, at=memory.last_call.at - pause))
+    await ana.sql("UPDATE sessions SET memory = $2 WHERE id = $1", encode(earlier))
+    world.model_ahead += pause.total_seconds()
+    await ana.turn(END)
+
+    assert [turn["model_calls"][0].get("miss") for turn in await ana.turns()] == ["first_turn", None, "idle"]

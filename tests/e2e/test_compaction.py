@@ -190,3 +190,39 @@ async def test_an_event_is_dead_if_nothing_fits_and_the_next_gets_an_ordinary_tu
 
     assert [event["id"] for event in await ana.events("dead")] == ["m1"]
     assert await ana.history() == ["user: Next.", "assistant: OK."]
+
+
+async def test_an_overflow_that_comes_from_a_result_does_not_compact_history(world):
+    agent = await world.agent()
+    ana, agent.pages = agent.session(), [page("big.md", "line\n" * 9000)]
+    await ana.turn("Noted.", text="My code is 4711.")
+    window(world, 6000)
+
+    turn = await ana.turn(read("big.md"), "It is long.")
+
+    assert "4711" in turn.seen[-1].text and "cut" in turn.results[0]
+    assert [each["compaction"] for each in await ana.turns()] == [False, False]
+    world.model.refusals.clear()
+
+
+async def test_a_compaction_does_not_clear_the_error_of_the_turn_before_it(agent, ana):
+    agent.mcp.tool("save")
+    agent.checkpoints.append(checkpoint())
+    failed = await ana.turn(Call("save"), Failure(400), text=OVER, fails="model_rejected")
+
+    await compacted(ana)
+
+    assert (await ana.idle())["last_error"] == failed.end["error"]
+
+
+async def test_a_collected_event_does_not_wait_for_a_compaction(world):
+    agent = await world.agent("collect", history_budget=1000)
+    ana = agent.session()
+    agent.checkpoints += [housekeeping := Gate(), checkpoint()]
+    await ana.turn(END, text=OVER)
+    await housekeeping.reached()
+
+    turn = await ana.turn("Here I am.", policy="collect")
+
+    assert "Long ago." in turn.seen[0].text
+    assert (await compacted(ana))["id"] > turn.end["id"]

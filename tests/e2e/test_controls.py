@@ -220,3 +220,73 @@ async def test_a_cancelled_compaction_loses_nothing_and_is_not_started_again_at_
 
     await ana.frame("turn_failed", compaction=True, code="cancelled")
     assert "Long ago." in (await ana.turn(END)).seen[0].text
+
+
+async def test_a_cancel_during_the_last_send_ends_the_turn_as_cancelled(agent, ana):
+    agent.mcp.tool("send", sending := Gate("Sent."), **OUTWARD)
+    agent.script([Call("send"), END])
+    event = await ana.post()
+    await sending.reached()
+
+    await cancel(ana)
+    await runner_has_heard(agent.world)
+    sending.open()
+
+    await ana.ended(event, fails="cancelled")
+    assert (await ana.history())[-1] == "result: Sent."
+
+
+async def test_a_cancel_during_an_urgent_compaction_also_cancels_the_message_that_waits(agent, ana):
+    agent.publish(history_budget=1000)
+    agent.checkpoints.append(housekeeping := Gate())
+    await ana.turn(END, text="Long ago. " + "x" * 9000)
+    await housekeeping.reached()
+    waiting = await ana.post("Pay the bill.")
+
+    await cancel(ana)
+
+    await ana.ended(waiting, fails="cancelled")
+    assert not any("Pay the bill." in seen.text for seen in agent.seen)
+    await ana.turn(END)
+
+
+async def test_cancel_ends_a_turn_that_could_not_open_because_the_app_is_down(agent, ana):
+    agent.overrides["turn"] = lambda body: web.Response(status=502)
+    await ana.turn(text="Never mind.", fails="unavailable")
+
+    await cancel(ana)
+
+    assert (await ana.frame("turn_failed", code="cancelled"))["event_ids"] == ["m1"]
+    status = await ana.idle()
+    assert (status["pending_events"], status["last_error"]) == (0, None)
+    assert await ana.history() == ["user: Never mind."]
+
+
+HAND_OVER = (
+    "SELECT release_session(s, (NULL, NULL, 0, 0, 0, false, 'same')) IS NULL FROM sessions s WHERE id = $1"
+)
+LEASE_ENDS = "UPDATE sessions SET due_at = now() WHERE id = $1"
+
+
+@pytest.mark.parametrize("paused", [False, True], ids=["running", "paused"])
+@pytest.mark.parametrize("parting", [HAND_OVER, LEASE_ENDS], ids=["hand-over", "death"])
+async def test_a_cancel_that_its_runner_never_saw_spares_the_events_posted_after_it(
+    agent, ana, parting, paused
+):
+    agent.overrides["turn"] = opening = Gate(None)
+    before = await ana.post("Never mind.")
+    await opening.reached()
+    await ana.lose_runner()
+    agent.overrides.clear()
+    agent.script("Answered.")
+    if paused:
+        await ana.request("POST", "/pause")
+
+    await cancel(ana)
+    after = await ana.post("But do this.")
+    await ana.sql(parting)
+
+    assert (await ana.ended(before, fails="cancelled"))["event_ids"] == [before]
+    if paused:
+        await ana.request("POST", "/resume", {})
+    assert (await ana.ended(after))["event_ids"] == [after]

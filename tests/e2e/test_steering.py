@@ -5,6 +5,8 @@ from datetime import datetime
 
 import pytest
 
+from newtcore.codec import encode
+from newtcore.events import Event
 from newtkit.scripted import Call, Reply
 from support.world import PROTOCOLS
 from support.world_agent import END, OUTWARD, Gate
@@ -188,3 +190,72 @@ async def test_one_agents_backlog_does_not_keep_another_agent_waiting(tight_worl
     busy.open()
     await asyncio.gather(*(session.ended("m1") for session in backlog))
     assert len(busy.visitors) == 20
+
+
+async def test_a_steer_that_arrives_while_the_turn_opens_stops_the_outward_call(world, agent, ana):
+    next_event = (
+        "UPDATE sessions SET last_event = nextval('inbox_ids') WHERE agent = $1 RETURNING id, last_event"
+    )
+    insert = """
+        INSERT INTO events (session_id, id, inbox_id, steers, interactive, received_at, body)
+        VALUES ($1, 'stop', $2, true, true, now(), $3)
+    """
+    waiters = (
+        "SELECT count(*) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    )
+
+    async def blocked(count):
+        async def look():
+            return await world.database.fetchval(waiters) >= count
+
+        await eventually(look)
+
+    agent.mcp.tool("pay", **OUTWARD)
+    agent.otherwise = lambda seen: END if "Stop!" in seen.text else [Call("pay"), END]
+    agent.overrides["turn"] = opening = Gate(None)
+    await ana.post("Pay the bill.")
+    await opening.reached()
+
+    # A post, taken apart: its one notification makes the runner read, and the turn opens under that reading.
+    async with world.database.acquire() as posting, posting.transaction():
+        session_id, inbox_id = await posting.fetchrow(next_event, agent.name)
+        await posting.execute(insert, session_id, inbox_id, encode(Event("stop", "Stop!")))
+        await ana.sql("SELECT wake_runners(ARRAY[$1::bigint])")
+        await blocked(1)
+        opening.open()
+        await blocked(2)  # the turn's first write
+
+    await ana.ended("stop")
+    assert agent.mcp.calls == []
+
+
+async def test_a_held_step_does_not_use_up_the_last_model_call(agent, ana):
+    async def check(call):
+        await ana.post("Thanks!")
+        return "All is well."
+
+    agent.publish(max_model_calls=1)
+    agent.mcp.tool("check", check, retention="ephemeral")
+    agent.mcp.tool("send", **OUTWARD)
+
+    turn = await ana.turn([Call("check"), Call("send"), END], [Call("send"), END])
+
+    assert turn.end["event_ids"] == ["m1", "m2"]
+    assert [call.params["name"] for call in agent.mcp.calls] == ["check", "send"]
+
+
+async def test_due_timers_leave_a_slot_of_the_route_for_a_person(world):
+    agent = await world.agent(model="narrow")  # four slots
+    busy = Gate()
+    agent.otherwise = lambda seen: busy if seen.last_user_text.endswith("It is time.") else "Here I am."
+    timers = [agent.session(f"timer-{n}") for n in range(5)]
+    for timer in timers:
+        await timer.post("It is time.", deliver_at="2020-01-01T00:00:00Z")
+    await asyncio.gather(busy.reached(3), *(timer.frame("turn_started") for timer in timers))
+
+    await agent.session("ana").turn(text="Are you there?")
+
+    assert len(busy.visitors) == 3
+    busy.open()
+    await asyncio.gather(*(timer.ended("m1") for timer in timers))

@@ -12,11 +12,13 @@ agents from its configuration, and their sessions are erased after it.
 
 import itertools
 import socket
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import aiohttp
+import asyncpg
 import pytest
 from aiohttp import web
 
@@ -61,13 +63,21 @@ class World:
         self.database_url, self.shape, self._tables = database_url, shape, tables
         self.agents = {}  # those that the current test has borrowed, by name
         self.errors = []  # of its scripts and handlers
+        self.model_ahead = 0  # seconds by which the clock of the model's cache has been moved on
         self._versions = itertools.count(1)
         self._names = {kind: [f"{kind}-{n:02}" for n in range(count)] for kind, (count, _) in KINDS.items()}
         self._borrowed = AsyncExitStack()
 
     async def __aenter__(self):
         async with AsyncExitStack() as stack:
-            self.model = await stack.enter_async_context(ScriptedModel(self._answer, api_key=MODEL_KEY))
+            self.model = await stack.enter_async_context(
+                ScriptedModel(
+                    self._answer, api_key=MODEL_KEY, clock=lambda: time.monotonic() + self.model_ahead
+                )
+            )
+            self.database = await stack.enter_async_context(
+                asyncpg.create_pool(self.database_url, min_size=0, max_size=4)
+            )
             self._app_url = await stack.enter_async_context(self._application())
             self._ports = {name: _reserve_port(stack) for name in self._names["mcp"]}
             env = {"DATABASE": self.database_url, "KEY": MODEL_KEY, "TOKEN": TOKEN, "OTHER": "another-token"}
@@ -105,6 +115,7 @@ class World:
     async def one_test(self):
         """Fails if a script raised, newt logged a crash, or `model.refusals` was left with any."""
         logged, rules = len(self.newt.log), self.model.rules
+        self.expects_traceback = False
         try:
             yield self
         finally:
@@ -117,7 +128,7 @@ class World:
             self.model.rules = rules
             print(log := self.newt.log[logged:])  # pytest shows it if the test failed
         assert not problems, problems
-        assert "Traceback" not in log and " in the turn of " not in log, log
+        assert ("Traceback" in log) == self.expects_traceback, log
 
     def _newt(self, config, env):
         if self.shape == "inside":

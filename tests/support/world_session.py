@@ -135,6 +135,18 @@ class Session:
 
         return await eventually(look)
 
+    async def sql(self, statement, *arguments):
+        """For what no request can bring about. `$1` is the session's id. Runners are then woken."""
+        database, find = self.agent.world.database, "SELECT id FROM sessions WHERE agent = $1 AND key = $2"
+        session_id = await database.fetchval(find, self.agent.name, self.key)
+        value = await database.fetchval(statement, session_id, *arguments)
+        await database.execute("SELECT wake_runners('{}')")
+        return value
+
+    async def lose_runner(self):
+        """As if its owner had died: it can write no more, and its lease has yet to run out."""
+        await self.sql("UPDATE sessions SET owner = 'dead', epoch = epoch + 1 WHERE id = $1")
+
     async def events(self, state):
         return (await self.request("GET", f"/events?state={state}"))["events"]
 
