@@ -238,7 +238,7 @@ async def test_a_cancel_during_the_last_send_ends_the_turn_as_cancelled(agent, a
 
 async def test_a_cancel_during_an_urgent_compaction_also_cancels_the_message_that_waits(agent, ana):
     agent.publish(history_budget=1000)
-    agent.checkpoints.append(housekeeping := Gate())
+    agent.checkpoints += [housekeeping := Gate(), Call("checkpoint", {"memory": ["We talked."]})]
     await ana.turn(END, text="Long ago. " + "x" * 9000)
     await housekeeping.reached()
     waiting = await ana.post("Pay the bill.")
