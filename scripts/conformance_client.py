@@ -28,6 +28,9 @@ class Driver:
     def progress(self, index: int, message: str) -> None:
         print("progress:", message)
 
+    def became_task(self, index: int, task: str) -> None:
+        print(task)
+
     def finished(self, index: int, outcome: ToolOutcome) -> None:
         print(outcome)
         self.outcome = outcome

@@ -226,8 +226,6 @@ async def test_resources_are_read_and_watched(world):
     [page] = [page for page in resources.pages if page.content == "Notes on ada"]
     [uri] = [resource.uri for resource in resources.listed if resource.key == page.key]
     async with aclosing(world.toolhost.watch_resources(world.servers, "ada", (uri,))) as changes:
-        change = asyncio.ensure_future(anext(changes))
-        while not change.done():  # the port does not say when the subscription has begun
-            await world.agent.changed("ada", "notes.md")
-            await asyncio.wait([change], timeout=0.02)
-        assert change.result() == uri
+        assert await anext(changes) is None  # the subscription has begun
+        await world.agent.changed("ada", "notes.md")
+        assert await anext(changes) == uri

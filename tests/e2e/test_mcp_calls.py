@@ -3,13 +3,14 @@
 import asyncio
 import re
 
+import pytest
 from mcp import MCPError
 from starlette.responses import Response
 
 from newtkit.scripted import Call
 from support.mcp_servers import LEGACY, approval, text
 from support.newt import until
-from support.world import both_versions
+from support.world import World, both_versions
 from support.world_agent import END, OUTWARD, Gate, page, read
 
 
@@ -226,11 +227,11 @@ async def test_a_tool_that_allows_no_other_arguments_gets_its_answers_and_never_
     assert [call.arguments for call in agent.mcp.calls] == [{"euros": 40}] * 2
 
 
-def as_task(agent, task_id, *answers):
+def as_task(agent, task_id, *answers, **tags):
     agent.mcp.tasks[task_id] = list(answers)
     times = {"createdAt": "2027-01-01T00:00:00Z", "lastUpdatedAt": "2027-01-01T00:00:00Z", "ttlMs": None}
     created = {"resultType": "task", "taskId": task_id, "status": "working", "pollIntervalMs": 1, **times}
-    agent.mcp.tool(task_id, lambda call: created)
+    agent.mcp.tool(task_id, lambda call: created, **tags)
     return Call(task_id)
 
 
@@ -264,8 +265,28 @@ async def test_a_task_outlives_a_calls_limits_but_not_its_own(tight_world):
     assert await until(lambda: agent.mcp.cancelled_tasks) == ["endless"]
 
 
-async def test_cancelling_a_turn_cancels_its_task(agent, ana):
-    agent.script(as_task(agent, "endless", {"status": "working"}))
+async def test_a_restart_leaves_an_idempotent_tools_task_running_for_the_repeat(database_url):
+    async with World(database_url) as world, world.one_test():
+        agent = await world.agent()
+        calls = [as_task(agent, "export", {"status": "working"}, idempotent=True)]
+        calls.append(as_task(agent, "search", {"status": "working"}, retention="ephemeral"))
+        agent.script(calls, END)
+        await agent.session().post()
+        await until(lambda: len({seen.headers["mcp-name"] for seen in agent.mcp.seen("tasks/get")}) == 2)
+
+        await world.newt.stop()
+        assert agent.mcp.cancelled_tasks == ["search"]  # whose repeat starts afresh
+
+        for answers in agent.mcp.tasks.values():
+            answers[0] = {"status": "completed", "result": text("Done.")}
+        await world.newt.start()
+        await until(lambda: len(agent.seen) == 2)
+        assert [result.content for result in agent.seen[1].last_results] == ["Done."] * 2
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+async def test_cancelling_a_turn_cancels_its_task(agent, ana, idempotent):
+    agent.script(as_task(agent, "endless", {"status": "working"}, idempotent=idempotent))
     event = await ana.post()
     await until(lambda: agent.mcp.seen("tasks/get"))
 

@@ -141,7 +141,7 @@ class Puppet:
             yield uri
         await self._act(session)
 
-    bootstrap = turn = pages = load = read_resources = None
+    bootstrap = turn = pages = load = read_resources = cancel_task = None
 
 
 async def _serve(settings):

@@ -107,6 +107,9 @@ class CallListener(Protocol):
 
     def progress(self, index: int, message: str) -> None: ...
 
+    def became_task(self, index: int, task: str) -> None:
+        """An idempotent call's task. A repeat may find it again, so it outlives a caller that leaves."""
+
     def finished(self, index: int, outcome: ToolOutcome) -> None: ...
 
 
@@ -135,6 +138,9 @@ class Toolhost(Protocol):
         `Unavailable` means that the toolhost itself was lost: any unanswered call may have started,
         unless it is `NotSent`.
         """
+
+    async def cancel_task(self, servers: Servers, server: str, task: str) -> None:
+        """Ask the server to stop a task that `became_task` named. It is asked once, and briefly."""
 
     async def read_skill(self, servers: Servers, name: str, file: str | None) -> str:
         """The verified text for the model. Raises `Invalid` for a refused path or a failed check."""

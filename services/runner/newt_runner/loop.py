@@ -218,6 +218,8 @@ class Loop:
             for call in new:
                 if call.result is None and call not in served.may_have_started:
                     self._record(Unsent(call.id))  # so that it can still be made, or still be stopped
+        if served.tasks and (inbox.cancel or not inbox.leaving):
+            await served.cancel_tasks()
         self.pages.refresh_behind(list(self.turn.pages_read))
 
     async def _intend(self, calls: list[Call], outward: bool) -> bool:

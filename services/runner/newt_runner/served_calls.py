@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from newt_runner.frames import Feed
@@ -30,6 +31,9 @@ class _Attempt:
     def progress(self, index: int, message: str) -> None:
         self.served.feed.tool_progress(self.calls[index], message)
 
+    def became_task(self, index: int, task: str) -> None:
+        self.served.tasks[self.calls[index]] = task
+
     def finished(self, index: int, outcome: ToolOutcome) -> None:
         self.open.discard(index)
         self.served.judge(self, self.calls[index], outcome)
@@ -49,6 +53,7 @@ class ServedCalls:
         self.feed = feed
         self.may_have_started = resumed
         self.troubled = False  # a connection failed
+        self.tasks: dict[Call, str] = {}  # which the toolhost leaves running if we stop listening
         self._turn = turn
         self._pages = pages
         self._began = pages.workspace.clock
@@ -68,6 +73,16 @@ class ServedCalls:
                 retry.cancel()
         if self._outage:
             raise self._outage
+
+    async def cancel_tasks(self) -> None:
+        """For interrupted calls that no later owner of the turn will repeat."""
+
+        async def cancel(server: str, task: str) -> None:
+            with suppress(Unavailable):
+                await self._toolhost.cancel_task(self._turn.prefix.servers, server, task)
+
+        tasks = self.tasks.items()
+        await asyncio.gather(*(cancel(c.tool.server, task) for c, task in tasks if c.tool and not c.result))
 
     async def _attempt(self, calls: Sequence[Call], number: int) -> None:
         if number:

@@ -1,8 +1,8 @@
 """One tool call, from its request to its outcome. A call that may have started is never sent again."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from mcp import MCPError
@@ -17,7 +17,7 @@ from newt_toolhost.resources import session_meta
 from newt_toolhost.results import Result
 from newtcore.codec import JsonObject, excerpt
 from newtcore.errors import Invalid, Unavailable
-from newtcore.tools import CallGroup, Status, ToolOutcome, ToolRequest
+from newtcore.tools import CallGroup, CallListener, Status, ToolOutcome
 from newtinfra.settings import Settings
 
 _ROUNDS = 10  # of an `input_required` that asks nothing
@@ -49,12 +49,14 @@ class Call:
     def __init__(
         self,
         group: CallGroup,
-        request: ToolRequest,
-        report: Callable[[str], None],
+        index: int,
+        listener: CallListener,
         settings: Settings,
         spawn: Spawn,
     ) -> None:
-        self._group, self._request, self._report, self._spawn = group, request, report, spawn
+        self._group, self._request, self._spawn = group, group.calls[index], spawn
+        self._index, self._listener = index, listener
+        self._report = partial(listener.progress, index)
         self._tools, self._limits = settings.tools, settings.limits
         self._clock = asyncio.get_running_loop().time
         self._deadline = asyncio.timeout(None)
@@ -173,15 +175,22 @@ class Call:
     async def _await_task(self, line: Line, created: Result) -> Result:
         if not created.task_id:
             raise Unreadable("the task has no `taskId`")
-        task = None
+        task, left_to_caller = None, False
+        if self._request.idempotent:
+            self._listener.became_task(self._index, created.task_id)
         try:
             async with asyncio.timeout(self._tools.task_seconds):
                 task = await self._poll(line.connection, created)
         except TimeoutError:
             raise _Unknown(f"its task did not end within {self._tools.task_seconds:g} s") from None
+        except asyncio.CancelledError:
+            # Only the caller knows whether its turn is over, or moves to a runner that repeats the call.
+            left_to_caller = self._request.idempotent
+            raise
         finally:
-            if task is None or task.status not in ("completed", "failed", "cancelled"):
-                line.hold_until(self._spawn(_cancel_task(line.connection, created.task_id)))
+            ended = task is not None and task.status in ("completed", "failed", "cancelled")
+            if not (ended or left_to_caller):
+                line.hold_until(self._spawn(_cancel_over(line.connection, created.task_id)))
         if task.status == "completed" and task.result:
             return task.result
         detail = task.error.message if task.error else task.status_message
@@ -211,7 +220,13 @@ class Call:
             heard_at = self._clock()
 
 
-async def _cancel_task(connection: Connection, task_id: str) -> None:
+async def cancel_task(link: Link, task_id: str) -> None:
+    with suppress(Unavailable, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            await link.use(lambda listing: _cancel_over(listing.line.connection, task_id))
+
+
+async def _cancel_over(connection: Connection, task_id: str) -> None:
     with suppress(Unavailable, MCPError, TimeoutError):
         async with asyncio.timeout(_CANCEL_SECONDS):
             await connection.request("tasks/cancel", {"taskId": task_id}, Wire)

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import TypeVar
 
 from mcp import MCPError
 from mcp.client.subscriptions import ResourceUpdated
 
-from newt_toolhost.calls import Call
+from newt_toolhost.calls import Call, cancel_task
 from newt_toolhost.catalog import Catalog, combine, digest_of
 from newt_toolhost.channel import Broken, unquoted
 from newt_toolhost.link import Link, Listing
@@ -55,10 +54,14 @@ class McpToolhost:
         links = self._pool.links(group.servers)
 
         async def make(index: int, request: ToolRequest) -> None:
-            call = Call(group, request, partial(listener.progress, index), self._settings, self._pool.spawn)
+            call = Call(group, index, listener, self._settings, self._pool.spawn)
             listener.finished(index, await call.make(links.get(request.server)))
 
         await together([make(index, request) for index, request in enumerate(group.calls)])
+
+    async def cancel_task(self, servers: Servers, server: str, task: str) -> None:
+        if link := self._pool.links(servers).get(server):
+            await cancel_task(link, task)
 
     async def read_skill(self, servers: Servers, name: str, file: str | None) -> str:
         missing = Invalid(f"there is no skill {name!r}")

@@ -37,6 +37,9 @@ class _Attempts:
     def progress(self, index: int, message: str) -> None:
         self._listener.progress(index, message)
 
+    def became_task(self, index: int, task: str) -> None:
+        self._listener.became_task(index, task)
+
     def finished(self, index: int, outcome: ToolOutcome) -> None:
         self.end(index, outcome.status)
         self._listener.finished(index, outcome)

@@ -54,13 +54,18 @@ class Progress(Value, frozen=True, tag=True):
     message: str
 
 
+class BecameTask(Value, frozen=True, tag=True):
+    index: int
+    task: str
+
+
 class Finished(Value, frozen=True, tag=True):
     index: int
     outcome: ToolOutcome
 
 
 ModelUpdate = Started | Delta | Reset | Replied
-CallUpdate = Progress | Finished
+CallUpdate = Progress | Finished | BecameTask
 
 _models = model_pb2.DESCRIPTOR.services_by_name["ModelService"].methods_by_name
 COMPLETE = Method(_models["Complete"], _only(ModelRequest), tuple[ModelUpdate, ...])
@@ -74,6 +79,7 @@ _toolhost = toolhost_pb2.DESCRIPTOR.services_by_name["ToolhostService"].methods_
 LOAD = Method(_toolhost["Load"], _only(Servers), ToolSet)
 UNTIL_STALE = Method(_toolhost["UntilStale"], tuple[Servers, str], tuple[()])
 CALL = Method(_toolhost["Call"], _only(CallGroup), tuple[CallUpdate, ...])
+CANCEL_TASK = Method(_toolhost["CancelTask"], tuple[Servers, str, str], tuple[()])
 READ_SKILL = Method(_toolhost["ReadSkill"], tuple[Servers, str, str | None], str)
 READ_RESOURCES = Method(_toolhost["ReadResources"], tuple[Servers, str, tuple[Key, ...]], Resources)
 WATCH_RESOURCES = Method(

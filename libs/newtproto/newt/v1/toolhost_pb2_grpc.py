@@ -51,6 +51,11 @@ class ToolhostServiceStub:
                 request_serializer=newt_dot_v1_dot_toolhost__pb2.CallRequest.SerializeToString,
                 response_deserializer=newt_dot_v1_dot_toolhost__pb2.CallResponse.FromString,
                 _registered_method=True)
+        self.CancelTask = channel.unary_unary(
+                '/newt.v1.ToolhostService/CancelTask',
+                request_serializer=newt_dot_v1_dot_toolhost__pb2.CancelTaskRequest.SerializeToString,
+                response_deserializer=newt_dot_v1_dot_toolhost__pb2.CancelTaskResponse.FromString,
+                _registered_method=True)
         self.ReadSkill = channel.unary_unary(
                 '/newt.v1.ToolhostService/ReadSkill',
                 request_serializer=newt_dot_v1_dot_toolhost__pb2.ReadSkillRequest.SerializeToString,
@@ -96,6 +101,13 @@ class ToolhostServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CancelTask(self, request, context):
+        """Ask a server to stop a task that `BecameTask` named.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadSkill(self, request, context):
         """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check.
         """
@@ -135,6 +147,11 @@ def add_ToolhostServiceServicer_to_server(servicer, server):
                     servicer.Call,
                     request_deserializer=newt_dot_v1_dot_toolhost__pb2.CallRequest.FromString,
                     response_serializer=newt_dot_v1_dot_toolhost__pb2.CallResponse.SerializeToString,
+            ),
+            'CancelTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelTask,
+                    request_deserializer=newt_dot_v1_dot_toolhost__pb2.CancelTaskRequest.FromString,
+                    response_serializer=newt_dot_v1_dot_toolhost__pb2.CancelTaskResponse.SerializeToString,
             ),
             'ReadSkill': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadSkill,
@@ -235,6 +252,33 @@ class ToolhostService:
             '/newt.v1.ToolhostService/Call',
             newt_dot_v1_dot_toolhost__pb2.CallRequest.SerializeToString,
             newt_dot_v1_dot_toolhost__pb2.CallResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/newt.v1.ToolhostService/CancelTask',
+            newt_dot_v1_dot_toolhost__pb2.CancelTaskRequest.SerializeToString,
+            newt_dot_v1_dot_toolhost__pb2.CancelTaskResponse.FromString,
             options,
             channel_credentials,
             insecure,

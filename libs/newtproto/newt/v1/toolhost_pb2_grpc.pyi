@@ -45,6 +45,8 @@ class ToolhostServiceStub:
     """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
     calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
     """
+    CancelTask: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.CancelTaskRequest, _toolhost_pb2.CancelTaskResponse]
+    """Ask a server to stop a task that `BecameTask` named."""
     ReadSkill: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.ReadSkillRequest, _toolhost_pb2.ReadSkillResponse]
     """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check."""
     ReadResources: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.ReadResourcesRequest, _toolhost_pb2.ReadResourcesResponse]
@@ -71,6 +73,8 @@ class ToolhostServiceAsyncStub(ToolhostServiceStub):
     """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
     calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
     """
+    CancelTask: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.CancelTaskRequest, _toolhost_pb2.CancelTaskResponse]  # type: ignore[assignment]
+    """Ask a server to stop a task that `BecameTask` named."""
     ReadSkill: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.ReadSkillRequest, _toolhost_pb2.ReadSkillResponse]  # type: ignore[assignment]
     """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check."""
     ReadResources: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.ReadResourcesRequest, _toolhost_pb2.ReadResourcesResponse]  # type: ignore[assignment]
@@ -112,6 +116,14 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
         """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
         calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
         """
+
+    @_abc_1.abstractmethod
+    def CancelTask(
+        self,
+        request: _toolhost_pb2.CancelTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_toolhost_pb2.CancelTaskResponse, _abc.Awaitable[_toolhost_pb2.CancelTaskResponse]]:
+        """Ask a server to stop a task that `BecameTask` named."""
 
     @_abc_1.abstractmethod
     def ReadSkill(

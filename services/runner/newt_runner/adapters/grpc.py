@@ -12,7 +12,7 @@ from newtcore.pages import Key, Page
 from newtcore.tools import CallGroup, CallListener, Resources, Servers, Toolhost, ToolSet
 from newtinfra.rpc import methods
 from newtinfra.rpc.client import Peer
-from newtinfra.rpc.methods import Delta, Finished, Progress, Replied, Reset, Started
+from newtinfra.rpc.methods import BecameTask, Delta, Finished, Progress, Replied, Reset, Started
 from newtinfra.settings import Settings
 
 
@@ -90,10 +90,15 @@ class _Toolhost:
                     match update:
                         case Progress(index, message):
                             listener.progress(index, message)
+                        case BecameTask(index, task):
+                            listener.became_task(index, task)
                         case Finished(index, outcome):
                             listener.finished(index, outcome)
                         case _:
                             assert_never(update)
+
+    async def cancel_task(self, servers: Servers, server: str, task: str) -> None:
+        await self.peer.ask(methods.CANCEL_TASK, (servers, server, task))
 
     async def read_skill(self, servers: Servers, name: str, file: str | None) -> str:
         return await self.peer.ask(methods.READ_SKILL, (servers, name, file))

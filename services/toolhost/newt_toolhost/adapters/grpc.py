@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, aclosing
 from newtcore.tools import CallGroup, Servers, Toolhost, ToolOutcome
 from newtinfra.rpc import methods
 from newtinfra.rpc.endpoints import Endpoints, Outbox
-from newtinfra.rpc.methods import CallUpdate, Finished, Progress
+from newtinfra.rpc.methods import BecameTask, CallUpdate, Finished, Progress
 from newtinfra.rpc.server import serve_internal
 from newtinfra.settings import Settings
 
@@ -15,6 +15,10 @@ def serve_toolhost(settings: Settings, toolhost: Toolhost) -> AbstractAsyncConte
 
     async def call(outbox: Outbox[CallUpdate], group: CallGroup) -> None:
         await toolhost.call(group, _Sender(outbox))
+
+    async def cancel_task(servers: Servers, server: str, task: str) -> tuple[()]:
+        await toolhost.cancel_task(servers, server, task)
+        return ()
 
     async def until_stale(_: Outbox[None], servers: Servers, digest: str) -> None:
         await toolhost.until_stale(servers, digest)
@@ -29,6 +33,7 @@ def serve_toolhost(settings: Settings, toolhost: Toolhost) -> AbstractAsyncConte
 
     endpoints = Endpoints()
     endpoints.unary(methods.LOAD, toolhost.load)
+    endpoints.unary(methods.CANCEL_TASK, cancel_task)
     endpoints.unary(methods.READ_SKILL, toolhost.read_skill)
     endpoints.unary(methods.READ_RESOURCES, toolhost.read_resources)
     endpoints.stream(methods.CALL, call)
@@ -43,6 +48,10 @@ class _Sender:
 
     def progress(self, index: int, message: str) -> None:
         self._outbox.put(Progress(index, message))
+
+    def became_task(self, index: int, task: str) -> None:
+        self._outbox.put(BecameTask(index, task))
+        self._outbox.hurry()
 
     def finished(self, index: int, outcome: ToolOutcome) -> None:
         self._outbox.put(Finished(index, outcome))
