@@ -1,10 +1,11 @@
 """proto/ and the domain hold the same values."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
 import pytest
+from google.protobuf.timestamp_pb2 import Timestamp
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec import inspect
@@ -12,8 +13,9 @@ from msgspec import inspect
 from newt.v1 import common_pb2, context_pb2, model_pb2, toolhost_pb2
 from newtcore.codec import encode
 from newtcore.errors import Invalid
-from newtcore.messages import Message, Origin
-from newtcore.tools import Tool
+from newtcore.model import ModelReply
+from newtcore.prompt import Prompt
+from newtcore.tools import Tool, ToolOutcome
 from newtinfra.rpc import methods
 from newtinfra.rpc.convert import Converter
 
@@ -115,9 +117,10 @@ def test_an_unspecified_enum_is_the_default():
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        (Message, model_pb2.ChatMessage()),
-        (Message, model_pb2.ChatMessage(role="ROLE_USER", parts=[{}])),
-        (Origin, model_pb2.Origin(at={"seconds": 2**62})),
+        (ToolOutcome, toolhost_pb2.ToolOutcome()),
+        (ModelReply, model_pb2.ModelReply(parts=[{}])),
+        (Prompt, model_pb2.Prompt(scratch=b"[{}]")),
+        (datetime, Timestamp(seconds=2**62)),
         (Tool, toolhost_pb2.Tool(retention=99)),
         (Tool, toolhost_pb2.Tool(schema=b"[]")),
     ],

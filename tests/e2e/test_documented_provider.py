@@ -10,7 +10,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "context-provider.md"
 
 
 async def test_the_provider_in_the_docs_runs_a_turn(agent, ana, monkeypatch):
-    monkeypatch.setenv("NEWT_TOKEN", TOKEN)
+    monkeypatch.setenv("NEWT_APP_TOKEN", TOKEN)
     example = {}
     exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1], example)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(example["app"]), base_url="http://app") as app:

@@ -120,6 +120,7 @@ class MemoryStore:
             ):
                 return False
             s.taken = waiting
+        s.taken = s.taken or [row.inbox_id for row in s.open if row.urgent]
         s.cancel, s.retry_at = True, None
         self._changed(s)
         return True

@@ -147,3 +147,12 @@ async def test_wakeups_name_owned_sessions_and_outlive_a_lost_connection(bench):
     await bench.post("b")
     assert await anext(wakeups) == [claim.lease.session_id]
     await wakeups.aclose()
+
+
+async def test_a_journal_that_cannot_be_read_holds_up_no_other_session(bench):
+    await bench.post("a", key="odd")
+    claim = await bench.claim()
+    await bench.store.write(Write(claim.lease, 1, (opening(claim),), release=Release()))
+    await bench.database.execute("""UPDATE journal SET entries = '[{"type": "from_the_future"}]'""")
+    await bench.post("a", key="plain")
+    assert [claim.key for claim in await bench.store.claim(appetite())] == ["plain"]

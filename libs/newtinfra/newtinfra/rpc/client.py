@@ -25,6 +25,7 @@ _OPTIONS: Options = {
     # A response may gather any number of answers, and the service has held each to `answer_bytes`.
     "grpc.max_receive_message_length": -1,
     "grpc.max_metadata_size": 64 << 10,
+    "grpc.enable_channelz": 0,
 }
 # Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
 _CONNECT_SECONDS = 1

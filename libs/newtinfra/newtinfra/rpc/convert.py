@@ -9,6 +9,7 @@
 | tuple[A, ...]           | a repeated field                                                 |
 | dict[str, str]          | a repeated message of two strings, which keeps the order         |
 | JsonObject, Any         | bytes of JSON                                                    |
+| tuple[Struct, ...]      | also bytes of JSON, where speed matters more than a schema       |
 | datetime                | google.protobuf.Timestamp                                        |
 | A or None               | a field with presence                                            |
 | any of these            | also a message whose only field is that                          |
@@ -190,6 +191,9 @@ def _value(kind: inspect.Type, field: FieldDescriptor, default: Any = NODEFAULT)
             return _enum(words, field.enum_type, default)
         case inspect.DictType(value_type=inspect.AnyType()) if field.type == field.TYPE_BYTES:
             return _Pair(encode, lambda data: decode(data or b"{}", dict))
+        case inspect.VarTupleType(item_type=inspect.StructType(cls=item)) if field.type == field.TYPE_BYTES:
+            items = tuple[item, ...]  # type: ignore[valid-type]
+            return _Pair(encode, lambda data: decode(data or b"[]", items))
         case inspect.AnyType() if field.type == field.TYPE_BYTES:
             return _Pair(encode, lambda data: decode(data or b"null", object))
     if _SCALARS.get(type(kind)) != field.type:

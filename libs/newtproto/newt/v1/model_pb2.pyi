@@ -6,7 +6,6 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from newt.v1 import common_pb2 as _common_pb2
@@ -218,8 +217,8 @@ Global___ModelRequest: _TypeAlias = ModelRequest  # noqa: Y015
 
 @_typing.final
 class Prompt(_message.Message):
-    """A frozen prefix, history that only grows, and the turn's scratch. The first two repeat in every call,
-    so they travel as the JSON they are stored as, and a reader decodes each of them once.
+    """A frozen prefix, history that only grows, and the turn's scratch. Nearly all of it repeats in every call,
+    so it travels as the JSON that it is stored as, which costs far less to convert than typed messages.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -232,13 +231,11 @@ class Prompt(_message.Message):
     """The instructions and tools that all of an agent's sessions share."""
     system_suffix: _builtins.str
     """Follows the instructions: pinned text, then the skills index."""
+    scratch: _builtins.bytes
+    """A JSON array of messages, the last of them the user's."""
     @_builtins.property
     def history(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """A block of messages for the checkpoint, if any, and one for each turn."""
-
-    @_builtins.property
-    def scratch(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatMessage]:
-        """Ends with a user message."""
 
     def __init__(
         self,
@@ -246,7 +243,7 @@ class Prompt(_message.Message):
         shared: _builtins.bytes = ...,
         system_suffix: _builtins.str = ...,
         history: _abc.Iterable[_builtins.bytes] | None = ...,
-        scratch: _abc.Iterable[Global___ChatMessage] | None = ...,
+        scratch: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -255,82 +252,6 @@ class Prompt(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Prompt: _TypeAlias = Prompt  # noqa: Y015
-
-@_typing.final
-class ChatMessage(_message.Message):
-    """One message of a conversation."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    class _Role:
-        ValueType = _typing.NewType("ValueType", _builtins.int)
-        V: _TypeAlias = ValueType  # noqa: Y015
-
-    class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ChatMessage._Role.ValueType], _builtins.type):
-        DESCRIPTOR: _descriptor.EnumDescriptor
-        ROLE_UNSPECIFIED: ChatMessage._Role.ValueType  # 0
-        ROLE_USER: ChatMessage._Role.ValueType  # 1
-        ROLE_ASSISTANT: ChatMessage._Role.ValueType  # 2
-
-    class Role(_Role, metaclass=_RoleEnumTypeWrapper):
-        """Who speaks. Tool results are the user's."""
-
-    ROLE_UNSPECIFIED: ChatMessage.Role.ValueType  # 0
-    ROLE_USER: ChatMessage.Role.ValueType  # 1
-    ROLE_ASSISTANT: ChatMessage.Role.ValueType  # 2
-
-    ROLE_FIELD_NUMBER: _builtins.int
-    PARTS_FIELD_NUMBER: _builtins.int
-    ORIGIN_FIELD_NUMBER: _builtins.int
-    role: Global___ChatMessage.Role.ValueType
-    @_builtins.property
-    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
-    @_builtins.property
-    def origin(self) -> Global___Origin:
-        """Set on a user message that came from an event."""
-
-    def __init__(
-        self,
-        *,
-        role: Global___ChatMessage.Role.ValueType = ...,
-        parts: _abc.Iterable[Global___Part] | None = ...,
-        origin: Global___Origin | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "parts", b"parts", "role", b"role"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___ChatMessage: _TypeAlias = ChatMessage  # noqa: Y015
-
-@_typing.final
-class Origin(_message.Message):
-    """The event that a user message came from."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ID_FIELD_NUMBER: _builtins.int
-    AT_FIELD_NUMBER: _builtins.int
-    KIND_FIELD_NUMBER: _builtins.int
-    id: _builtins.str
-    kind: _common_pb2.Kind.ValueType
-    @_builtins.property
-    def at(self) -> _timestamp_pb2.Timestamp: ...
-    def __init__(
-        self,
-        *,
-        id: _builtins.str = ...,
-        at: _timestamp_pb2.Timestamp | None = ...,
-        kind: _common_pb2.Kind.ValueType = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "id", b"id", "kind", b"kind"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Origin: _TypeAlias = Origin  # noqa: Y015
 
 @_typing.final
 class Part(_message.Message):

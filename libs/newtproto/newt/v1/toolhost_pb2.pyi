@@ -668,7 +668,7 @@ class ToolRequest(_message.Message):
     arguments: _builtins.bytes
     """A JSON object."""
     retention: Global___Retention.ValueType
-    """What the runner assumed, with `idempotent`. A mismatch is refused before anything is sent."""
+    """What the runner assumed, with `idempotent`. If the tool is now tagged otherwise, it is not called."""
     idempotent: _builtins.bool
     idempotency_key: _builtins.str
     traceparent: _builtins.str

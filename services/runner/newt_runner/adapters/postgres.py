@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 import asyncpg
+import msgspec
 
 from newtcore.builtins import Checkpoint
 from newtcore.codec import encode, restore
@@ -59,7 +60,14 @@ class PostgresStore:
             *(self._owner, self._lease, appetite.total, appetite.background, appetite.suspects),
             *(list(appetite.agents), running, room, appetite.probed, MAX_EVENTS, MAX_EVENT_BYTES),
         )
-        return [_claim(row) for row in rows]
+        claims = []
+        for row in rows:
+            try:
+                claims.append(_claim(row))
+            except msgspec.DecodeError:
+                # Its lease runs out, for a newer runner to take. The other sessions must not wait with it.
+                log.error("a session of %s is stored in a form that this newt cannot read", row["agent"])
+        return claims
 
     async def write(self, write: Write) -> Standing:
         standing = await self._writes.submit(write)

@@ -192,6 +192,11 @@ BEGIN
         IF cardinality(s.taken) = 0 THEN
             RETURN 'no_turn';
         END IF;
+    ELSIF cardinality(s.taken) = 0 THEN  -- a compaction: the cancel is also for the messages that it holds up
+        s.taken := ARRAY(
+            SELECT inbox_id FROM events
+            WHERE session_id = s.id AND state = 'open' AND interactive AND deliver_at IS NULL AND NOT s.paused
+        );
     END IF;
     s.cancel := true;
     s.retry_at := NULL;
