@@ -26,21 +26,26 @@ def present(name, rows):
     say()
 
 
+async def quietly(work):
+    """Each newt prints its log as it ends, which matters only after a failure."""
+    logs = io.StringIO()
+    try:
+        with redirect_stdout(logs):
+            return await work
+    except Exception:
+        print(logs.getvalue()[-4000:], file=sys.stderr)
+        raise
+
+
 async def main(options):
     allow_many_connections()
-    for name in options.names or NAMES:
-        logs = io.StringIO()  # each newt prints its log as it ends
-        try:
-            with redirect_stdout(logs):
-                async with open_lab(options.small) as lab:
-                    rows = await lab.run(name)
-        except Exception:
-            print(logs.getvalue()[-4000:], file=sys.stderr)
-            raise
-        if options.json:
-            print_json({"name": name, "rows": rows})
-        else:
-            present(name, rows)
+    async with open_lab(options.small) as lab:
+        for name in options.names or NAMES:
+            rows = await quietly(lab.run(name))
+            if options.json:
+                print_json({"name": name, "rows": rows})
+            else:
+                present(name, rows)
 
 
 parser = argparse.ArgumentParser(

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bench.lab import Agent
+from bench.lab import AGENT, ONE_CALL, Agent
 from newt_cli.loadtest.workload import Load, Pace
 
 
@@ -14,8 +14,9 @@ async def measure(lab):
 async def _crowd(lab, split):
     load = lab.size(Load(2000, 1, 3000), Load(5, 1, 5))
     agent = Agent(Pace(seconds=lab.size(5, 0.05)), live_stream=True)
-    async with lab.newt(agent, f"[runner]\nmax_sessions = {load.sessions}", split) as site:
-        await site.drive(Load(1, 1))
+    agents = {AGENT: agent, "warm": ONE_CALL}
+    async with lab.newt(agents, f"[runner]\nmax_sessions = {2 * load.sessions}", split) as site:
+        await site.turn("s", "warm")
         family, sizes = site.family(), []
 
         def sample():

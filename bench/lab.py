@@ -76,6 +76,7 @@ class Lab(NamedTuple):
         """An empty database and the mocks for these agents, with no newt yet. `tables` is more TOML."""
         async with AsyncExitStack() as stack:
             site = Site(self.postgres, await self.postgres.create_database(), stack)
+            stack.push_async_callback(self.postgres.drop_database, site.database_url)
             await site.open(agents if isinstance(agents, dict) else {AGENT: agents}, tables)
             yield site
 
