@@ -1,0 +1,22 @@
+import pytest
+
+from newt_gateway.adapters.postgres.sessions import PostgresSessions
+from newt_gateway.requests import SessionsQuery
+
+SESSIONS = """
+INSERT INTO sessions (agent, key) SELECT 'a', n FROM generate_series(1, 5000) n;
+INSERT INTO sessions (agent, key, paused, last_error, turn)
+VALUES ('a', 'z', true, 'down', gen_random_uuid());
+ANALYZE
+"""
+ROWS_READ = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'sessions'"
+
+
+@pytest.mark.parametrize("state", ["failing", "running", "paused"])
+async def test_a_filter_reads_no_idle_session(api, state):
+    await api.database.execute(SESSIONS)
+    async with api.database.transaction() as connection:
+        before = await connection.fetchval(ROWS_READ)
+        found = await PostgresSessions(connection).sessions("a", SessionsQuery(state))
+        assert [session.key for session in found.sessions] == ["z"]
+        assert 0 < await connection.fetchval(ROWS_READ) - before < 20
