@@ -11,7 +11,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from newt.v1 import model_pb2, model_pb2_grpc, toolhost_pb2, toolhost_pb2_grpc
+from newt.v1 import common_pb2, model_pb2, model_pb2_grpc, toolhost_pb2, toolhost_pb2_grpc
 from newt_provider_client.adapters.grpc import serve_provider_client
 from newt_toolhost.adapters.grpc import serve_toolhost
 from newtcore.errors import Invalid, Overflow, Rejected, Unavailable
@@ -101,17 +101,52 @@ async def test_closing_a_watch_reaches_the_service(remote, puppet):
 async def test_what_is_ready_together_is_one_message(puppet):
     settings = settings_with()
     async with serve_toolhost(settings, puppet) as port, channel_to(port) as channel:
-        request = toolhost_pb2.CallRequest.FromString(methods.CALL.request.dump((group("a", "b", "c"),)))
+        request = toolhost_pb2.CallRequest.FromString(methods.CALL.request.dump((group("a", "b", "c"), b"")))
         [message] = await drain(
-            toolhost_pb2_grpc.ToolhostServiceStub(channel).Call(request, metadata=AUTHORIZED)
+            toolhost_pb2_grpc.ToolhostServiceStub(channel).Call([request], metadata=AUTHORIZED)
         )
     assert [update.finished.outcome.content for update in message.updates] == ["a", "b", "c"]
     async with serve_provider_client(settings, puppet, puppet) as port, channel_to(port) as channel:
-        request = model_pb2.CompleteRequest.FromString(methods.COMPLETE.request.dump((ask(),)))
+        request = model_pb2.CompleteRequest.FromString(methods.COMPLETE.request.dump((ask(), b"")))
         [message] = await drain(
-            model_pb2_grpc.ModelServiceStub(channel).Complete(request, metadata=AUTHORIZED)
+            model_pb2_grpc.ModelServiceStub(channel).Complete([request], metadata=AUTHORIZED)
         )
     assert [update.WhichOneof("update") for update in message.updates] == ["started", "replied"]
+
+
+async def test_a_stream_carries_call_after_call_until_its_server_is_stopping(puppet):
+    request = model_pb2.CompleteRequest.FromString(methods.COMPLETE.request.dump((ask(), b"")))
+    server = serve_provider_client(settings_with(), puppet, puppet)
+    async with channel_to(await server.__aenter__()) as channel:
+        stream = model_pb2_grpc.ModelServiceStub(channel).Complete(metadata=AUTHORIZED)
+
+        async def stage():
+            await stream.write(request)
+            return (await stream.read()).stage
+
+        assert [await stage(), await stage()] == [common_pb2.STAGE_READY] * 2
+        stopping = asyncio.create_task(server.__aexit__(None, None, None))
+        assert await stage() == common_pb2.STAGE_CLOSING
+        await stream.done_writing()
+        await stopping
+
+
+async def test_a_cancelled_or_failed_call_leaves_nothing_on_a_stream_for_the_next(remote, puppet):
+    async def echoes():
+        texts = [str(number) for number in range(20)]
+        replies = await asyncio.gather(*(remote.models.complete(ask(text), Heard()) for text in texts))
+        assert [reply.parts[0].text for reply in replies] == texts
+
+    await echoes()
+    held = asyncio.create_task(remote.models.complete(ask("hold"), Heard()))
+    await asyncio.wait_for(puppet.holding.wait(), PATIENCE)
+    held.cancel()
+    await echoes()
+    puppet.error = Unavailable("away")
+    with pytest.raises(Unavailable):
+        await remote.models.complete(ask(), Heard())
+    puppet.error = None
+    await echoes()
 
 
 async def test_a_burst_of_calls_is_answered_whole(remote):

@@ -1,6 +1,7 @@
 """The calling end of the internal contracts. It raises newtcore's errors, and none of gRPC's."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from functools import cache
 from typing import Any, Self
@@ -8,8 +9,9 @@ from typing import Any, Self
 import grpc
 
 from newtcore.errors import Invalid, NewtError, NotSent, Overflow, Unavailable
-from newtinfra.rpc.methods import COMPLETE, UNTIL_STALE, WATCH_RESOURCES, Method, Request, Response
-from newtinfra.rpc.transport import CODES, RAISED, STARTED, UNQUOTED, Options, keepalive, request_limit
+from newtinfra.rpc.idle import IdleStreams, Stream
+from newtinfra.rpc.methods import COMPLETE, A, Exchange, Method, Request, Response, Stage, Update
+from newtinfra.rpc.transport import CODES, RAISED, SCOPE, STARTED, UNQUOTED, Options, keepalive, request_limit
 from newtinfra.settings import Settings
 from newtinfra.telemetry.hops import Calling
 
@@ -30,7 +32,6 @@ _OPTIONS: Options = {
 # Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
 _CONNECT_SECONDS = 1
 _TRIES = 3
-_WATCHES = (UNTIL_STALE.path, WATCH_RESOURCES.path)
 _ERRORS = {code: kind for kind, code in CODES.items()}
 
 
@@ -39,11 +40,13 @@ class Peer:
 
     def __init__(self, settings: Settings, name: str, address: str) -> None:
         self._name = f"{name} at {address}"
-        self._metadata = ("authorization", f"Bearer {settings.cluster.tokens()[0]}")
+        self._token = ("authorization", f"Bearer {settings.cluster.tokens()[0]}")
         self._limit = request_limit(settings)
         self._channel = _channel(settings, f"dns:///{address}")
         self._unary = cache(self._channel.unary_unary)
         self._stream = cache(self._channel.unary_stream)
+        self._duplex = cache(self._channel.stream_stream)
+        self._idle: defaultdict[str, IdleStreams] = defaultdict(IdleStreams)
         self._connecting: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -55,36 +58,61 @@ class Peer:
         await self._channel.close()
 
     async def ask(self, method: Method[Request, Response], request: Request) -> Response:
-        with Calling(method.path) as headers:
+        with Calling(method.path) as scope:
             tries = _TRIES
             while True:
                 data = await self._prepare(method, request)
-                call = self._unary(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
+                call = self._unary(method.path)(data, metadata=grpc.aio.Metadata(self._token, (SCOPE, scope)))
                 try:
                     return self._load(method, await call)
                 except grpc.aio.AioRpcError as error:
                     if not (_turned_away(error) and (tries := tries - 1)):
                         raise self._translate(error) from None
 
-    async def follow(
-        self, method: Method[Request, Response], request: Request
-    ) -> AsyncGenerator[Response, None]:
-        """Closing the generator cancels the call."""
-        with Calling(method.path, watch=method.path in _WATCHES) as headers:
-            tries = _TRIES
-            while True:
-                data = await self._prepare(method, request)
-                call = self._stream(method.path)(data, metadata=grpc.aio.Metadata(self._metadata, *headers))
+    async def exchange(
+        self, method: Exchange[A, Update], argument: A
+    ) -> AsyncGenerator[tuple[Update, ...], None]:
+        """Closing the generator early cancels the call."""
+        with Calling(method.path) as scope:
+            idle, tries = self._idle[method.path], _TRIES
+            stage: Stage = "running"
+            while stage == "running":
+                data = await self._prepare(method, (argument, scope))
+                stream = idle.take() or self._open(method.path)
                 try:
-                    async for message in call:
+                    await stream.call.write(data)
+                    while stage == "running":
+                        if not isinstance(message := await stream.call.read(), bytes):
+                            raise Unavailable(f"{self._name} ended a call without its answer")
                         tries = 1
-                        yield self._load(method, message)
-                    return
+                        updates, stage = self._load(method, message)
+                        yield updates
                 except grpc.aio.AioRpcError as error:
                     if not (_turned_away(error) and (tries := tries - 1)):
                         raise self._translate(error) from None
                 finally:
-                    call.cancel()
+                    if stage == "running":
+                        stream.call.cancel()
+                    else:
+                        idle.give_back(stream, stage == "ready")
+
+    async def watch(
+        self, method: Method[Request, Response], request: Request
+    ) -> AsyncGenerator[Response, None]:
+        """It has no scope, since it may outlast many turns. Closing the generator ends it."""
+        data = await self._prepare(method, request)
+        call = self._stream(method.path)(data, metadata=grpc.aio.Metadata(self._token))
+        try:
+            async for message in call:
+                yield self._load(method, message)
+        except grpc.aio.AioRpcError as error:
+            raise self._translate(error) from None
+        finally:
+            call.cancel()
+
+    def _open(self, path: str) -> Stream:
+        call = self._duplex(path)(metadata=grpc.aio.Metadata(self._token))
+        return Stream(call, asyncio.get_running_loop().time())
 
     async def _prepare(self, method: Method[Request, Any], request: Request) -> bytes:
         data = method.request.dump(request)

@@ -3,20 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Generic, TypeAlias, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeAlias, TypeVarTuple
 
 import grpc
 
 from newtcore.codec import clean, excerpt
 from newtcore.errors import Invalid, Unavailable
-from newtinfra.rpc.methods import CALL, Method, Request, Response
-from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED, STARTED, UNQUOTED
+from newtinfra.rpc.methods import CALL, A, Exchange, Method, Request, Response, Update
+from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED, SCOPE, STARTED, UNQUOTED
 from newtinfra.telemetry.hops import Answering
 
 log = logging.getLogger(__name__)
 
 Arguments = TypeVarTuple("Arguments")
-Update = TypeVar("Update")
 _Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
 # A message costs both ends more CPU than all that it holds, so an update waits this long for company.
@@ -64,9 +63,11 @@ class Endpoints:
     ) -> None:
         async def handle(data: bytes, context: _Context) -> bytes:
             self._track_call()
-            with Answering(method.path, context.invocation_metadata()):
+            headers: dict[str, Any] = dict(context.invocation_metadata() or ())
+            with Answering(method.path, headers.get(SCOPE, b"")):
+                arguments = await _read(context, method, data)
                 try:
-                    return method.response.dump(await answer(*_load(method, data)))
+                    return method.response.dump(await answer(*arguments))
                 except Exception as error:
                     await _abort(context, method.path, error)
                     raise
@@ -74,35 +75,42 @@ class Endpoints:
         self.handlers[method.path] = grpc.unary_unary_rpc_method_handler(handle)
         self.services.add(method.service)
 
-    def stream(
-        self,
-        method: Method[tuple[*Arguments], Any],
-        work: Callable[[Outbox[Any], *Arguments], Coroutine[Any, Any, None]],
-        *,
-        watch: bool = False,
+    def exchange(
+        self, method: Exchange[A, Update], work: Callable[[Outbox[Update], A], Coroutine[Any, Any, None]]
     ) -> None:
-        """A watch has no end of its own to wait for, so a stopping server ends it at once."""
+        def dump(updates: tuple[Update, ...], over: bool) -> bytes | None:
+            if over:
+                return method.response.dump((updates, "closing" if self._stopping else "ready"))
+            return method.response.dump((updates, "running")) if updates else None
 
-        async def handle(data: bytes, context: _Context) -> None:
+        async def handle(_: object, context: _Context) -> None:
             self._track_call()
             if method.path == CALL.path:
                 await context.send_initial_metadata((STARTED,))
+            while isinstance(data := await context.read(), bytes):
+                argument, scope = await _read(context, method, data)
+                outbox: Outbox[Update] = Outbox()
+                with Answering(method.path, scope):
+                    await _relay(self._start(work(outbox, argument)), outbox, dump, method.path, context)
+
+        self.handlers[method.path] = grpc.stream_stream_rpc_method_handler(handle)
+        self.services.add(method.service)
+
+    def watch(
+        self,
+        method: Method[tuple[*Arguments], Any],
+        work: Callable[[Outbox[Any], *Arguments], Coroutine[Any, Any, None]],
+    ) -> None:
+        """It has no end of its own to wait for, so a stopping server ends it at once."""
+
+        def dump(updates: tuple[Any, ...], over: bool) -> bytes | None:
+            return method.response.dump(updates) if updates else None
+
+        async def handle(data: bytes, context: _Context) -> None:
+            self._track_call()
             outbox: Outbox[Any] = Outbox()
-
-            async def run() -> None:
-                await work(outbox, *_load(method, data))
-
-            with Answering(method.path, context.invocation_metadata()):
-                task = asyncio.create_task(run())
-                task.add_done_callback(lambda _: outbox.hurry())
-                self._track(task)
-                if watch:
-                    self._watch(task)
-                try:
-                    await _relay(task, outbox, method, context)
-                finally:
-                    if not task.cancelling():  # a second time would interrupt its cleaning up
-                        task.cancel()
+            self._watch(task := self._start(work(outbox, *await _read(context, method, data))))
+            await _relay(task, outbox, dump, method.path, context)
 
         self.handlers[method.path] = grpc.unary_stream_rpc_method_handler(handle)
         self.services.add(method.service)
@@ -121,6 +129,10 @@ class Endpoints:
         if task := asyncio.current_task():
             self._track(task)
 
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._track(task := asyncio.create_task(work))
+        return task
+
     def _track(self, task: asyncio.Task[Any]) -> None:
         self._work.add(task)
         task.add_done_callback(self._work.discard)
@@ -133,33 +145,43 @@ class Endpoints:
 
 
 async def _relay(
-    task: asyncio.Task[None], outbox: Outbox[Any], method: Method[Any, Any], context: _Context
+    task: asyncio.Task[None],
+    outbox: Outbox[Update],
+    dump: Callable[[tuple[Update, ...], bool], bytes | None],
+    path: str,
+    context: _Context,
 ) -> None:
-    """An error follows every update that came before it."""
-    finished = False
-    while not finished:
-        updates = await outbox.take()
-        finished = task.done()  # before the write, during which the work may add more and end
-        if updates:
+    """`dump` is also told whether the work has ended well. An error follows every update before it."""
+    task.add_done_callback(lambda _: outbox.hurry())
+    finished, failure = False, None
+    try:
+        while not finished:
+            updates = await outbox.take()
+            if finished := task.done():  # before the write, during which the work may add more and end
+                failure = Unavailable("the service is stopping") if task.cancelled() else task.exception()
             try:
-                data = method.response.dump(updates)
+                data = dump(updates, finished and not failure)
             except Exception as error:
-                await _abort(context, method.path, error)
+                await _abort(context, path, error)
                 raise
-            try:
+            if data is not None:
                 await context.write(data)
-            except grpc.aio.InternalError:
-                return  # the caller has gone
-    if failure := Unavailable("the service is stopping") if task.cancelled() else task.exception():
-        await _abort(context, method.path, failure)
+    except grpc.aio.InternalError:
+        return  # the caller has gone
+    finally:
+        if not task.cancelling():  # a second time would interrupt its cleaning up
+            task.cancel()
+    if failure:
+        await _abort(context, path, failure)
 
 
-def _load(method: Method[Request, Any], data: bytes) -> Request:
+async def _read(context: _Context, method: Method[Request, Any], data: bytes) -> Request:
     try:
         return method.request.load(data)
     except Invalid as error:
         # The caller is another version of newt. That passes with the upgrade, and must not fail a turn.
-        raise Unavailable(f"{method.path} cannot read its request: {error}") from None
+        await _abort(context, method.path, Unavailable(f"{method.path} cannot read its request: {error}"))
+        raise
 
 
 async def _abort(context: _Context, path: str, error: BaseException) -> None:

@@ -1,9 +1,10 @@
 """The internal contracts: each method in proto/, with the domain's types for its two messages.
 
-A request is the tuple of the port's arguments. A stream's message is a tuple of updates.
+A request is the tuple of the port's arguments. A stream's message is a tuple of updates. The two hot
+methods are exchanges: their streams are used again, so each request and response says a little more.
 """
 
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from google.protobuf.descriptor import MethodDescriptor
 
@@ -18,6 +19,9 @@ from newtinfra.rpc.convert import Converter
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 A = TypeVar("A")
+Update = TypeVar("Update")
+
+Stage = Literal["running", "ready", "closing"]
 
 
 def _only(argument: type[A]) -> type[tuple[A]]:
@@ -31,6 +35,9 @@ class Method(Generic[Request, Response]):
         self.path = f"/{self.service}/{method.name}"
         self.request = Converter(request, method.input_type)
         self.response = Converter(response, method.output_type)
+
+
+Exchange = Method[tuple[A, bytes], tuple[tuple[Update, ...], Stage]]
 
 
 class Started(Value, frozen=True, tag=True):
@@ -68,7 +75,7 @@ ModelUpdate = Started | Delta | Reset | Replied
 CallUpdate = Progress | Finished | BecameTask
 
 _models = model_pb2.DESCRIPTOR.services_by_name["ModelService"].methods_by_name
-COMPLETE = Method(_models["Complete"], _only(ModelRequest), tuple[ModelUpdate, ...])
+COMPLETE = Method(_models["Complete"], tuple[ModelRequest, bytes], tuple[tuple[ModelUpdate, ...], Stage])
 
 _context = context_pb2.DESCRIPTOR.services_by_name["ContextService"].methods_by_name
 GET_BOOTSTRAP = Method(_context["GetBootstrap"], _only(str), Bootstrap)
@@ -78,7 +85,7 @@ GET_PAGES = Method(_context["GetPages"], tuple[str, str, tuple[Key, ...]], tuple
 _toolhost = toolhost_pb2.DESCRIPTOR.services_by_name["ToolhostService"].methods_by_name
 LOAD = Method(_toolhost["Load"], _only(Servers), ToolSet)
 UNTIL_STALE = Method(_toolhost["UntilStale"], tuple[Servers, str], tuple[()])
-CALL = Method(_toolhost["Call"], _only(CallGroup), tuple[CallUpdate, ...])
+CALL = Method(_toolhost["Call"], tuple[CallGroup, bytes], tuple[tuple[CallUpdate, ...], Stage])
 CANCEL_TASK = Method(_toolhost["CancelTask"], tuple[Servers, str, str], tuple[()])
 READ_SKILL = Method(_toolhost["ReadSkill"], tuple[Servers, str, str | None], str)
 READ_RESOURCES = Method(_toolhost["ReadResources"], tuple[Servers, str, tuple[Key, ...]], Resources)

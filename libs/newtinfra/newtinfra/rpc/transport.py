@@ -13,6 +13,7 @@ CODES: dict[type[NewtError], StatusCode] = {
     Rejected: StatusCode.FAILED_PRECONDITION,
     Unavailable: StatusCode.UNAVAILABLE,
 }
+SCOPE = "newt-scope-bin"  # the header that carries a unary call's scope
 STARTED = ("newt-started", "1")  # a header that leaves before any tool is called
 # A trailer that tells a service's own error from one of gRPC's or a proxy's with the same code.
 RAISED = ("newt-error", "1")

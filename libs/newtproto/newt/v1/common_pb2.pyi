@@ -92,6 +92,34 @@ EFFORT_MEDIUM: Effort.ValueType  # 2
 EFFORT_HIGH: Effort.ValueType  # 3
 Global___Effort: _TypeAlias = Effort  # noqa: Y015
 
+class _Stage:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STAGE_UNSPECIFIED: _Stage.ValueType  # 0
+    STAGE_RUNNING: _Stage.ValueType  # 1
+    """More responses follow."""
+    STAGE_READY: _Stage.ValueType  # 2
+    """The call is over, and the stream can take the next."""
+    STAGE_CLOSING: _Stage.ValueType  # 3
+    """The call is over, and the server is stopping."""
+
+class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
+    """Opening a stream costs more than a call does, so a stream may carry several calls, one after another.
+    Each response says where the call stands. An error or a cancellation ends the stream with the call.
+    """
+
+STAGE_UNSPECIFIED: Stage.ValueType  # 0
+STAGE_RUNNING: Stage.ValueType  # 1
+"""More responses follow."""
+STAGE_READY: Stage.ValueType  # 2
+"""The call is over, and the stream can take the next."""
+STAGE_CLOSING: Stage.ValueType  # 3
+"""The call is over, and the server is stopping."""
+Global___Stage: _TypeAlias = Stage  # noqa: Y015
+
 @_typing.final
 class Key(_message.Message):
     """Names a page, or as a prefix every page below it. The empty key covers all pages."""

@@ -46,7 +46,7 @@ class ToolhostServiceStub:
                 request_serializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleRequest.SerializeToString,
                 response_deserializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleResponse.FromString,
                 _registered_method=True)
-        self.Call = channel.unary_stream(
+        self.Call = channel.stream_stream(
                 '/newt.v1.ToolhostService/Call',
                 request_serializer=newt_dot_v1_dot_toolhost__pb2.CallRequest.SerializeToString,
                 response_deserializer=newt_dot_v1_dot_toolhost__pb2.CallResponse.FromString,
@@ -93,7 +93,7 @@ class ToolhostServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Call(self, request, context):
+    def Call(self, request_iterator, context):
         """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
         calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
         """
@@ -143,7 +143,7 @@ def add_ToolhostServiceServicer_to_server(servicer, server):
                     request_deserializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleRequest.FromString,
                     response_serializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleResponse.SerializeToString,
             ),
-            'Call': grpc.unary_stream_rpc_method_handler(
+            'Call': grpc.stream_stream_rpc_method_handler(
                     servicer.Call,
                     request_deserializer=newt_dot_v1_dot_toolhost__pb2.CallRequest.FromString,
                     response_serializer=newt_dot_v1_dot_toolhost__pb2.CallResponse.SerializeToString,
@@ -236,7 +236,7 @@ class ToolhostService:
             _registered_method=True)
 
     @staticmethod
-    def Call(request,
+    def Call(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -246,8 +246,8 @@ class ToolhostService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_stream(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/newt.v1.ToolhostService/Call',
             newt_dot_v1_dot_toolhost__pb2.CallRequest.SerializeToString,

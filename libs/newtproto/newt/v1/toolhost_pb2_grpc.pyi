@@ -41,7 +41,7 @@ class ToolhostServiceStub:
     """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
     digest. However it ends, the set is stale.
     """
-    Call: _grpc.UnaryStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]
+    Call: _grpc.StreamStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]
     """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
     calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
     """
@@ -69,7 +69,7 @@ class ToolhostServiceAsyncStub(ToolhostServiceStub):
     """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
     digest. However it ends, the set is stale.
     """
-    Call: _aio.UnaryStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]  # type: ignore[assignment]
+    Call: _aio.StreamStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]  # type: ignore[assignment]
     """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
     calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
     """
@@ -110,7 +110,7 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Call(
         self,
-        request: _toolhost_pb2.CallRequest,
+        request_iterator: _MaybeAsyncIterator[_toolhost_pb2.CallRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_toolhost_pb2.CallResponse], _abc.AsyncIterator[_toolhost_pb2.CallResponse]]:
         """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the

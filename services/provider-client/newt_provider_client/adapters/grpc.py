@@ -24,7 +24,7 @@ def serve_provider_client(
         outbox.put(Replied(reply))
 
     endpoints = Endpoints()
-    endpoints.stream(methods.COMPLETE, complete)
+    endpoints.exchange(methods.COMPLETE, complete)
     endpoints.unary(methods.GET_BOOTSTRAP, providers.bootstrap)
     endpoints.unary(methods.GET_TURN, providers.turn)
     endpoints.unary(methods.GET_PAGES, providers.pages)

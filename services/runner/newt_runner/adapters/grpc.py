@@ -39,7 +39,7 @@ class _Models:
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
         reply = None
-        async with aclosing(self.peer.follow(methods.COMPLETE, (request,))) as messages:
+        async with aclosing(self.peer.exchange(methods.COMPLETE, request)) as messages:
             async for updates in messages:
                 for update in updates:
                     match update:
@@ -80,11 +80,11 @@ class _Toolhost:
         return await self.peer.ask(methods.LOAD, (servers,))
 
     async def until_stale(self, servers: Servers, digest: str) -> None:
-        async with aclosing(self.peer.follow(methods.UNTIL_STALE, (servers, digest))) as messages:
+        async with aclosing(self.peer.watch(methods.UNTIL_STALE, (servers, digest))) as messages:
             await anext(messages, None)
 
     async def call(self, group: CallGroup, listener: CallListener) -> None:
-        async with aclosing(self.peer.follow(methods.CALL, (group,))) as messages:
+        async with aclosing(self.peer.exchange(methods.CALL, group)) as messages:
             async for updates in messages:
                 for update in updates:
                     match update:
@@ -109,7 +109,7 @@ class _Toolhost:
     async def watch_resources(
         self, servers: Servers, session: str, uris: tuple[str, ...]
     ) -> AsyncGenerator[str | None, None]:
-        async with aclosing(self.peer.follow(methods.WATCH_RESOURCES, (servers, session, uris))) as messages:
+        async with aclosing(self.peer.watch(methods.WATCH_RESOURCES, (servers, session, uris))) as messages:
             async for changes in messages:
                 for uri in changes:
                     yield uri

@@ -36,9 +36,9 @@ def serve_toolhost(settings: Settings, toolhost: Toolhost) -> AbstractAsyncConte
     endpoints.unary(methods.CANCEL_TASK, cancel_task)
     endpoints.unary(methods.READ_SKILL, toolhost.read_skill)
     endpoints.unary(methods.READ_RESOURCES, toolhost.read_resources)
-    endpoints.stream(methods.CALL, call)
-    endpoints.stream(methods.UNTIL_STALE, until_stale, watch=True)
-    endpoints.stream(methods.WATCH_RESOURCES, watch, watch=True)
+    endpoints.exchange(methods.CALL, call)
+    endpoints.watch(methods.UNTIL_STALE, until_stale)
+    endpoints.watch(methods.WATCH_RESOURCES, watch)
     return serve_internal(settings, "toolhost_listen", endpoints)
 
 
