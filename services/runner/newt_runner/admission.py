@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from newtcore.store import SUSPECT_DEATHS, Appetite, Claim, Lease, Release
 
-_AT_ONCE = 64  # in one claim: the first of a burst should not wait for the last to be read
+_AT_ONCE = 256  # in one claim, which holds their histories in memory and their rows locked
 _PROBES = 3  # sessions that try a failing agent in each pause
 _PROBE_PAUSE_SECONDS = 1
 

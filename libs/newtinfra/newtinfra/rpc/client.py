@@ -1,7 +1,6 @@
 """The calling end of the internal contracts. It raises newtcore's errors, and none of gRPC's."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncGenerator
 from functools import cache
 from typing import Any, Self
@@ -9,9 +8,9 @@ from typing import Any, Self
 import grpc
 
 from newtcore.errors import Invalid, NewtError, NotSent, Overflow, Unavailable
-from newtinfra.rpc.idle import IdleStreams, Stream
 from newtinfra.rpc.methods import COMPLETE, A, Exchange, Method, Request, Response, Stage, Update
-from newtinfra.rpc.transport import CODES, RAISED, SCOPE, STARTED, UNQUOTED, Options, keepalive, request_limit
+from newtinfra.rpc.streams import Stream, Streams
+from newtinfra.rpc.transport import CODES, RAISED, SCOPE, UNQUOTED, Options, keepalive, request_limit
 from newtinfra.settings import Settings
 from newtinfra.telemetry.hops import Calling
 
@@ -31,6 +30,7 @@ _OPTIONS: Options = {
 }
 # Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
 _CONNECT_SECONDS = 1
+# As a server begins to stop, gRPC cancels the calls that have arrived and not yet reached a handler.
 _TRIES = 3
 _ERRORS = {code: kind for kind, code in CODES.items()}
 
@@ -45,8 +45,7 @@ class Peer:
         self._channel = _channel(settings, f"dns:///{address}")
         self._unary = cache(self._channel.unary_unary)
         self._stream = cache(self._channel.unary_stream)
-        self._duplex = cache(self._channel.stream_stream)
-        self._idle: defaultdict[str, IdleStreams] = defaultdict(IdleStreams)
+        self._streams = cache(self._new_streams)
         self._connecting: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -66,7 +65,7 @@ class Peer:
                 try:
                     return self._load(method, await call)
                 except grpc.aio.AioRpcError as error:
-                    if not (_turned_away(error) and (tries := tries - 1)):
+                    if not (error.code() is grpc.StatusCode.CANCELLED and (tries := tries - 1)):
                         raise self._translate(error) from None
 
     async def exchange(
@@ -74,27 +73,26 @@ class Peer:
     ) -> AsyncGenerator[tuple[Update, ...], None]:
         """Closing the generator early cancels the call."""
         with Calling(method.path) as scope:
-            idle, tries = self._idle[method.path], _TRIES
+            data = await self._prepare(method, (argument, scope))
+            streams = self._streams(method.path)
+            stream = await _first_stream(streams)
             stage: Stage = "running"
-            while stage == "running":
-                data = await self._prepare(method, (argument, scope))
-                stream = idle.take() or self._open(method.path)
-                try:
-                    await stream.call.write(data)
-                    while stage == "running":
-                        if not isinstance(message := await stream.call.read(), bytes):
-                            raise Unavailable(f"{self._name} ended a call without its answer")
-                        tries = 1
-                        updates, stage = self._load(method, message)
-                        yield updates
-                except grpc.aio.AioRpcError as error:
-                    if not (_turned_away(error) and (tries := tries - 1)):
-                        raise self._translate(error) from None
-                finally:
-                    if stage == "running":
-                        stream.call.cancel()
-                    else:
-                        idle.give_back(stream, stage == "ready")
+            try:
+                await stream.call.write(data)
+                while stage == "running":
+                    if not isinstance(message := await stream.call.read(), bytes):
+                        raise Unavailable(f"{self._name} ended a call without its answer")
+                    updates, stage = self._load(method, message)
+                    yield updates
+            except grpc.aio.AioRpcError as error:
+                raise self._translate(error) from None
+            except asyncio.InvalidStateError:
+                raise NotSent(f"{self._name} closed the stream before the call") from None
+            finally:
+                if stage == "running":
+                    stream.call.cancel()
+                else:
+                    streams.give_back(stream, stage == "ready")
 
     async def watch(
         self, method: Method[Request, Response], request: Request
@@ -110,9 +108,9 @@ class Peer:
         finally:
             call.cancel()
 
-    def _open(self, path: str) -> Stream:
-        call = self._duplex(path)(metadata=grpc.aio.Metadata(self._token))
-        return Stream(call, asyncio.get_running_loop().time())
+    def _new_streams(self, path: str) -> Streams:
+        start: grpc.aio.StreamStreamMultiCallable[bytes, bytes] = self._channel.stream_stream(path)
+        return Streams(self._name, lambda: start(metadata=grpc.aio.Metadata(self._token)))
 
     async def _prepare(self, method: Method[Request, Any], request: Request) -> bytes:
         data = method.request.dump(request)
@@ -147,9 +145,12 @@ class Peer:
         return Unavailable(f"{self._name}: {error.code().name}: {error.details()}")
 
 
-def _turned_away(error: grpc.aio.AioRpcError) -> bool:
-    """As a server begins to stop, gRPC cancels the calls that have arrived and not yet reached a handler."""
-    return error.code() is grpc.StatusCode.CANCELLED and STARTED not in tuple(error.initial_metadata() or ())
+async def _first_stream(streams: Streams) -> Stream:
+    tries = _TRIES
+    while isinstance(taken := await streams.take(), NotSent):
+        if not (tries := tries - 1):
+            raise taken
+    return taken
 
 
 def _channel(settings: Settings, target: str) -> grpc.aio.Channel:

@@ -9,8 +9,8 @@ import grpc
 
 from newtcore.codec import clean, excerpt
 from newtcore.errors import Invalid, Unavailable
-from newtinfra.rpc.methods import CALL, A, Exchange, Method, Request, Response, Update
-from newtinfra.rpc.transport import CODES, ERROR_CHARS, RAISED, SCOPE, STARTED, UNQUOTED
+from newtinfra.rpc.methods import A, Exchange, Method, Request, Response, Update
+from newtinfra.rpc.transport import ACCEPTED, CODES, ERROR_CHARS, RAISED, SCOPE, UNQUOTED
 from newtinfra.telemetry.hops import Answering
 
 log = logging.getLogger(__name__)
@@ -85,8 +85,7 @@ class Endpoints:
 
         async def handle(_: object, context: _Context) -> None:
             self._track_call()
-            if method.path == CALL.path:
-                await context.send_initial_metadata((STARTED,))
+            await context.send_initial_metadata((ACCEPTED,))
             while isinstance(data := await context.read(), bytes):
                 argument, scope = await _read(context, method, data)
                 outbox: Outbox[Update] = Outbox()

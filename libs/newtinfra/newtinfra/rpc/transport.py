@@ -14,7 +14,7 @@ CODES: dict[type[NewtError], StatusCode] = {
     Unavailable: StatusCode.UNAVAILABLE,
 }
 SCOPE = "newt-scope-bin"  # the header that carries a unary call's scope
-STARTED = ("newt-started", "1")  # a header that leaves before any tool is called
+ACCEPTED = ("newt-accepted", "1")  # the header with which a handler says that it is reading a stream
 # A trailer that tells a service's own error from one of gRPC's or a proxy's with the same code.
 RAISED = ("newt-error", "1")
 UNQUOTED = "newt-unquoted-bin"  # a trailer with the error's `unquoted`
