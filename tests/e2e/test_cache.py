@@ -65,7 +65,7 @@ async def test_over_30_turns_with_compaction_nine_tenths_of_the_input_is_read_fr
     calls = agent.seen[: len(records)]  # one more compaction may have begun
     total, cached = sum(map(prompt_tokens, calls)), sum(seen.usage.cached_tokens for seen in calls)
     misses = Counter(record["miss"] for record in records if record.get("miss"))
-    compactions = sum(turn["compaction"] for turn in turns)
+    compactions = sum(turn["compaction"] for turn in turns[:-1])  # one that came last has caused no miss
     print(f"\n{protocol}: {cached} of {total} tokens ({cached / total:.1%}) in {len(calls)} calls; {misses}")
     assert compactions >= 2
     assert cached / total >= 0.9

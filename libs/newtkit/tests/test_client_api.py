@@ -26,7 +26,7 @@ async def script(seen):
     if said == "hang":
         hanging.set()
         await asyncio.Future()
-    if not seen.step and (said == "pay" or said.startswith("To go on")):
+    if not seen.step and (said == "pay" or "To go on" in seen.last_user_text):
         return Reply(calls=[Call("pay")])
     return Reply(seen.last_results[0].content if seen.step else f"You said {said}")
 
