@@ -11,11 +11,11 @@ from newt_provider_client.failure import Failure
 from newt_provider_client.service import DIALECTS
 from newt_provider_client.wire.dialect import new_cache
 from newt_provider_client.wire.errors import from_response, from_stream
-from newt_provider_client.wire.sse import EventStream
 from newtcore.codec import encode, restore
 from newtcore.messages import Text, ToolCall
 from newtcore.model import ModelReply
 from newtinfra.settings.routes import Route
+from newtinfra.sse import EventStream
 from newtkit.scripted import Call, Reply, check, render
 from support.provider_client import PROTOCOLS, Heard, read, request, sse, visible
 

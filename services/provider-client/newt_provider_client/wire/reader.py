@@ -8,12 +8,12 @@ import msgspec
 from newt_provider_client.failure import Failure
 from newt_provider_client.wire.errors import from_stream
 from newt_provider_client.wire.names import Names
-from newt_provider_client.wire.sse import EventStream
-from newtcore.codec import JsonObject, decode, encode, estimate_tokens, nested_deeper
+from newtcore.codec import JsonObject, decode, encode, estimate_tokens, nested_deeper, repair
 from newtcore.errors import Invalid
 from newtcore.messages import Part, Reasoning, Text, ToolCall
 from newtcore.model import ModelListener, ModelReply, Usage
 from newtinfra.settings.tables import Limits
+from newtinfra.sse import EventStream
 
 Stop = Literal["complete", "cut", "refused"]
 
@@ -56,7 +56,7 @@ class Reader(ABC):
         self._stop: Stop | None = None
         self._call = call
         self._listener = listener
-        self._stream = EventStream()
+        self._stream = EventStream(mend=repair)
         self._started = False
         self._size = 0
         self._opening: bytes | None = b""  # the body, until it shows itself to be a stream

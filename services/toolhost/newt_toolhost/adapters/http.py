@@ -18,7 +18,6 @@ from mcp_types.jsonrpc import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND,
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from newt_toolhost.adapters.jsonrpc import Error, JsonRpcChannel, Message, RequestId, frame, parse, too_large
-from newt_toolhost.adapters.sse import EventStream
 from newt_toolhost.channel import (
     BadRequest,
     Broken,
@@ -32,6 +31,7 @@ from newt_toolhost.channel import (
 from newtcore.context import McpServer
 from newtcore.errors import Unavailable
 from newtinfra.settings import Settings
+from newtinfra.sse import EventStream, EventTooLarge
 
 SESSION_HEADER = "mcp-session-id"
 _COURTESY_SECONDS = 2  # for messages that nobody waits for
@@ -200,6 +200,8 @@ class HttpChannel(JsonRpcChannel):
                 if response is None:
                     response = await self._resume(events)
                 return await self._read_events(response, events)
+            except EventTooLarge:
+                raise too_large(self._limit) from None
             except Broken:
                 fruitless = fruitless + 1 if events.last_id == before else 0
                 if not (resumable and events.last_id) or fruitless == _RESUMES:
