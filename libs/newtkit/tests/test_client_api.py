@@ -55,21 +55,7 @@ async def texts(session, **query):
     return [item.entry.parts[0].text for item in await session.history(**query)]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "Accepted",
-        "AgentUsage",
-        "Approval",
-        "Forked",
-        "HistoryEntry",
-        "InboxEvent",
-        "Recorded",
-        "SessionToken",
-        "Status",
-        "Webhook",
-    ],
-)
+@pytest.mark.parametrize("name", ["AgentUsage", "Approval", "HistoryEntry", "Status"])
 def test_the_clients_types_have_the_gateways_fields(name):
     ours, theirs = (msgspec.structs.fields(getattr(module, name)) for module in (newtkit.client, views))
     assert {field.name for field in ours} == {field.name for field in theirs}

@@ -9,7 +9,8 @@ from newt_gateway.inbox import Inbox
 from newt_gateway.names import ANSWER_PREFIX, SessionName, check_storable
 from newt_gateway.requests import Answers
 from newt_gateway.store import InboxStore
-from newt_gateway.views import Accepted, Approval, ApprovalList
+from newt_gateway.views import Approval, ApprovalList
+from newtcore.answers import Accepted
 from newtcore.codec import JsonObject, encode
 from newtcore.errors import Invalid
 from newtcore.events import Answer, Event

@@ -8,7 +8,8 @@ from newt_gateway.feeds import Feeds
 from newt_gateway.names import BROWSER_PREFIX, RESERVED_PREFIXES, SessionName, check_name, check_storable
 from newt_gateway.requests import EventsQuery, NewEvent
 from newt_gateway.store import Earlier, InboxStore, Posting
-from newt_gateway.views import Accepted, EventList, Retried
+from newt_gateway.views import EventList, Retried
+from newtcore.answers import Accepted
 from newtcore.errors import Invalid
 from newtcore.events import Event
 from newtinfra.settings import Settings

@@ -7,6 +7,7 @@ from uuid import UUID
 from msgspec import Meta
 
 from newt_gateway.names import MAX_NAME_BYTES
+from newtcore.answers import EventState
 from newtcore.codec import JsonObject, Value
 from newtcore.events import Kind, Lane, Policy
 
@@ -20,7 +21,6 @@ Key = Annotated[Id, Meta(extra_json_schema={"pattern": "^[^/]+$"})]
 Words = Annotated[str, Meta(description="Not blank.", extra_json_schema={"pattern": r"\S"})]
 Number = Annotated[int, Meta(ge=0, le=2**62)]
 PageSize = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
-EventState = Literal["pending", "scheduled", "dead"]
 
 
 class NewEvent(Value, frozen=True, forbid_unknown_fields=True):

@@ -13,14 +13,13 @@ from newt_gateway.store import Head, HistoryBlock, SessionStore
 from newt_gateway.views import (
     AgentUsage,
     EntryEvent,
-    Forked,
     HistoryEntry,
     SessionList,
-    SessionToken,
     ShownMessage,
     Status,
     TurnList,
 )
+from newtcore.answers import Forked, SessionToken
 from newtcore.errors import Unavailable
 from newtcore.messages import Reasoning, Text
 from newtcore.prompt import read_block

@@ -7,7 +7,8 @@ from newt_gateway.names import ANSWER_PREFIX, MESSAGE_PREFIX, SessionName, check
 from newt_gateway.requests import MAX_PAGE, EventsQuery, NewMessage, Resume
 from newt_gateway.sessions import Sessions
 from newt_gateway.store import InboxStore, SessionStore
-from newt_gateway.views import InboxEvent, Recorded, Status
+from newt_gateway.views import Status
+from newtcore.answers import InboxEvent, Recorded
 from newtcore.events import Event
 from newtcore.messages import Message, Origin, Text
 from newtcore.prompt import write_block

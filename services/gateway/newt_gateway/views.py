@@ -1,37 +1,21 @@
-"""What applications are told. These types are also the JSON answers and their OpenAPI schemas."""
+"""What applications are told, beside `newtcore.answers`. These types are the JSON and its OpenAPI schemas."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
-from newt_gateway.requests import EventState
+from newtcore.answers import InboxEvent, Webhook
 from newtcore.codec import JsonObject, Value
-from newtcore.events import Kind, Lane, Policy
+from newtcore.events import Kind
 from newtcore.messages import Text, ToolCall, ToolResult
-from newtcore.records import Outcome, TurnRecord
-
-
-class Accepted(Value, frozen=True):
-    inbox_id: int
-    duplicate: bool
-    conflict: bool = False  # the id was used before, with other text
-
-
-class Recorded(Value, frozen=True):
-    duplicate: bool
-    conflict: bool = False
+from newtcore.records import TurnRecord
 
 
 class Retried(Value, frozen=True):
     retried: int
 
 
-class Forked(Value, frozen=True):
-    agent: str
-    key: str
-    history_entries: int
-
-
 class Tokens(Value, frozen=True):
+    # Unlike `Usage`, it has no defaults, so a count of 0 is written too.
     input_tokens: int
     cached_tokens: int
     cache_write_tokens: int
@@ -69,39 +53,9 @@ class SessionList(Value, frozen=True):
     next: str | None
 
 
-class InboxEvent(Value, frozen=True):
-    id: str
-    inbox_id: int
-    state: EventState
-    received_at: datetime
-    text: str
-    kind: Kind
-    policy: Policy
-    priority: Lane
-    meta: Any
-    deliver_at: datetime | None
-    by_agent: bool
-    error: str | None
-
-
 class EventList(Value, frozen=True):
     events: list[InboxEvent]
     next: int | None
-
-
-class SessionToken(Value, frozen=True):
-    token: str
-    expires_at: datetime
-
-
-class Webhook(Value, frozen=True):
-    id: str
-    turn: str
-    outcome: Outcome
-    event_ids: list[str]
-    attempts: int
-    last_error: str | None
-    retry_at: datetime | None  # None while it waits behind an earlier one
 
 
 class WebhookList(Value, frozen=True):

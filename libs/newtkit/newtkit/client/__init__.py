@@ -1,24 +1,13 @@
 """A typed async client for newt's event API."""
 
+from newtcore.answers import Accepted, Forked, InboxEvent, Recorded, SessionToken, Webhook
 from newtcore.messages import Message, Text, ToolCall, ToolResult
 from newtcore.model import Usage
 from newtcore.records import TurnRecord
 from newtkit.client.agent import Client
 from newtkit.client.errors import ApiError, ClientError, EventGone, TurnFailed, Unreachable
 from newtkit.client.session import Session
-from newtkit.client.types import (
-    Accepted,
-    AgentUsage,
-    Approval,
-    Forked,
-    Frame,
-    HistoryEntry,
-    InboxEvent,
-    Recorded,
-    SessionToken,
-    Status,
-    Webhook,
-)
+from newtkit.client.types import AgentUsage, Approval, Frame, HistoryEntry, Status
 
 __all__ = [
     "Accepted",

@@ -5,23 +5,12 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import uuid4
 
+from newtcore.answers import Accepted, EventState, Forked, InboxEvent, Recorded, SessionToken, Webhook
 from newtcore.codec import JsonObject, Value
 from newtcore.events import Kind, Lane, Policy
 from newtcore.records import TurnRecord
 from newtkit.client.feed import follow
-from newtkit.client.types import (
-    Accepted,
-    Approval,
-    EventState,
-    Forked,
-    Frame,
-    HistoryEntry,
-    InboxEvent,
-    Recorded,
-    SessionToken,
-    Status,
-    Webhook,
-)
+from newtkit.client.types import Approval, Frame, HistoryEntry, Status
 from newtkit.client.waiting import Wait
 from newtkit.client.wire import Wire, segment
 

@@ -1,32 +1,11 @@
-"""What newt answers. Fields that a later newt adds are ignored."""
+"""What newt answers, beside `newtcore.answers`. Fields that a later newt adds are ignored."""
 
 from datetime import datetime
-from typing import Any, Literal
 
 from newtcore.codec import JsonObject, Value
-from newtcore.events import Kind, Lane, Policy
+from newtcore.events import Kind
 from newtcore.messages import Message
 from newtcore.model import Usage
-from newtcore.records import Outcome
-
-EventState = Literal["pending", "scheduled", "dead"]
-
-
-class Accepted(Value, frozen=True):
-    inbox_id: int
-    duplicate: bool
-    conflict: bool = False  # the id was used before, with other text
-
-
-class Recorded(Value, frozen=True):
-    duplicate: bool
-    conflict: bool = False
-
-
-class Forked(Value, frozen=True):
-    agent: str
-    key: str
-    history_entries: int
 
 
 class AgentUsage(Value, frozen=True):
@@ -53,39 +32,6 @@ class Status(Value, frozen=True):
     usage: Usage
     undelivered_webhooks: int
     webhook_error: str | None
-
-
-class SessionToken(Value, frozen=True):
-    token: str
-    expires_at: datetime
-
-    def __repr__(self) -> str:
-        return f"SessionToken(expires_at={self.expires_at!r})"
-
-
-class Webhook(Value, frozen=True):
-    id: str
-    turn: str
-    outcome: Outcome
-    event_ids: list[str]
-    attempts: int
-    last_error: str | None
-    retry_at: datetime | None  # None while it waits behind an earlier one
-
-
-class InboxEvent(Value, frozen=True):
-    id: str
-    inbox_id: int
-    state: EventState
-    received_at: datetime
-    text: str
-    kind: Kind
-    policy: Policy
-    priority: Lane
-    meta: Any
-    deliver_at: datetime | None
-    by_agent: bool
-    error: str | None
 
 
 class Approval(Value, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from newt_gateway.errors import Forbidden
 from newt_gateway.feeds import Frame
 from newt_gateway.gateway import Gateway
 from newt_gateway.names import SessionName, session_name
+from newtcore import answers
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Stream = Literal["frames", "history", "chat"]  # a chat is only for HTTP
@@ -77,7 +78,7 @@ async def admit(gateway: Gateway, operation: Operation, call: Call) -> Call:
 
 # First, because routes are tried in order.
 @route("POST", SESSION + "/events", 202, 429, browsers=True)
-async def post_event(gateway: Gateway, call: Call, body: requests.NewEvent) -> views.Accepted:
+async def post_event(gateway: Gateway, call: Call, body: requests.NewEvent) -> answers.Accepted:
     """Add an event to the session, which is created if need be."""
     return await gateway.inbox.post(call.session, body, call.ticket)
 
@@ -113,13 +114,13 @@ async def get_history(
 
 
 @route("POST", SESSION + "/history", 201, 404, 409)
-async def record_message(gateway: Gateway, call: Call, body: requests.NewMessage) -> views.Recorded:
+async def record_message(gateway: Gateway, call: Call, body: requests.NewMessage) -> answers.Recorded:
     """Add a message to history without a turn."""
     return await gateway.takeover.record(call.session, body)
 
 
 @route("POST", SESSION + "/fork", 201, 404, 409)
-async def fork_session(gateway: Gateway, call: Call, body: requests.Fork) -> views.Forked:
+async def fork_session(gateway: Gateway, call: Call, body: requests.Fork) -> answers.Forked:
     """Start a new session with a copy of this one's history."""
     return await gateway.sessions.fork(call.session, body, call.token)
 
@@ -167,13 +168,13 @@ async def list_approvals(gateway: Gateway, call: Call) -> views.ApprovalList:
 
 
 @route("POST", SESSION + "/approvals/{id}", 202, 404, 409, 429, browsers=True)
-async def answer_approval(gateway: Gateway, call: Call, body: requests.Answers) -> views.Accepted:
+async def answer_approval(gateway: Gateway, call: Call, body: requests.Answers) -> answers.Accepted:
     """Give the person's answer, which wakes the agent."""
     return await gateway.approvals.answer(call.session, call.id, body, call.ticket)
 
 
 @route("POST", SESSION + "/tokens", 201, 404)
-async def create_token(gateway: Gateway, call: Call, body: requests.NewToken) -> views.SessionToken:
+async def create_token(gateway: Gateway, call: Call, body: requests.NewToken) -> answers.SessionToken:
     """Make a token for the person's browser, good for this session alone."""
     return await gateway.sessions.token(call.session, body, call.token)
 

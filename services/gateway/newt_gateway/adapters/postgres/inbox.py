@@ -8,9 +8,10 @@ from asyncpg import Record
 from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.errors import InboxFull, NotFound, no_session
 from newt_gateway.names import SessionName
-from newt_gateway.requests import EventsQuery, EventState
+from newt_gateway.requests import EventsQuery
 from newt_gateway.store import Earlier, Posting, Progress, Stored
-from newt_gateway.views import EventList, InboxEvent
+from newt_gateway.views import EventList
+from newtcore.answers import EventState, InboxEvent
 from newtcore.codec import encode, restore
 from newtcore.events import Event
 from newtcore.live import Frames

@@ -7,7 +7,8 @@ from asyncpg import Record
 from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.names import SessionName
 from newt_gateway.requests import WebhooksQuery
-from newt_gateway.views import Webhook, WebhookList
+from newt_gateway.views import WebhookList
+from newtcore.answers import Webhook
 from newtcore.codec import restore
 from newtcore.records import WebhookBody
 from newtinfra.postgres.database import Database
