@@ -40,6 +40,7 @@ async def _crowd(lab, split):
                 sampler.cancel()
         cpu = sum(site.cpu()) - before
     assert results.open_feeds == load.sessions + load.feeds
+    assert lab.small or results.most_turns_in_flight == load.sessions
     assert results.latency["first_text"].count == results.turns
     idle, with_feeds, *_ = sizes
     return {

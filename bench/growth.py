@@ -36,7 +36,10 @@ async def measure(lab):
                 while (await site.get(f"sessions/{key}"))["pending_events"]:
                     await asyncio.sleep(0.005)
 
-            return await timed(drain()) / waiting
+            seconds = await timed(drain())
+            status = await site.get(f"sessions/{key}")
+            assert (status["dead_events"], status["last_error"]) == (0, None)
+            return seconds / waiting
 
         yield await compared(
             f"CPU a model call, in a turn of {calls}",

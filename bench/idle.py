@@ -1,4 +1,7 @@
-"""1,000,000 idle sessions and 100,000 future timers, against a database of 100 sessions."""
+"""1,000,000 idle sessions and 100,000 future timers, against an empty database.
+
+What lists sessions is compared with a database of 100, which has a page of them to give.
+"""
 
 from contextlib import asynccontextmanager
 
@@ -72,14 +75,13 @@ class _Case:
 async def _open_case(lab, count):
     [port] = free_ports(1)
     async with lab.newt(ONE_CALL, f'[metrics]\nlisten = "127.0.0.1:{port}"') as site:
-        await site.pool.execute(_FILL.format(agent=AGENT, count=count, each=_EACH))
+        await site.pool.execute(_FILL.format(agent=AGENT, count=count, each=_EACH if count else 0))
         await site.pool.execute("VACUUM ANALYZE")  # as autovacuum would have by now
         await site.pool.execute("CHECKPOINT")
         yield _Case(site, count, port)
 
 
 _WORK = {
-    "the sweep": _Case.sweep,
     "session list": _Case.sessions,
     "session list, failing": lambda case: case.sessions("failing"),
     "session list, running": lambda case: case.sessions("running"),
@@ -92,8 +94,12 @@ _WORK = {
 
 async def measure(lab):
     rounds = lab.size(50, 1)
-    async with _open_case(lab, _FEW) as few, _open_case(lab, lab.size(1_000_000, 1000)) as many:
-        cases = {"few": few, "many": many}
-        yield await compared("event to model request", _Case.turn_start, cases, rounds)
-        for what, work in _WORK.items():
-            yield await compared(what, lambda case, work=work: timed(work(case)), cases, rounds)
+    async with _open_case(lab, lab.size(1_000_000, 1000)) as many:
+        async with _open_case(lab, 0) as empty:
+            cases = {"few": empty, "many": many}
+            yield await compared("the sweep", lambda case: timed(case.sweep()), cases, rounds)
+            yield await compared("event to model request", _Case.turn_start, cases, rounds)
+        async with _open_case(lab, _FEW) as few:
+            cases = {"few": few, "many": many}
+            for what, work in _WORK.items():
+                yield await compared(what, lambda case, work=work: timed(work(case)), cases, rounds)

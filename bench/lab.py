@@ -16,6 +16,8 @@ from newt_cli.loadtest.driver import drive
 from newt_cli.loadtest.fake_model import base_url, open_fake_model
 from newt_cli.loadtest.mock_app import open_mock_app
 from newt_cli.loadtest.workload import Pace, Workspace
+from newtcore.codec import restore
+from newtcore.records import TurnRecord
 from support.newt import Newt
 from support.servers import Postgres
 
@@ -140,7 +142,10 @@ class Site:
         """The load's results, and the milliseconds of CPU that it took: newt's, and Postgres's."""
         before = self.cpu()
         results = await self.drive(load, agent)
-        return results, *(now - then for now, then in zip(self.cpu(), before, strict=True))
+        spent = [now - then for now, then in zip(self.cpu(), before, strict=True)]
+        records = [restore(row[0], TurnRecord) for row in await self.pool.fetch("SELECT record FROM turns")]
+        assert {call.status for record in records for call in record.tool_calls} == {"ok"}
+        return results, *spent
 
     async def call(self, method, path, body=None, agent=AGENT):
         async with self.http.request(method, f"{self.url}/v1/agents/{agent}/{path}", json=body) as response:

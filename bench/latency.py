@@ -9,7 +9,7 @@ from newt_cli.loadtest.workload import Pace
 # The first token comes a millisecond into the call, and the call outlasts any gathering of tokens.
 _AGENT = Agent(Pace(seconds=0.1, tokens=100, calls=1), live_stream=True)
 _STEPS = {"202": "the 202", "request": "the model request", "text_delta": "the first text_delta"}
-_QUIET_SECONDS = 0.05
+_QUIET_SECONDS = 0.4  # longer than a runner keeps an idle gRPC stream
 
 
 async def measure(lab):
@@ -17,7 +17,7 @@ async def measure(lab):
         turns = []
         async with lab.newt(_AGENT, split=split) as site:
             await site.turn("warm")
-            for number in range(lab.size(60, 2)):
+            for number in range(lab.size(30, 1)):
                 await asyncio.sleep(_QUIET_SECONDS)
                 turns.append(await site.turn(f"s{number % 10}"))
         for step, name in _STEPS.items():

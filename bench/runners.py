@@ -4,6 +4,7 @@ import asyncio
 from statistics import median
 
 from bench.lab import TOKEN, Agent
+from bench.meters import cpu_ms
 from newt_cli.loadtest.workload import Load
 from newtinfra.processes import free_ports
 from support.newt import SERVICES
@@ -28,7 +29,13 @@ async def measure(lab):
 
         async def row(runners):
             await site.drive(load)
+            before = [cpu_ms(newt.process.pid) for newt in site.processes]
             costs = [(await site.cost(load))[1:] for _ in range(rounds)]
+            spent = [
+                cpu_ms(newt.process.pid) - then for newt, then in zip(site.processes, before, strict=True)
+            ]
+            # One that only listened for wake-ups would have used next to nothing.
+            assert lab.small or min(spent) > max(spent) / 20
             newt, postgres = (median(each) / load.sessions / load.turns for each in zip(*costs, strict=True))
             return {
                 "runners": str(runners),

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 from newtinfra.deltas import MergedText
 from support.wire import Heard
@@ -38,3 +39,19 @@ async def test_nothing_is_heard_after_closing():
     merged.close()
     await asyncio.sleep(0.001)  # timers fire in order, so this one follows its own
     assert heard.texts() == ["a"]
+
+
+async def test_a_loop_that_is_behind_gets_fewer_pieces_and_all_the_text():
+    heard, loop = Heard(), asyncio.get_running_loop()
+    merged = MergedText(heard, interval=0.001)
+    merged.text("a")
+    merged.text("b")
+    time.sleep(0.03)
+    assert [await heard.next("text"), await heard.next("text")] == [("a",), ("b",)]
+    merged.text("c")
+    seen = loop.create_future()
+    loop.call_later(0.01, lambda: seen.set_result(heard.texts()))
+    assert await seen == ["a", "b"]
+    merged.flush()
+    assert heard.texts() == ["a", "b", "c"]
+    merged.close()

@@ -306,3 +306,14 @@ async def test_an_agent_is_probed_with_its_newest_session_that_has_not_failed(be
         await bench.post("b", key=key)
     probing = replace(appetite(), probed=("assistant",))
     assert [claim.key for claim in await bench.store.claim(probing)] == ["new", "old", "failed"]
+
+
+async def test_cancelling_a_compaction_means_the_messages_behind_it_and_no_timer(bench):
+    await bench.post("timer", deliver_at=datetime.now(UTC))
+    claim = await bench.claim()
+    await bench.store.write(Write(claim.lease, 1, (replace(opening(claim), arrivals=(), compaction=True),)))
+    await bench.post("message")
+    assert await bench.cancel()
+    await bench.store.write(Write(claim.lease, 2, release=Release(commit(claim, consumed=()))))
+    claim = await bench.claim()
+    assert (claim.cancel, ids(claim)) == (True, ["message"])

@@ -271,6 +271,8 @@ class MemoryStore:
             s.due_at = self.now() + self._lease
         if write.entries:
             assert bool(s.journal) != isinstance(write.entries[0], Opened), "a journal opens once, and first"
+            if not s.journal and write.entries[0].compaction and not s.cancel:
+                s.taken = []
             s.journal.append(encode(write.entries))
             s.deaths, s.lane = 0, INTERACTIVE if s.lane == SUSPECT else s.lane
         if write.release:

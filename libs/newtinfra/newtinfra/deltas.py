@@ -4,16 +4,23 @@ import asyncio
 
 from newtcore.model import ModelListener
 
+# A piece costs the same however long it is. Timers that fire late mean that the process is short of CPU, and
+# then fewer pieces leave more of it for the turns themselves.
+_PAUSE_PER_LATENESS = 50
+_LONGEST_PAUSE_SECONDS = 1
+
 
 class MergedText:
     """A `ModelListener` that passes the first text on at once, and the rest at most once an interval.
+
+    The interval stretches while the event loop is behind.
 
     Call `flush` before using the reply, and `close` however the call ends.
     """
 
     def __init__(self, listener: ModelListener, interval: float = 0.05) -> None:
         self._listener = listener
-        self._interval = interval
+        self._interval = self._pause = interval
         self._held: list[str] = []
         self._timer: asyncio.TimerHandle | None = None
 
@@ -44,8 +51,10 @@ class MergedText:
             self._timer.cancel()
             self._timer = None
 
-    def _tick(self) -> None:
-        self._timer = (
-            asyncio.get_running_loop().call_later(self._interval, self._tick) if self._held else None
-        )
+    def _tick(self, due: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        now = loop.time()
+        if due is not None:
+            self._pause = max(self._interval, min((now - due) * _PAUSE_PER_LATENESS, _LONGEST_PAUSE_SECONDS))
+        self._timer = loop.call_later(self._pause, self._tick, now + self._pause) if self._held else None
         self.flush()

@@ -77,6 +77,8 @@ class Streams:
             failure = NotSent(f"{self._peer}: {(await call.code()).name}: {await call.details()}")
             if len(self._line) >= self._opening:  # or another stream is on its way for each who waits
                 self._lend(failure)
+        except grpc.aio.UsageError:
+            self._lend(NotSent(f"{self._peer}: the channel is closed"))
         finally:
             self._opening -= 1
 

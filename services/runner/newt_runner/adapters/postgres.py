@@ -166,7 +166,7 @@ def _write(write: Write) -> tuple[Any, ...]:
     opened = write.entries[0] if write.entries and isinstance(write.entries[0], Opened) else None
     return (
         *(write.lease.session_id, write.lease.epoch, write.number, write.renew),
-        *((opened.turn, opened.prefix) if opened else (None, None)),
+        *((opened.turn, opened.prefix, opened.compaction) if opened else (None, None, False)),
         encode(write.entries) if write.entries else None,
         b"\n".join(write.frames),
         len(write.frames),

@@ -109,6 +109,7 @@ CREATE TABLE history (
     PRIMARY KEY (session_id, block)
 );
 
+CREATE INDEX history_by_seq ON history (session_id, first_seq) WHERE entries > 0;
 CREATE INDEX history_checkpoints ON history (session_id, block) WHERE checkpoint IS NOT NULL;
 
 CREATE TABLE journal (

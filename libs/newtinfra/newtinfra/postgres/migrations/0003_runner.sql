@@ -20,7 +20,7 @@ CREATE TYPE lease_release AS (
 
 CREATE TYPE session_write AS (
     session_id bigint, epoch bigint, number integer, renew boolean,
-    opens uuid, prefix bytea, entries bytea, lines bytea, frames integer, release lease_release
+    opens uuid, prefix bytea, compacts boolean, entries bytea, lines bytea, frames integer, release lease_release
 );
 
 -- The next events for a turn, in order. The first is taken whatever its size.
@@ -258,6 +258,7 @@ BEGIN
             due_at = CASE WHEN w.renew THEN clock_timestamp() + lease ELSE due_at END,
             turn = coalesce(w.opens, turn),
             prefix = coalesce(w.prefix, prefix),
+            taken = CASE WHEN w.compacts AND NOT cancel THEN '{}' ELSE taken END,  -- it has no use for them
             deaths = CASE WHEN w.entries IS NULL THEN deaths ELSE 0 END,
             lane = CASE WHEN w.entries IS NOT NULL AND lane = 2 THEN 0 ELSE lane END
         WHERE id = w.session_id AND epoch = w.epoch AND last_write = w.number - 1 AND owner IS NOT NULL

@@ -78,6 +78,10 @@ WHERE s.id = $1 ORDER BY f.last_seq
 _BLOCKS = """
 SELECT block, turn::text, first_seq, body FROM history
 WHERE session_id = $1 AND block > $2 AND entries > 0 AND first_seq + entries - 1 > $3
+  AND block >= coalesce((
+      SELECT block FROM history WHERE session_id = $1 AND entries > 0 AND first_seq <= $3
+      ORDER BY first_seq DESC LIMIT 1
+  ), 0)
 ORDER BY block LIMIT 32
 """
 
