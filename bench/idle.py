@@ -101,5 +101,7 @@ async def measure(lab):
             yield await compared("event to model request", _Case.turn_start, cases, rounds)
         async with _open_case(lab, _FEW) as few:
             cases = {"few": few, "many": many}
+            for _ in range(rounds):  # as the other has had: turns warm its plans and add metrics
+                await few.turn_start()
             for what, work in _WORK.items():
                 yield await compared(what, lambda case, work=work: timed(work(case)), cases, rounds)

@@ -21,7 +21,7 @@ async def measure(lab):
         async with lab.newt(_AGENTS, split=split) as site:
             for name in _AGENTS:
                 await site.drive(Load(load.sessions, 1), name)
-            for _ in range(lab.size(3, 1)):
+            for _ in range(lab.size(9, 1)):
                 for name in _AGENTS:
                     results, newt, postgres = await site.cost(load, name)
                     assert results.model_calls == results.turns * Pace().calls

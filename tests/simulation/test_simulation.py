@@ -44,6 +44,10 @@ def test_the_promise_holds_under_any_faults(first):
     assert seen.keys() >= FAULTS | PATHS
 
 
+def test_seeds_that_once_broke_the_promise_keep_it():
+    assert broken([52258, 75767]) == {}  # a cancelled compaction took a message past earlier events
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_providers_accept_every_prompt_whatever_the_replies_steers_and_failures(protocol):
     assert broken(range(150), protocol=protocol) == {}

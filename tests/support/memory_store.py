@@ -120,7 +120,8 @@ class MemoryStore:
             ):
                 return False
             s.taken = waiting
-        s.taken = s.taken or [row.inbox_id for row in s.open if row.urgent]
+        last = max((row.inbox_id for row in s.open if row.urgent), default=0)
+        s.taken = s.taken or [r.inbox_id for r in s.open if r.inbox_id <= last and not r.event.deliver_at]
         s.cancel, s.retry_at = True, None
         self._changed(s)
         return True

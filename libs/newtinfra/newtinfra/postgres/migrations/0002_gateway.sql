@@ -195,7 +195,11 @@ BEGIN
     ELSIF cardinality(s.taken) = 0 THEN  -- a compaction: the cancel is also for the messages that it holds up
         s.taken := ARRAY(
             SELECT inbox_id FROM events
-            WHERE session_id = s.id AND state = 'open' AND interactive AND deliver_at IS NULL AND NOT s.paused
+            WHERE session_id = s.id AND state = 'open' AND deliver_at IS NULL AND NOT s.paused
+              AND inbox_id <= (  -- with the background events before them, which they must not pass
+                  SELECT max(inbox_id) FROM events
+                  WHERE session_id = s.id AND state = 'open' AND interactive AND deliver_at IS NULL
+              )
         );
     END IF;
     s.cancel := true;
