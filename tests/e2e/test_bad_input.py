@@ -167,9 +167,10 @@ async def test_no_text_of_a_deleted_session_is_left_in_a_table_or_the_log(world)
     assert secret in await rows(world)
 
     await ana.request("DELETE", "?force=true", expect=204)
+    # For any session: the erased one's runner may ask the model once more before it hears of the delete.
+    agent.context, agent.otherwise = {}, END
     sending.open()
-    agent.context = {}
-    await agent.session("other").turn(END)
+    await agent.session("other").turn()
 
     assert secret not in await rows(world)
     assert secret not in world.newt.log
