@@ -103,6 +103,7 @@ async def test_a_second_message_takes_the_answer_over_and_a_signal_does_not(wind
     agent.mcp.tool("look", looking := Gate())
     agent.mcp.tool("book", booking := Gate())
     agent.script(Call("look"), Call("book"), "Friday it is.")
+    agent.otherwise = Call("end_turn")  # a signal that the runner hears of too late gets a turn of its own
     await window.begin("Book Monday.")
     await looking.reached()
     await window.begin("No, Friday.")
