@@ -164,6 +164,8 @@ static_resources:
       lb_policy: LEAST_REQUEST
       common_lb_config: &balancing
         healthy_panic_threshold: {value: 1} # unhealthy replicas are tried only when there is no other
+        # By default a replica that is back gets no calls for another second, when the next one may be down.
+        update_merge_window: 0s
       circuit_breakers: &raised # the defaults stop at 1,024 feeds
         thresholds:
           - {max_connections: 100000, max_pending_requests: 100000, max_requests: 100000, max_retries: 100000}

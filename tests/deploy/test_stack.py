@@ -175,9 +175,10 @@ async def test_newt_goes_on_from_a_restored_dump_with_its_history_whole(user):
 
 async def test_rotating_the_callers_token_fails_no_request(user):
     former = user.client
-    async with user.chatting():
+    async with user.chatting() as open_turns:
         await user.stack.run_once("secrets", "swap", "callers")
         await user.read_token()
+        await open_turns()  # their feeds would resume with the former token
         await former.usage()
         await user.stack.run_once("secrets", "renew", "callers")
         await user.roll("gateway")

@@ -96,19 +96,23 @@ class User:
 
     @asynccontextmanager
     async def chatting(self):
-        """Keeps turns going. On leaving, each must have been accepted at once and have done its work once."""
-        leaving, people = asyncio.Event(), []
+        """Keeps turns going. On leaving, each must have been accepted at once and have done its work once.
+
+        Gives a function that waits for the turns that are open when it is called.
+        """
+        leaving, people, turns = asyncio.Event(), [], []
 
         async def chat():
             while not leaving.is_set():
                 people.append(key := person())
-                await self.say(key, "add a task: buy milk")
+                turns.append(turn := group.create_task(self.say(key, "add a task: buy milk")))
+                await turn
                 await asyncio.sleep(0.05)
 
         async with asyncio.TaskGroup() as group:
             for _ in range(2):
                 group.create_task(chat())
-            yield
+            yield lambda: asyncio.gather(*turns)
             leaving.set()
         assert len(people) > 2
         assert sorted(key for key in await self.messaged() if key in people) == sorted(people)
