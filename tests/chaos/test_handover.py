@@ -52,12 +52,12 @@ async def test_a_rolling_restart_of_every_service_fails_no_turn():
 
 
 async def test_a_slow_but_healthy_tool_is_not_taken_over():
-    lease = 2.5
+    lease = 4
     async with (
         Cluster(lease=lease, replicas=1) as cluster,
         crowd(cluster.services["gateway"], 1, cluster.random) as [person],
     ):
-        cluster.app.before["charge"] = lambda: asyncio.sleep(3 * lease)
+        cluster.app.before["charge"] = lambda: asyncio.sleep(2.5 * lease)
         await person.post()
         report = await audit(cluster.fetch, cluster.app, [person])
         [(claims,)] = await cluster.fetch("SELECT epoch FROM sessions")

@@ -103,14 +103,15 @@ async def test_a_second_message_takes_the_answer_over_and_a_signal_does_not(wind
     agent.mcp.tool("look", looking := Gate())
     agent.mcp.tool("book", booking := Gate())
     agent.script(Call("look"), Call("book"), "Friday it is.")
-    agent.otherwise = Call("end_turn")  # a signal that the runner hears of too late gets a turn of its own
     await window.begin("Book Monday.")
     await looking.reached()
     await window.begin("No, Friday.")
     await ana.frame("received", nth=2)
+    await agent.world.runner_has_heard()
     looking.open()
     await booking.reached()
     await ana.post("The calendar changed.", kind="signal")
+    await agent.world.runner_has_heard()
     booking.open()
 
     assert await window.settled() == [
@@ -121,8 +122,7 @@ async def test_a_second_message_takes_the_answer_over_and_a_signal_does_not(wind
 
 
 async def test_a_chat_never_shows_the_turn_that_was_running_before_it(window, agent, ana):
-    agent.script(Reply("A reminder.", hold=(written := asyncio.Event())), "Hello.")
-    ana.follow()
+    agent.script(ana.once_followed(Reply("A reminder.", hold=(written := asyncio.Event()))), "Hello.")
     await ana.post("It is time.", kind="signal")
     await ana.frame("text_delta")
     await window.begin("Hi.")

@@ -15,11 +15,6 @@ async def cancel(session):
     await session.request("POST", "/cancel", expect=202)
 
 
-async def runner_has_heard(world):
-    """News reaches the runner in order, so a later event's whole turn comes after it."""
-    await (await world.agent()).session().turn(END)
-
-
 async def test_cancel_stops_the_model_and_commits_the_events_and_what_was_done(agent, ana):
     agent.mcp.tool("save", lambda call: "Saved.")
     agent.script(Call("save"), thinking := Gate(), "The queued one is answered.")
@@ -67,7 +62,7 @@ async def test_cancel_lets_an_outward_call_in_flight_finish(agent, ana):
     await paying.reached()
 
     await cancel(ana)
-    await runner_has_heard(agent.world)
+    await agent.world.runner_has_heard()
     paying.open()
 
     await ana.ended(event, fails="cancelled")
@@ -180,7 +175,7 @@ async def test_a_steer_that_a_cancelled_turn_had_not_taken_gets_a_turn_of_its_ow
     second = await ana.post("Something else.")
 
     await cancel(ana)
-    await runner_has_heard(agent.world)
+    await agent.world.runner_has_heard()
     paying.open()
 
     assert (await ana.ended(first, fails="cancelled"))["event_ids"] == [first]
@@ -229,7 +224,7 @@ async def test_a_cancel_during_the_last_send_ends_the_turn_as_cancelled(agent, a
     await sending.reached()
 
     await cancel(ana)
-    await runner_has_heard(agent.world)
+    await agent.world.runner_has_heard()
     sending.open()
 
     await ana.ended(event, fails="cancelled")

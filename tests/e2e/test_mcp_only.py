@@ -34,7 +34,7 @@ def until_result(call, expected, then):
     async def step(seen):
         if seen.last_results[0].content == expected:
             return then
-        await asyncio.sleep(0.05 * 2**seen.step)
+        await asyncio.sleep(0.025 * 3 ** (seen.step - 1))
         return call
 
     return step
@@ -96,7 +96,7 @@ async def test_an_update_makes_its_page_stale_and_the_subscription_ends_with_the
 
     search = Call("grep", {"pattern": "."})
     agent.otherwise = until_result(search, "a.md:1:new\nb.md:1:old", END)
-    await ana.turn(change)
+    await ana.turn(GLOB, change)  # the first step waits for the pages to load
 
     await until(lambda: watched(agent) == [])
 
@@ -115,7 +115,7 @@ async def test_a_changed_list_makes_every_page_stale_and_the_subscription_follow
         return END
 
     agent.otherwise = until_result(GLOB, "b.md", end)
-    await ana.turn(change)
+    await ana.turn(GLOB, change)
 
 
 async def test_an_update_just_before_a_subscription_begins_is_not_lost(agent, ana):

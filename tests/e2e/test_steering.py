@@ -58,12 +58,12 @@ async def test_a_steer_during_a_tool_call_joins_the_turn_after_its_result(world,
 async def test_a_steer_lets_a_reply_that_has_begun_finish_and_is_answered_next(world):
     agent = await world.agent("live")
     ana, rest = agent.session(), asyncio.Event()
-    agent.script(Reply("The first answer.", chunk_size=4, hold=rest), "The second answer.")
+    agent.script(ana.once_followed(Reply("The first answer.", chunk_size=4, hold=rest)), "The second answer.")
 
     await ana.post("One.")
     await ana.frame("text_delta")
     second = await ana.post("Two.")
-    await (await world.agent()).session().turn(END)  # by its end, the runner has heard of the steer
+    await world.runner_has_heard()
     rest.set()
     await ana.ended(second)
 
@@ -117,17 +117,21 @@ async def test_queue_and_collect_wait_for_the_next_turn_and_share_it(agent, ana)
 
 async def test_a_burst_gets_one_answer_once_the_person_is_quiet(world):
     agent = await world.agent("collect")
-    ana, bo = agent.session("ana"), agent.session("bo")
-    agent.otherwise = "One answer."
+    ana = agent.session()
+    agent.script("One answer.")
 
     burst = await asyncio.gather(*(ana.post(word, policy="collect") for word in ("so", "I was", "thinking")))
-    last = max(datetime.fromisoformat(event["received_at"]) for event in await ana.events("pending"))
-    taken_along = [await bo.post("hm", policy="collect"), await bo.post("Urgent!")]
 
-    assert (await bo.ended(taken_along[0]))["event_ids"] == taken_along
     assert sorted((await ana.ended(burst[0]))["event_ids"]) == burst
     started = datetime.fromisoformat((await ana.frame("turn_started"))["at"])
+    last = await ana.sql("SELECT max(received_at) FROM events WHERE session_id = $1")
     assert (started - last).total_seconds() >= 0.99
+
+
+async def test_an_ordinary_message_takes_a_waiting_burst_along(world):
+    ana = (await world.agent("patient")).session()
+    await ana.post("hm", policy="collect")
+    assert (await ana.turn("One answer.", text="Urgent!")).end["event_ids"] == ["m1", "m2"]
 
 
 async def test_a_person_who_is_never_quiet_still_gets_an_answer(world):

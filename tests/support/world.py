@@ -28,7 +28,7 @@ from newtinfra.settings.load import parse_settings
 from newtkit.scripted import Failure, ScriptedModel
 from support.mcp_servers import LEGACY, MODERN, McpApp, stdio_command
 from support.newt import Newt
-from support.world_agent import Agent
+from support.world_agent import END, Agent
 from support.world_session import TOKEN
 
 SHAPES = ("serve", "split")
@@ -46,6 +46,7 @@ KINDS = {
     "live": (2, "live_stream = true"),
     "timers": (2, "schedule = true"),
     "collect": (1, "collect_seconds = 1"),
+    "patient": (1, "collect_seconds = 60"),
     "buttons": (2, 'approvals = "app"'),
     "webhook": (2, 'webhook = "{app}/webhook"'),
     "stdio": (1, f"stdio.local.command = {list(stdio_command())}"),
@@ -110,6 +111,10 @@ class World:
         server = McpApp(version, **options)
         server._port = port
         return await self._borrowed.enter_async_context(server)
+
+    async def runner_has_heard(self):
+        """Of all that was posted so far. News reaches it in order, so a later event's turn comes after."""
+        await (await self.agent()).session().turn(END)
 
     @asynccontextmanager
     async def one_test(self):

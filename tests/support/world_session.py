@@ -94,6 +94,15 @@ class Session:
             raise AssertionError(f"no frame {fields} came; the last were {self.frames[-5:]}") from None
         return found[nth - 1]
 
+    def once_followed(self, step):
+        """That step, held until the feed is open: text deltas are not stored for a late reader."""
+
+        async def held(seen):
+            await self.frame("received")
+            return step
+
+        return held
+
     def follow(self):
         """The task that fills `frames`. Once the feed has ended, this resumes it."""
 
