@@ -15,8 +15,11 @@ from newt.v1 import common_pb2, model_pb2, model_pb2_grpc, toolhost_pb2, toolhos
 from newt_provider_client.adapters.grpc import serve_provider_client
 from newt_toolhost.adapters.grpc import serve_toolhost
 from newtcore.errors import Invalid, Overflow, Rejected, Unavailable
-from newtinfra.rpc import methods
+from newtinfra.processes import free_ports
+from newtinfra.rpc import client, endpoints, methods
 from newtinfra.settings import SettingsError
+from support.errors import no_errors_logged
+from support.network import Wire
 from support.wire import PATIENCE, SERVERS, TOKEN, Heard, ask, connect, group, over_grpc, settings_with
 
 AUTHORIZED = (("authorization", f"Bearer {TOKEN}"),)
@@ -82,13 +85,13 @@ async def test_outcomes_that_came_before_an_error_are_delivered(puppet):
 
 @pytest.mark.parametrize("use", USES)
 async def test_cancelling_reaches_the_service(remote, puppet, use, caplog):
-    task = asyncio.create_task(USES[use](remote, "hold"))
-    await puppet.holding.wait()
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
-    await asyncio.wait_for(puppet.ended.wait(), PATIENCE)
-    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+    with no_errors_logged(caplog):
+        task = asyncio.create_task(USES[use](remote, "hold"))
+        await puppet.holding.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        await asyncio.wait_for(puppet.ended.wait(), PATIENCE)
 
 
 async def test_closing_a_watch_reaches_the_service(remote, puppet):
@@ -183,6 +186,22 @@ async def test_health_checks_need_no_token(puppet):
             assert answer.status == answer.SERVING
 
 
+async def test_a_call_waits_for_a_peer_that_is_slow_to_connect(puppet, monkeypatch):
+    monkeypatch.setattr(client, "_LOOKS_AFTER_FAILURE", 1)
+    settings = settings_with()
+    async with (
+        serve_toolhost(settings, puppet) as port,
+        Wire(port) as wire,
+        connect(settings, wire.address.rpartition(":")[2]) as remote,
+    ):
+        stalled = asyncio.create_task(wire.stall_at(b"HTTP/2.0"))
+        call = asyncio.create_task(USES["unary"](remote, "late"))
+        await stalled
+        await asyncio.wait([call], timeout=3 * client._LOOK_SECONDS)
+        wire.flow()
+        assert await call == "late"
+
+
 async def test_a_port_in_use_stops_the_start(puppet):
     async with serve_toolhost(settings_with(), puppet) as port:
         with pytest.raises(SettingsError, match=r"cluster\.toolhost_listen"):
@@ -209,7 +228,8 @@ async def test_a_stopping_server_ends_watches_and_lets_calls_finish(puppet):
     assert [outcome.content for _, _, outcome in heard.events] == ["first", "hold"]
 
 
-async def test_a_stopping_server_does_not_wait_for_ever(puppet):
+async def test_a_stopping_server_does_not_wait_for_ever(puppet, monkeypatch):
+    monkeypatch.setattr(endpoints, "_UNWIND_SECONDS", PATIENCE)
     settings = settings_with({"drain_seconds": 0.05})
     async with AsyncExitStack() as server:
         port = await server.enter_async_context(serve_toolhost(settings, puppet))
@@ -223,7 +243,8 @@ async def test_a_stopping_server_does_not_wait_for_ever(puppet):
 
 
 @asynccontextmanager
-async def server_process(port=0):
+async def server_process():
+    [port] = free_ports(1)  # nobody else takes it once the server is gone
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "support.wire", str(port)),
         stdin=asyncio.subprocess.PIPE,
@@ -243,8 +264,9 @@ async def test_a_server_lost_mid_stream_is_unavailable_and_its_successor_is_used
     heard = Heard()
     async with AsyncExitStack() as first:
         process, port = await first.enter_async_context(server_process())
-        settings = settings_with({"keepalive_seconds": 1, "provider_client_listen": f"127.0.0.1:{port}"})
-        async with connect(settings, port) as remote:
+        settings = settings_with({"provider_client_listen": f"127.0.0.1:{port}"})
+        # Short, but the server must answer within it until it is frozen.
+        async with connect(settings, port, keepalive_seconds=2.5) as remote:
             call = asyncio.create_task(remote.models.complete(ask("hold"), heard))
             await heard.next("started")
             process.send_signal(fault)

@@ -28,8 +28,10 @@ _OPTIONS: Options = {
     "grpc.max_metadata_size": 64 << 10,
     "grpc.enable_channelz": 0,
 }
-# Longer than the backoff, so that no call fails on what gRPC remembers of a peer that is back.
-_CONNECT_SECONDS = 1
+# The wait for a connection is counted in looks, so that a stall of our own uses up only one.
+_LOOK_SECONDS = 0.1
+_LOOKS = 50  # as long as one attempt may take
+_LOOKS_AFTER_FAILURE = 10  # past the backoff: no call fails on what gRPC remembers of a peer that is back
 # As a server begins to stop, gRPC cancels the calls that have arrived and not yet reached a handler.
 _TRIES = 3
 _ERRORS = {code: kind for kind, code in CODES.items()}
@@ -121,15 +123,22 @@ class Peer:
                 f"a request of {len(data)} bytes is more than the {self._limit} that {self._name} takes"
             )
         if self._channel.get_state() is not grpc.ChannelConnectivity.READY:
-            # Shared, because gRPC keeps each abandoned wait until the state next changes.
-            if self._connecting is None or self._connecting.done():
-                self._connecting = asyncio.create_task(self._channel.channel_ready())
-            await asyncio.wait([self._connecting], timeout=_CONNECT_SECONDS)
-            if self._channel.get_state() is not grpc.ChannelConnectivity.READY:
-                raise NotSent(
-                    f"{self._name}: UNAVAILABLE: cannot connect (check its address and TLS in [cluster])"
-                )
+            await self._connect()
         return data
+
+    async def _connect(self) -> None:
+        # Shared, because gRPC keeps each abandoned wait until the state next changes.
+        if self._connecting is None or self._connecting.done():
+            self._connecting = asyncio.create_task(self._channel.channel_ready())
+        connecting = self._connecting
+        for looks in range(1, _LOOKS + 1):
+            await asyncio.wait([connecting], timeout=_LOOK_SECONDS)
+            if (state := self._channel.get_state()) is grpc.ChannelConnectivity.READY:
+                return
+            failed = state is grpc.ChannelConnectivity.TRANSIENT_FAILURE
+            if connecting.done() or (failed and looks >= _LOOKS_AFTER_FAILURE):
+                break
+        raise NotSent(f"{self._name}: UNAVAILABLE: cannot connect (check its address and TLS in [cluster])")
 
     def _load(self, method: Method[Any, Response], data: bytes) -> Response:
         try:
