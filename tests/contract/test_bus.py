@@ -23,11 +23,13 @@ def bus_on(nats, **cluster):
 
 
 @pytest.fixture(params=["memory", "nats"])
-async def ends(request, nats_url):
+async def ends(request, nats_url, monkeypatch):
     """A publisher and a subscriber."""
     if request.param == "memory":
         yield (MemoryBus(),) * 2
     else:
+        # Or a subscription that the broker is slow to confirm would be taken for an outage.
+        monkeypatch.setattr("newtinfra.bus.nats._PATIENCE_SECONDS", PATIENCE)
         settings = settings_with({"nats": nats_url})
         async with open_nats_bus(settings) as publisher, open_nats_bus(settings) as subscriber:
             await carries(publisher, await inbox(subscriber, "probe"), "probe")
@@ -113,7 +115,8 @@ async def test_a_broker_that_is_absent_at_the_start_and_later_crashes_costs_only
             await carries(bus, queue)
             await carries(bus, late, "late")
     assert "NATS is back" in caplog.text and TOKEN not in caplog.text
-    assert asyncio.all_tasks() <= tasks
+    # Servers that other tests share run on this loop too.
+    assert not [task for task in asyncio.all_tasks() - tasks if "nats" in repr(task)]
 
 
 async def test_a_frozen_broker_blocks_no_publisher_and_fills_no_memory(caplog):

@@ -60,7 +60,7 @@ def values(kind):
 def test_every_value_comes_back_the_same(method, side):
     converter = getattr(method, side)
 
-    @settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=30, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
     @given(values(inspect.type_info(converter.kind)))
     def round_trip(value):
         back = converter.load(converter.dump(value))

@@ -1,6 +1,7 @@
 import asyncio
 import time
 
+from newtinfra import deltas
 from newtinfra.deltas import MergedText
 from support.wire import Heard
 
@@ -41,7 +42,9 @@ async def test_nothing_is_heard_after_closing():
     assert heard.texts() == ["a"]
 
 
-async def test_a_loop_that_is_behind_gets_fewer_pieces_and_all_the_text():
+async def test_a_loop_that_is_behind_gets_fewer_pieces_and_all_the_text(monkeypatch):
+    monkeypatch.setattr(deltas, "_PAUSE_PER_LATENESS", 10_000)
+    monkeypatch.setattr(deltas, "_LONGEST_PAUSE_SECONDS", 600)
     heard, loop = Heard(), asyncio.get_running_loop()
     merged = MergedText(heard, interval=0.001)
     merged.text("a")

@@ -20,18 +20,16 @@ from newtcore.prompt import write_block
 from newtcore.records import EventRef, WebhookBody
 from newtinfra.bus import MemoryBus
 from newtinfra.postgres.database import open_database
-from newtinfra.settings import Settings
 from newtinfra.settings.agents import Agent
-from newtinfra.settings.tables import Database, Limits, Server
+from newtinfra.settings.tables import Limits, Server
 from support.grpc_api import open_rpc
+from support.stores import PATIENT
 
 TOKEN, OLD_TOKEN, OTHER_TOKEN = "the-token", "the-old-token", "another-token"
 PATIENCE = 30
 
-SETTINGS = Settings(
-    database=Database(),
-    routes={},
-    models={},
+SETTINGS = replace(
+    PATIENT,
     server=Server(listen="127.0.0.1:0", grpc_listen="127.0.0.1:0"),
     agents={
         "assistant": Agent(token_env="GATEWAY_TOKEN", previous_token_env="GATEWAY_OLD", collect_seconds=60),

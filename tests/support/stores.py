@@ -26,6 +26,8 @@ from support.turns import NOW, TURN
 
 LEASE = 600  # so long that only `advance` ends one
 ANA = SessionName("assistant", "ana")
+# Postgres ends a wait for a lock, or a pause in a transaction, after a quarter of the lease.
+PATIENT = Settings(database=Database(), routes={}, models={}, agents={}, runner=Runner(lease_seconds=LEASE))
 
 _ADVANCE = """
 UPDATE sessions SET due_at = due_at - {0}, retry_at = retry_at - {0}, compact_at = compact_at - {0};
@@ -97,9 +99,7 @@ class PostgresBench(Bench):
     async def open(cls, postgres, lease_seconds=LEASE):
         """`lease_seconds` sets only how long a statement waits for a lock."""
         url = await postgres.create_database()
-        settings = Settings(
-            database=Database(), routes={}, models={}, agents={}, runner=Runner(lease_seconds=lease_seconds)
-        )
+        settings = replace(PATIENT, runner=Runner(lease_seconds=lease_seconds))
         async with open_database(url, settings) as database:
             yield cls(database)
         await postgres.drop_database(url)

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from newtcore.codec import clean, decode, nested_deeper
@@ -11,8 +11,11 @@ TEXT = st.lists(st.sampled_from(["\0", "\ud83d", "\ude00", "😀", "\\", "u0000"
     "".join
 )
 VALUES = st.recursive(TEXT, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner), max_leaves=12)
+# No deadline for an example, which a busy machine can miss.
+STEADY = settings(deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 
 
+@STEADY
 @given(TEXT)
 def test_nul_and_half_an_emoji_become_the_replacement_character(text):
     document = json.dumps(text)
@@ -25,6 +28,7 @@ def depth(value):
     return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
+@STEADY
 @given(VALUES, st.integers(0, 4))
 def test_nesting_counts_brackets_outside_strings(value, limit):
     assert nested_deeper(json.dumps(value).encode(), limit) == (depth(value) > limit)

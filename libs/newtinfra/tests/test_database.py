@@ -1,6 +1,7 @@
 """Migrations and reconnecting, on real Postgres."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -33,13 +34,14 @@ async def test_a_database_from_a_newer_newt_is_refused(database_url):
 
 async def test_a_server_that_falls_silent_keeps_no_connection_of_the_pool(database_url, monkeypatch):
     settings = replace(SETTINGS, database=Database(max_connections=1))
-    monkeypatch.setattr(module, "_COMMAND_SECONDS", 1)
+    monkeypatch.setattr(module, "_COMMAND_SECONDS", 0.1)
     async with Wire.to_postgres(database_url) as wire, open_database(wire.url, settings) as database:
-        before = await database.fetchval("SELECT pg_backend_pid()")
+        backend = partial(database._pool.fetchval, "SELECT pg_backend_pid()", timeout=60)
+        before = await backend()
         stalled = asyncio.create_task(wire.stall_at(b"never arrives"))
         with monkeypatch.context() as patch, pytest.raises(Unavailable):
             patch.setattr(module, "_CONNECT_SECONDS", 0.1)
             await database.fetchval("SELECT 'never arrives'")
         await stalled
         wire.flow()
-        assert await database.fetchval("SELECT pg_backend_pid()") != before
+        assert await backend() != before

@@ -1,7 +1,7 @@
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from newtinfra.sse import EventStream, EventTooLarge
@@ -20,6 +20,7 @@ LINES = [
 ]
 
 
+@settings(deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(st.sampled_from([b"\n", b"\r", b"\r\n"]), st.sets(st.integers(1, 80)))
 def test_events_do_not_depend_on_line_ends_or_on_where_chunks_fall(end, cuts):
     stream = end.join([*LINES, b"id: 2", b"data: unfinished", b""])

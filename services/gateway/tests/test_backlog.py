@@ -4,23 +4,25 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
+from newt_gateway.adapters.postgres import backlog
 from newt_gateway.adapters.postgres.backlog import BACKLOG, BY_INDEX, read_backlog
 from newtcore.codec import restore
 from newtinfra.postgres.database import open_database
-from newtinfra.settings.tables import Database, Settings
 from newtinfra.telemetry.metrics import meter
+from support.stores import PATIENT
 
-SETTINGS = Settings(database=Database(), routes={}, models={}, agents={"a": None, "idle": None})
+SETTINGS = replace(PATIENT, agents={"a": None, "idle": None})
 # Each has one event, which came `age` ago. The intervals are from now.
 SESSIONS = """
 WITH given (key, due, owner, failures, paused, state, age, timer) AS (VALUES
     ('due',       interval '-20 s', NULL, 0, false, 'open', interval '20 s', NULL::interval),
     ('put off',   '290 s',          NULL, 9, false, 'open', '1 h',           NULL),
-    ('running',   '10 s',           'r',  0, false, 'open', '2 h',           NULL),
+    ('running',   '200 s',          'r',  0, false, 'open', '2 h',           NULL),
     ('orphaned',  '-1 s',           'r',  0, false, 'open', '30 s',          NULL),
     ('paused',    NULL,             NULL, 0, true,  'open', '3 h',           NULL),
-    ('timer',     '60 s',           NULL, 0, false, 'open', '4 h',           '60 s'),
+    ('timer',     '200 s',          NULL, 0, false, 'open', '4 h',           '200 s'),
     ('due timer', '-5 s',           NULL, 0, false, 'open', '5 h',           '-5 s'),
     ('dead',      NULL,             NULL, 0, false, 'dead', '6 h',           NULL)
 ), made AS (
@@ -58,6 +60,7 @@ def gauges(monkeypatch):
         return SimpleNamespace(set=lambda value: values.update({(metric.name, *labels): value}))
 
     monkeypatch.setattr(meter, "series", series)
+    monkeypatch.setattr(backlog, "_PATIENCE_SECONDS", 60)
     return values
 
 

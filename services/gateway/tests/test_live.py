@@ -10,6 +10,7 @@ from newt_gateway.adapters.postgres.sessions import PostgresSessions
 from newt_gateway.names import SessionName
 from newtcore.live import Frames
 from newtinfra.bus import MemoryBus
+from support.errors import no_errors_logged
 from support.gateway import PATIENCE, TOKEN, open_api, shared_api, until
 
 
@@ -208,7 +209,7 @@ async def test_stopping_ends_feeds_cleanly_and_cuts_off_a_reader_that_never_read
     loop = asyncio.get_running_loop()
     request = "GET /v1/agents/assistant/sessions/{}/live HTTP/1.1\r\nauthorization: Bearer {}\r\n\r\n"
 
-    with socket.socket() as stuck:
+    with no_errors_logged(caplog), socket.socket() as stuck:
         stuck.setblocking(False)
         async with asyncio.timeout(PATIENCE), open_api(api.database.url) as stopping:
             address = ("127.0.0.1", stopping.http.base_url.port)
@@ -221,4 +222,3 @@ async def test_stopping_ends_feeds_cleanly_and_cuts_off_a_reader_that_never_read
 
     assert (await reader.read()).endswith(b"\r\n0\r\n\r\n")
     writer.close()
-    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []

@@ -7,8 +7,8 @@ import pytest
 from newt_runner.adapters.housekeeping import PostgresPrunable
 from newt_runner.pruning import BATCH, prune
 from newtinfra.postgres.database import open_database
-from newtinfra.settings import Settings
-from newtinfra.settings.tables import Database, Retention
+from newtinfra.settings.tables import Retention
+from support.stores import PATIENT
 
 ROWS = """
 CREATE FUNCTION ago(days float8) RETURNS timestamptz RETURN now() - days * interval '1 day';
@@ -35,8 +35,7 @@ UNION SELECT 'history ' || encode(body, 'escape') FROM history
 
 @pytest.fixture
 async def database(database_url):
-    settings = Settings(database=Database(), routes={}, models={}, agents={})
-    async with open_database(database_url, settings) as database:
+    async with open_database(database_url, PATIENT) as database:
         await database.execute(ROWS)
         yield database
 

@@ -19,12 +19,11 @@ from newt_runner.adapters.housekeeping import PostgresWebhookQueue
 from newt_runner.webhooks import AT_ONCE, Webhooks
 from newtinfra.postgres.database import open_database
 from newtinfra.processes import free_ports
-from newtinfra.settings import Settings
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.load import parse_settings
-from newtinfra.settings.tables import Database
 from newtkit.client import Client
 from support.newt import until
+from support.stores import PATIENT
 
 COMMIT = """
 SELECT commit_turn(jsonb_populate_record(s, jsonb_build_object('turns', $2::integer - 1)),
@@ -82,8 +81,7 @@ async def world(database_url, app, monkeypatch):
         return await app.answer(request)
 
     monkeypatch.setenv("APP", "app-secret")
-    settings = Settings(database=Database(), routes={}, models={}, agents={})
-    async with RawTestServer(handle) as server, open_database(database_url, settings) as database:
+    async with RawTestServer(handle) as server, open_database(database_url, PATIENT) as database:
         yield World(database, server.make_url("/"))
 
 
@@ -131,7 +129,8 @@ async def test_a_failure_stays_visible_holds_later_ones_back_and_waits_twice_as_
     assert {request.path for request in app.requests} == {"/a"}
 
 
-async def test_a_hanging_endpoint_delays_no_other_agent(world, app):
+async def test_a_hanging_endpoint_delays_no_other_agent(world, app, monkeypatch):
+    monkeypatch.setattr(webhooks, "ANSWER_SECONDS", 3600)
     released = asyncio.Event()
 
     async def hang(request):
