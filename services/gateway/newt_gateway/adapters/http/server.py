@@ -29,6 +29,12 @@ class _Protocol(HttpToolsProtocol):
 
     _head_bytes: int | None = None  # None outside a request's head
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        # A path holds a customer's key, and a query may hold a session token. uvicorn's own option only
+        # takes away its logger's handlers, and logs again for whoever adds one.
+        self.access_log = False
+        super().connection_made(transport)
+
     def on_message_begin(self) -> None:
         self._head_bytes = 0
         super().on_message_begin()
@@ -64,7 +70,6 @@ async def serve_http(app: ASGIApp, settings: Server) -> AsyncIterator[str]:
         ws="none",
         lifespan="off",
         log_config=None,
-        access_log=False,  # a path holds a customer's key, and a query may hold a session token
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_IDLE_SECONDS,
