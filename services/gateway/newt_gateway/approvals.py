@@ -50,9 +50,8 @@ class Approvals:
                     from newt_gateway.forms import check_form  # jsonschema is slow to import
 
                     check_form(question, answer.answers)
-                if await self._store.state(session_id, event_id) == "dead":
-                    with suppress(NotFound, Conflict):  # another click was quicker
-                        await self._store.withdraw(session, event_id)
+                with suppress(NotFound, Conflict):  # there is no earlier answer, or it stands
+                    await self._store.withdraw(session, event_id, only_dead=True)
                 event = Event(event_id, _words(question, answer.answers), "signal", answer=answer)
                 accepted = await self._inbox.accept(session, event, only_in=session_id)
                 if not accepted.duplicate:

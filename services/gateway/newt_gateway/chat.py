@@ -115,7 +115,9 @@ class Chat:
         check_storable(chat_id, "the chat's id")
         prefix = _chat_prefix(chat_id, ticket)
         head = (await self._store.heads([session])).get(session)
-        if head is None or (event_id := await self._events.last_open(head.session_id, prefix)) is None:
+        if head is None or (ticket and ticket.session_id != head.session_id):
+            return None
+        if (event_id := await self._events.last_open(head.session_id, prefix)) is None:
             return None
         return self._follow(session, head.session_id, head.live_seq, _Answer(event_id, prefix))
 

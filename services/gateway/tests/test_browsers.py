@@ -3,6 +3,7 @@ import logging
 import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -84,6 +85,14 @@ async def test_a_token_dies_with_its_session(api, token):
     assert await api.row("ana") is None
     await api.post("ana")
     assert await status(api, token) == 401
+
+
+async def test_a_token_that_outlives_its_check_resumes_no_chat_of_a_new_session(api, token, monkeypatch):
+    await api.http.delete("ana")
+    await post(api, await api.token("ana"), "chat/c/m1")
+    monkeypatch.setattr(access.Access, "confirm", AsyncMock())  # as if it came just before the delete
+    async with api.http.stream("GET", "ana/chat/c/stream", headers=bearer(token)) as response:
+        assert response.status_code == 204
 
 
 async def test_any_gateway_accepts_a_token_until_the_agents_is_rotated_out(api, token, database_url):

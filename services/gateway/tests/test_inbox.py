@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from newtcore.codec import encode, restore
+from newt_gateway.adapters.postgres.inbox import PostgresInbox
+from newtcore.codec import restore
 from newtcore.events import Answer, Event
-from newtcore.memory import Memory
 from newtcore.prompt import show_block, text_of
 from newtcore.questions import Question
 
@@ -15,10 +15,6 @@ YES = {"answers": {"confirm": {"approve": True}}}
 
 async def status_of(request):
     return (await request).status_code
-
-
-async def ask(api, *questions):
-    await api.update("ana", "memory = $2", encode(Memory(questions)))
 
 
 def say(api, message_id, text, **fields):
@@ -139,7 +135,7 @@ async def test_filing_keeps_the_conversations_order_and_leaves_nothing_to_answer
 async def test_filing_spares_timers_approvals_and_the_events_of_a_session_that_is_not_paused(api):
     await api.http.post("ana/pause")
     await api.post("ana", "timer", deliver_at="2001-01-01T00:00:00Z")
-    await ask(api, QUESTION)
+    await api.ask("ana", QUESTION)
     await api.http.post("ana/approvals/q1", json=YES)
     await api.http.post("ana/resume", json={"file_held": True})
     await api.post("ana", "after")
@@ -150,7 +146,7 @@ async def test_filing_spares_timers_approvals_and_the_events_of_a_session_that_i
 
 async def test_an_answer_wakes_the_agent_once_however_often_it_is_clicked(api):
     await api.post("ana", priority="background")
-    await ask(api, QUESTION)
+    await api.ask("ana", QUESTION)
     shown = {"id": "q1", "tool": "pay", "arguments": {"euros": 40}, "requests": {"confirm": FORM}}
     assert await api.get("ana/approvals") == {"approvals": [shown]}
 
@@ -169,13 +165,30 @@ async def test_an_answer_wakes_the_agent_once_however_often_it_is_clicked(api):
     )
     assert await api.get("ana/approvals") == {"approvals": []}
     assert await status_of(api.http.post("ana/approvals/q1", json={"answers": {"confirm": "decline"}})) == 409
-    await ask(api)
+    await api.ask("ana")
     assert (await api.http.post("ana/approvals/q1", json=YES)).json()["duplicate"] is True
+
+
+async def test_of_two_answers_that_replace_a_dead_one_only_the_first_counts(api, monkeypatch):
+    await api.post("ana")
+    await api.ask("ana", QUESTION)
+    await api.http.post("ana/approvals/q1", json=YES)
+    await api.settle("newt/answer/q1", "dead")
+    withdraw, no = PostgresInbox.withdraw, {"answers": {"confirm": "decline"}}
+
+    async def overtaken(*arguments, **options):
+        monkeypatch.undo()
+        assert await status_of(api.http.post("ana/approvals/q1", json=no)) == 202
+        await withdraw(*arguments, **options)
+
+    monkeypatch.setattr(PostgresInbox, "withdraw", overtaken)
+    assert await status_of(api.http.post("ana/approvals/q1", json=YES)) == 409
+    assert (await api.get("ana/events"))["events"][-1]["text"].endswith('{"confirm":"decline"}')
 
 
 async def test_an_answer_that_does_not_fit_its_question_is_refused(api):
     await api.post("ana")
-    await ask(api, QUESTION)
+    await api.ask("ana", QUESTION)
 
     assert await status_of(api.http.post("ana/approvals/q2", json=YES)) == 404
     for answers in ({}, {"other": "decline"}, {"confirm": "yes"}, {"confirm": {}}):
@@ -186,7 +199,7 @@ async def test_an_answer_that_does_not_fit_its_question_is_refused(api):
 
 async def test_an_answer_that_loses_to_a_delete_does_not_bring_the_session_back(api):
     await api.post("ana")
-    await ask(api, QUESTION)
+    await api.ask("ana", QUESTION)
     async with api.transaction() as deleting:
         await deleting.execute("SELECT delete_session('assistant', 'ana', false)")
         answering = asyncio.create_task(api.http.post("ana/approvals/q1", json=YES))

@@ -104,7 +104,7 @@ CREATE TABLE history (
     first_seq  bigint NOT NULL,  -- of its first message, from 0
     entries    integer NOT NULL,  -- 0 for a compaction that saved nothing else
     body       bytea NOT NULL,  -- newtcore.prompt.Block
-    checkpoint bytea,  -- newtcore.checkpoint.Checkpoint, on a compaction's block
+    checkpoint bytea,  -- newtcore.builtins.Checkpoint, on a compaction's block
     live_from  integer,  -- with a checkpoint: the first block that prompts still hold
     PRIMARY KEY (session_id, block)
 );
@@ -156,6 +156,7 @@ CREATE TABLE webhooks (
     agent      text NOT NULL,
     due_at     timestamptz,  -- NULL while an earlier one of the session is undelivered
     attempts   integer NOT NULL DEFAULT 0,
+    sending    boolean NOT NULL DEFAULT false,  -- a runner awaits the answer, so hurrying it would send two at once
     last_error text,
     body       bytea NOT NULL,  -- newtcore.records.WebhookBody
     PRIMARY KEY (session_id, number)

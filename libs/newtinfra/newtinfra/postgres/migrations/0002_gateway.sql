@@ -126,7 +126,8 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION withdraw_event(of_agent text, with_key text, event text) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION withdraw_event(of_agent text, with_key text, event text, only_dead boolean) RETURNS text
+LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_session(of_agent, with_key);
     e record;
@@ -137,6 +138,8 @@ BEGIN
     SELECT state, inbox_id, deliver_at INTO e FROM events WHERE session_id = s.id AND id = event;
     IF NOT FOUND THEN
         RETURN 'no_event';
+    ELSIF only_dead AND e.state <> 'dead' THEN
+        RETURN 'not_dead';
     ELSIF e.state = 'consumed' OR (e.state = 'open' AND e.inbox_id = ANY (s.taken)) THEN
         RETURN 'taken';
     END IF;
@@ -327,9 +330,6 @@ BEGIN
     PERFORM store_flags(s);
     RETURN 'done';
 END $$;
-
--- Set while a runner waits for the application's answer. Hurrying it then would send two at once.
-ALTER TABLE webhooks ADD sending boolean NOT NULL DEFAULT false;
 
 CREATE FUNCTION drop_webhook(of_agent text, with_key text, turn_number bigint) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE

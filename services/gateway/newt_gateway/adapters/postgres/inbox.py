@@ -111,8 +111,8 @@ class PostgresInbox:
         cursor = rows[-1]["inbox_id"] if rows and rows[-1]["more"] else None
         return EventList([_inbox_event(row, query.state) for row in rows], cursor)
 
-    async def withdraw(self, session: SessionName, event_id: str) -> None:
-        await change(self._database, "withdraw_event", session, event_id)
+    async def withdraw(self, session: SessionName, event_id: str, *, only_dead: bool = False) -> None:
+        await change(self._database, "withdraw_event", session, event_id, only_dead)
 
     async def retry(self, session: SessionName, event_id: str) -> None:
         await change(self._database, "retry_events", session, event_id)
