@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from random import Random
 
 from newt_runner.admission import Admission
@@ -28,6 +29,7 @@ _HANDOVER_SECONDS = 2
 
 class Runner:
     def __init__(self, around: Surroundings) -> None:
+        self.on_webhook: Callable[[], None] = lambda: None  # after a commit that queued one
         self._around = around
         self._admission = Admission(list(around.settings.agents), around.settings.runner.max_sessions)
         self._tenures: dict[asyncio.Task[None], Tenure] = {}
@@ -100,6 +102,8 @@ class Runner:
 
         try:
             release = await tenure.run(claimed_at, advanced)
+            if release and release.commit and release.commit.webhook:
+                self.on_webhook()
         finally:
             if self._admission.crowded:
                 self._look.set()

@@ -16,22 +16,9 @@ from newt_runner.webhooks import Webhooks
 from newtcore.context import ContextProviders
 from newtcore.live import Bus
 from newtcore.model import Models
-from newtcore.store import Standing, Write
 from newtcore.tools import Toolhost
 from newtinfra.postgres.database import Database
 from newtinfra.settings import Settings, secret
-
-
-class _Store(PostgresStore):
-    """The runner that commits a webhook is the first to look for it, so none needs to be notified."""
-
-    webhooks: Webhooks | None = None
-
-    async def write(self, write: Write) -> Standing:
-        standing = await super().write(write)
-        if self.webhooks and write.release and write.release.commit and write.release.commit.webhook:
-            self.webhooks.poke()
-        return standing
 
 
 @asynccontextmanager
@@ -49,7 +36,7 @@ async def open_runner(
     if variable or database.pooled:
         await database.check_listening(listen_url)
     owner = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
-    store = _Store(database, listen_url, owner, settings.runner.lease_seconds)
+    store = PostgresStore(database, listen_url, owner, settings.runner.lease_seconds)
     runner = build_runner(settings, store, bus, models, providers, toolhost, Random())
 
     async with AsyncExitStack() as stack:
@@ -60,8 +47,10 @@ async def open_runner(
             from newt_runner.adapters.endpoints import open_endpoints  # others need no HTTP client
 
             endpoints = await stack.enter_async_context(open_endpoints(settings.agents))
-            store.webhooks = Webhooks(hooked, PostgresWebhookQueue(database), endpoints)
-            jobs.append((store.webhooks.stop, _start(store.webhooks.run())))
+            webhooks = Webhooks(hooked, PostgresWebhookQueue(database), endpoints)
+            # The runner that commits a webhook is the first to look for it, so none needs to be notified.
+            runner.on_webhook = webhooks.poke
+            jobs.append((webhooks.stop, _start(webhooks.run())))
         jobs.append((runner.stop, _start(runner.run())))
         try:
             yield
