@@ -115,11 +115,42 @@ async def test_a_commit_consumes_exactly_what_the_turn_took(bench):
     assert after.settled_event == waiting.standing.last_event
 
 
-async def test_dead_events_do_not_keep_a_session_due(bench):
+async def test_a_dead_event_waits_for_a_retry_and_keeps_its_place(bench):
     await bench.post("a")
     claim = await bench.claim()
     await bench.release(claim, commit(claim, consumed=(), dead=(claim.arrivals[0].inbox_id,)), error="no")
     assert await bench.claim() is None
+    await bench.post("b")
+    assert [await bench.retry(event_id) for event_id in "aab"] == [True, False, False]
+    assert ids(await bench.claim()) == ["a", "b"]
+
+
+async def test_only_an_event_that_no_turn_has_taken_can_be_withdrawn_and_the_last_ends_a_wait(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    await bench.post("b")
+    assert [await bench.withdraw(event_id) for event_id in "ab"] == [False, True]
+    await bench.release(claim, failures=1, wait_seconds=60, seen_event=claim.last_event)
+    assert await bench.withdraw("a")
+    await bench.post("c", priority="background")
+    claim = await bench.claim()
+    assert (ids(claim), claim.failures) == (["c"], 0)
+
+
+async def test_a_pause_holds_events_and_compaction_but_not_an_open_turn(bench):
+    await bench.post("a")
+    claim = await bench.claim()
+    await bench.pause(True)
+    await bench.post("held")
+    waiting = await bench.store.waiting(claim.lease, [claim.last_event], True)
+    assert (waiting.steers, waiting.interactive) == ((), False)
+    await bench.store.write(Write(claim.lease, 1, (opening(claim),), release=Release(compaction="due")))
+    resumed = await bench.claim()
+    assert (len(resumed.journal), resumed.compaction) == (1, "waiting")
+    await bench.release(resumed, commit(claim))
+    assert await bench.claim() is None
+    await bench.pause(False)
+    assert ids(await bench.claim()) == ["held"]
 
 
 async def test_a_backlog_comes_in_portions(bench):

@@ -17,6 +17,7 @@ from support.memory_store import MemoryStore
 from support.simulation.world import simulate
 
 FAULTS = {"crash", "pause", "stop", "store_down", "app_down", "deploy", "cancel", "delete"}
+STAFF = {"takeover", "withdraw", "retry"}
 PATHS = {
     "held",
     "unknown",
@@ -34,14 +35,14 @@ def broken(seeds, **how):
     return {seed: run.faults for seed in seeds if (run := simulate(seed, **how)).faults}
 
 
-@pytest.mark.parametrize("first", range(0, 2000, 500))
-def test_the_promise_holds_under_any_faults(first):
+@pytest.mark.parametrize(("first", "staff"), [(0, False), (500, False), (1000, True), (1500, True)])
+def test_the_promise_holds_under_any_faults(first, staff):
     seen = Counter()
     for seed in range(first, first + 500):
-        run = simulate(seed)
-        assert run.faults == [], f"seed {seed}"
+        run = simulate(seed, staff=staff)
+        assert run.faults == [], f"seed {seed}{' --staff' * staff}"
         seen += run.seen
-    assert seen.keys() >= FAULTS | PATHS
+    assert seen.keys() >= FAULTS | PATHS | (STAFF if staff else set())
 
 
 def test_seeds_that_once_broke_the_promise_keep_it():

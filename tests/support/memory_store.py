@@ -46,6 +46,7 @@ class Session:
     first_seq: int  # frames are numbered after it
     due_at: datetime | None = None
     lane: int = INTERACTIVE
+    paused: bool = False
     owned: bool = False
     epoch: int = 0
     last_write: int = 0
@@ -120,9 +121,36 @@ class MemoryStore:
             ):
                 return False
             s.taken = waiting
-        last = max((row.inbox_id for row in s.open if row.urgent), default=0)
+        last = max((row.inbox_id for row in s.open if row.urgent and not s.paused), default=0)
         s.taken = s.taken or [r.inbox_id for r in s.open if r.inbox_id <= last and not r.event.deliver_at]
         s.cancel, s.retry_at = True, None
+        self._changed(s)
+        return True
+
+    def pause(self, agent, key, paused):
+        if s := self.find(agent, key):
+            s.paused = paused
+            self._changed(s)
+        return s is not None
+
+    def withdraw(self, agent, key, event_id):
+        row = (s := self.find(agent, key)) and s.events.get(event_id)
+        if not row or row.state == "consumed" or (row.state == "open" and row.inbox_id in s.taken):
+            return False
+        del s.events[event_id]
+        troubled = (
+            r for r in (row, *s.events.values()) if r.state != "consumed" and r.arrival.at <= self.now()
+        )
+        if not (s.owned or s.journal) and list(troubled) == [row]:  # nothing is left to fail
+            s.failures, s.retry_at = 0, None
+        self._changed(s)
+        return True
+
+    def retry(self, agent, key, event_id):
+        row = (s := self.find(agent, key)) and s.events.get(event_id)
+        if not row or row.state != "dead":
+            return False
+        row.state, s.retry_at = "open", None
         self._changed(s)
         return True
 
@@ -159,7 +187,7 @@ class MemoryStore:
         if s.owned:
             return
         times = [row.arrival.at for row in s.open] + [s.compact_at] * (s.compact_at is not None)
-        s.due_at = self.now() if s.journal or s.cancel else min(times, default=None)
+        s.due_at = self.now() if s.journal or s.cancel else None if s.paused else min(times, default=None)
         if s.due_at and s.retry_at:
             s.due_at = max(s.due_at, s.retry_at)
         urgent = any(row.urgent for row in s.open)
@@ -187,9 +215,12 @@ class MemoryStore:
 
     def _lease_out(self, s, now):
         background = s.lane == BACKGROUND
-        arrivals = (
-            () if s.journal else self._next_events(s, lambda row: not s.cancel or row.inbox_id in s.taken)
-        )
+
+        def wanted(row):
+            return row.inbox_id in s.taken if s.cancel else not s.paused
+
+        arrivals = () if s.journal else self._next_events(s, wanted)
+        compaction_due = s.compact_at and s.compact_at <= now and not s.paused
         s.deaths += s.owned
         s.owned, s.epoch, s.last_write, s.due_at, s.retry_at = True, s.epoch + 1, 0, now + self._lease, None
         s.lane = SUSPECT if s.deaths else s.lane
@@ -205,7 +236,7 @@ class MemoryStore:
             deaths=s.deaths,
             failures=s.failures,
             cancel=s.cancel,
-            compaction="none" if s.compact_at is None else "due" if s.compact_at <= now else "waiting",
+            compaction="due" if compaction_due else "waiting" if s.compact_at else "none",
             last_event=s.last_event,
             settled_event=s.settled_event,
             live_seq=s.live_seq,
@@ -233,6 +264,7 @@ class MemoryStore:
         def steers(row):
             return (
                 take
+                and not s.paused
                 and row.event.policy == "steer"
                 and not row.event.deliver_at
                 and row.inbox_id not in known
@@ -240,7 +272,8 @@ class MemoryStore:
 
         found = self._next_events(s, steers)
         s.taken += [arrival.inbox_id for arrival in found]
-        return Waiting(Standing(s.last_event, s.cancel, s.live_seq), found, any(row.urgent for row in s.open))
+        interactive = not s.paused and any(row.urgent for row in s.open)
+        return Waiting(Standing(s.last_event, s.cancel, s.live_seq), found, interactive)
 
     def timers(self, lease):
         rows = self.sessions[lease.session_id].open if lease.session_id in self.sessions else []

@@ -92,6 +92,15 @@ class MemoryBench(Bench):
     async def delete(self, force):
         return self._memory.delete(*ANA, force)
 
+    async def pause(self, paused):
+        self._memory.pause(*ANA, paused)
+
+    async def withdraw(self, event_id):
+        return self._memory.withdraw(*ANA, event_id)
+
+    async def retry(self, event_id):
+        return self._memory.retry(*ANA, event_id)
+
 
 class PostgresBench(Bench):
     @classmethod
@@ -125,6 +134,15 @@ class PostgresBench(Bench):
 
     async def delete(self, force):
         return await _allowed(self._sessions.delete(ANA, force))
+
+    async def pause(self, paused):
+        await self._sessions.set_paused(ANA, paused)
+
+    async def withdraw(self, event_id):
+        return await _allowed(self._inbox.withdraw(ANA, event_id))
+
+    async def retry(self, event_id):
+        return await _allowed(self._inbox.retry(ANA, event_id))
 
 
 async def _allowed(change):

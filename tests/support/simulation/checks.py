@@ -18,8 +18,8 @@ def kept(session):
 class Intents:
     """Watches that no message is sent past a cancel or a steer that was stored before its intent."""
 
-    def __init__(self, store, faults):
-        self._store, self._faults = store, faults
+    def __init__(self, store, staff, faults):
+        self._store, self._staff, self._faults = store, staff, faults
         self._stopped = {}  # by lease and call id: what stood in the way
         write = store.write
 
@@ -38,6 +38,7 @@ class Intents:
             a.inbox_id for entry in entries if isinstance(entry, Opened | Steered) for a in entry.arrivals
         }
         steers = {row.inbox_id for row in s.open if row.event.policy == "steer" and not row.event.deliver_at}
+        steers = set() if s.paused else steers - self._staff.let_go
         holds = sum(isinstance(entry, Returned) and entry.status == "held" for entry in entries)
         reason = "a cancel" if s.cancel else "a steer" if steers - joined and holds < 3 else None
         self._stopped.update({(lease, call_id): reason for call_id in intent.call_ids})
@@ -51,7 +52,8 @@ class Intents:
 
 def no_accepted_event_is_lost(world):
     for s, event_id in world.accepted:
-        if s.id in world.store.sessions and event_id not in s.events:
+        withdrawn = (s.id, event_id) in world.staff.withdrawn
+        if s.id in world.store.sessions and event_id not in s.events and not withdrawn:
             yield f"{event_id} got its 202, and is gone"
 
 
@@ -80,12 +82,14 @@ def each_event_is_consumed_once_and_in_order(world):
         for n, row in enumerate(posted):
             for passed in posted[n + 1 :]:
                 may_pass = row.event.policy == "steer" and passed.event.policy != "steer"
-                if passed.inbox_id < row.inbox_id and not may_pass:
+                retried = world.staff.revived[s.id, passed.event.id]
+                if passed.inbox_id < row.inbox_id and not (may_pass or retried):
                     yield f"{row.event.id} passed {passed.event.id}"
         named = Counter(
             event_id for commit in s.commits if commit.dead for event_id in commit.record.event_ids
         )
-        if named != Counter(row.event.id for row in s.events.values() if row.state == "dead"):
+        revived = Counter({name: n for (of, name), n in world.staff.revived.items() if of == s.id})
+        if named != revived + Counter(row.event.id for row in s.events.values() if row.state == "dead"):
             yield f"{s.key} has a dead event that no failed turn names"
 
 

@@ -23,6 +23,7 @@ from support.simulation.checks import CHECKS, Intents
 from support.simulation.loop import Process, VirtualLoop, outside
 from support.simulation.model import Model
 from support.simulation.network import LossyBus, Network, RemoteStore
+from support.simulation.staff import Staff
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 LEASE = 3
@@ -51,9 +52,10 @@ class Run:
     seen: Counter  # what happened, to show that the seeds reach it
 
 
-def simulate(seed, protocol=None, store=MemoryStore):
+def simulate(seed, protocol=None, store=MemoryStore, staff=False):
+    """With `staff`, sessions are also paused, and events withdrawn and retried."""
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        return runner.run(World(seed, protocol, store).run())
+        return runner.run(World(seed, protocol, store).run(staff))
 
 
 class _Errors(logging.Handler):
@@ -68,7 +70,8 @@ class World:
         self.faults, self.seen = [], Counter()
         self.network = Network(self.random, self.random.choice((0, 0.01, 0.05)))
         self.store = store(self.now, LEASE, self._notify)
-        self.app = App(self.network, Intents(self.store, self.faults).sending)
+        self.staff = Staff(self.store, self.random, self.seen)
+        self.app = App(self.network, Intents(self.store, self.staff, self.faults).sending)
         self.model = Model(self.network, self.now, self.faults, protocol)
         self.bus = LossyBus(self.network)
         self.streamed = {}
@@ -82,14 +85,14 @@ class World:
     def now(self):
         return START + timedelta(seconds=asyncio.get_running_loop().time())
 
-    async def run(self):
+    async def run(self, staff):
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, context: self.faults.append(f"unhandled: {context}"))
         logger = logging.getLogger("newt_runner")
         logger.handlers, logger.propagate = [_Errors(self.faults)], False
         logger.setLevel(logging.ERROR)
         try:
-            await self._live()
+            await self._live(staff)
             self.faults += [fault for check in CHECKS for fault in check(self)]
             return Run(list(self.faults), self._digest(), self._tally())
         finally:
@@ -97,7 +100,7 @@ class World:
             logger.handlers, logger.propagate = [], True
             logger.setLevel(logging.NOTSET)
 
-    async def _live(self):
+    async def _live(self, staff):
         random, feeds = self.random, Feeds(self._remote, self.bus, queued_frames=8)
         sessions = random.sample(SESSIONS, random.choice((1, 1, 2)))
         self._start_runner()
@@ -106,6 +109,8 @@ class World:
             outside(random.uniform(0, STORMY_SECONDS), self._post, random.choice(sessions), f"e{n}")
         for _ in range(random.randint(0, 5)):
             outside(random.uniform(0, STORMY_SECONDS), self._strike, random.choice(sessions))
+        for _ in range(random.randint(2, 12) if staff else 0):
+            outside(random.uniform(0, STORMY_SECONDS), self.staff.act, random.choice(sessions))
         async with feeds.watching():
             readers = [asyncio.create_task(self._read(feeds, session)) for session in sessions]
             await asyncio.sleep(STORMY_SECONDS + 1)
