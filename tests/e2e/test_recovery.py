@@ -89,6 +89,7 @@ async def test_a_healthy_session_does_not_queue_behind_its_agents_broken_ones(ag
     agent.overrides["turn"] = lambda body: web.Response(status=404) if "gone" in body["session"] else None
     broken = [agent.session(f"gone-{n}") for n in range(30)]
     await asyncio.gather(*(session.turn(fails="unavailable") for session in broken[:3]))
+    await agent.world.runner_has_heard()  # a frame may reach us before its runner has counted the failure
     await asyncio.gather(*(session.post() for session in broken[3:]))
 
     await agent.session("ana").turn("Here I am.")
