@@ -6,6 +6,7 @@ run even if the file has changed. The child answers with one line: READY, or why
 
 import socket
 import sys
+from contextlib import suppress
 from typing import cast
 
 import msgspec
@@ -25,7 +26,7 @@ def main() -> None:
     settings = msgspec.json.decode(parent.makefile("rb").readline(), type=Settings)
 
     def answer(line: bytes) -> None:
-        with parent:
+        with parent, suppress(ConnectionError):  # a parent that has stopped waiting also sends a signal
             parent.sendall(line)
 
     try:
