@@ -26,8 +26,7 @@ from newtinfra.programs import OLDEST_POSTGRES, find_postgres, server_user
 from newtinfra.settings import Settings, SettingsError, secret
 from newtinfra.settings.routes import Model
 
-_SECONDS = 5
-_MODEL_SECONDS = 15
+_SECONDS = 15  # the probes share one event loop, which loading a library holds up
 _GREETING = Prompt(encode(Shared("Answer in one word.", ())), "", (), (user_text("Say ok."),))
 
 
@@ -102,7 +101,7 @@ class _Unheard:
 
 async def probe_route(settings: Settings, name: str, call: bool) -> AsyncIterator[Finding]:
     route, subject = settings.routes[name], f"route {name}"
-    seconds = min(route.first_byte_seconds, route.total_seconds, _MODEL_SECONDS)
+    seconds = min(route.first_byte_seconds, route.total_seconds, _SECONDS)
     route = replace(route, max_retry_wait_seconds=0)
     alone = replace(settings, routes={name: route}, models={name: Model(chain=(name,))}, agents={})
     key = f"Check the key in {route.key_env}." if route.key_env else f"Give routes.{name} a key_env."
