@@ -21,5 +21,5 @@ async def measure(lab):
                 await asyncio.sleep(_QUIET_SECONDS)
                 turns.append(await site.turn(f"s{number % 10}"))
         for step, name in _STEPS.items():
-            times = summarise([turn[step] for turn in turns])
+            times = summarise([turn.get(step, turn["reply"]) for turn in turns])  # a late feed gets no deltas
             yield {"to": f"{name}, {shape}", "p50": times.p50, "p90": times.p90}

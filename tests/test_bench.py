@@ -1,8 +1,11 @@
 import asyncio
-import json
 import os
 import sys
 from pathlib import Path
+
+import pytest
+
+from support.cli import run
 
 ROOT = Path(__file__).parents[1]
 HALVES = (
@@ -12,17 +15,14 @@ HALVES = (
 
 
 async def bench(*arguments):
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "bench", *arguments),
-        cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": "tests"},
-        stdout=asyncio.subprocess.PIPE,
+    ran = await run(
+        sys.executable, "-m", "bench", *arguments, cwd=ROOT, env=os.environ | {"PYTHONPATH": "tests"}
     )
-    output, _ = await process.communicate()
-    assert process.returncode == 0
-    return [json.loads(line) for line in output.splitlines()]
+    assert ran.status == 0, ran.err
+    return ran.objects
 
 
+@pytest.mark.timeout(600)  # it starts some twenty newts
 async def test_every_measurement_runs_and_finds_its_work_done():
     halves = await asyncio.gather(*(bench("--small", "--json", *names) for names in HALVES))
     tables = {table["name"]: table["rows"] for half in halves for table in half}

@@ -198,7 +198,7 @@ class _Driver:
                     self._times["turn_started"].append(time.perf_counter() - began)
                     self._in_flight += 1
                     self._most_in_flight = max(self._most_in_flight, self._in_flight)
-                elif frame.type == "text_delta" and not spoke:
+                elif frame.type in ("text_delta", "reply") and not spoke:  # a feed that lags gets no deltas
                     spoke = True
                     self._times["first_text"].append(time.perf_counter() - began)
                 elif frame.will_retry:
