@@ -39,7 +39,8 @@ async def list_sessions(where: Where, agent: str, state: State | None, limit: in
                 print_json(status)
                 continue
             counts = (status.turns, status.pending_events, status.scheduled_events, status.dead_events)
-            error = one_line(status.last_error or "")
+            webhook = status.webhook_error and f"webhook: {status.webhook_error}"
+            error = one_line(status.last_error or webhook or "")
             rows.add_row(one_line(status.key), _state(status), *(f"{each:,}" for each in counts), error)
     if rows.row_count:
         show(rows)
@@ -52,7 +53,7 @@ async def list_sessions(where: Where, agent: str, state: State | None, limit: in
 def _state(status: Status) -> Text:
     if status.paused:
         return Text("paused", "yellow")
-    if status.last_error or status.dead_events:
+    if status.last_error or status.dead_events or status.webhook_error:
         return Text("failing", "red")
     return Text("running", "green") if status.running else Text("idle", "dim")
 
