@@ -16,6 +16,7 @@ from newtkit.scripted import Call, Failure, Reply, ScriptedModel, stand_in
 from newtkit.testing import run_newt
 from support.cli import newt, users_environment
 from support.newt import NEWT, until
+from support.world_session import eventually
 
 TOKEN = "token-of-the-commands"
 NASTY = "[red]x[/nope] \x1b[2J\u202e"
@@ -52,6 +53,7 @@ async def world(tmp_path_factory):
             "writes": {"context_provider": writes},
             "streams": {"context_provider": writes, "live_stream": True},
             "plans": {"context_provider": writes, "schedule": True},
+            "hooks": {"context_provider": writes, "webhook": f"{writes}/nowhere"},
             "down": {"context_provider": f"{writes}/nowhere"},
         }
         tables = {
@@ -105,9 +107,14 @@ async def test_chat_relays_an_approval_from_a_file_as_windows_saves_it(world):
 
 async def test_in_a_terminal_chat_shows_text_as_it_is_written_and_turns_that_others_start(world):
     finish = asyncio.Event()
-    world.model.script = lambda _: Reply("first second", chunk_size=6, hold=finish)
     ours, theirs = pty.openpty()
     shown, loop = bytearray(), asyncio.get_running_loop()
+
+    async def script(seen):
+        await until(lambda: b"thinking" in shown)  # deltas are not kept for a feed that has yet to catch up
+        return Reply("first second", chunk_size=6, hold=finish)
+
+    world.model.script = script
     loop.add_reader(ours, lambda: shown.extend(os.read(ours, 65536)))
     process = await asyncio.create_subprocess_exec(
         *(NEWT, "chat", "streams/ana", "--url", world.url),
@@ -141,6 +148,16 @@ async def test_an_outage_ends_a_chat_and_shows_in_the_session_list(world):
     assert re.search(
         r"\[b]\\x1b +failing .*404", (await world.newt("sessions", "down", "--state=failing")).out
     )
+
+
+async def test_a_refused_webhook_shows_in_the_session_list(world):
+    async def refused():
+        return (await session.status()).webhook_error
+
+    async with Client(world.url, "hooks", TOKEN) as client:
+        await say(session := client.session("ana"), "echo hi")
+        await eventually(refused)
+    assert re.search("ana +failing .*webhook: .*404", (await world.newt("sessions", "hooks")).out)
 
 
 async def test_a_dead_event_is_listed_and_retried(world):
@@ -220,14 +237,20 @@ async def test_a_replay_keeps_turns_kinds_and_staff_messages_and_tells_what_diff
 
 
 async def test_a_replay_fires_each_timer_once_and_leaves_none_behind(world):
-    async def script(seen):
+    def script(seen):
         if not seen.last_user_text.endswith("remind me"):
             return Reply("It is time.")
         if seen.step:
-            await asyncio.sleep(1)  # the first timer falls due while its turn is open
             return Reply("I will.")
-        times = [datetime.now(UTC) + timedelta(seconds=delay) for delay in (1, 86_400)]
+        times = [datetime.now(UTC) + timedelta(days=days) for days in (0, 1)]  # one is due as the turn ends
         return Reply(calls=[Call("schedule", {"at": at.isoformat(), "text": "Now."}) for at in times])
+
+    async def paused():
+        return (await now.status()).paused
+
+    async def slower_than_the_replay(seen):
+        await eventually(paused)
+        return script(seen)
 
     world.model.script = script
     async with Client(world.url, "plans", TOKEN) as client:
@@ -236,6 +259,7 @@ async def test_a_replay_fires_each_timer_once_and_leaves_none_behind(world):
         async for frame in then.live(asked.seq):
             if frame.type == "turn_completed":
                 break
+        world.model.script = slower_than_the_replay
         assert (await world.newt("replay", "plans/then", "plans/now")).status == 0
         assert [turn.event_ids async for turn in now.turns()] == [("replay-2.0",), ("replay-1.0",)]
         status = await now.status()

@@ -70,7 +70,7 @@ async def test_in_a_terminal_a_reminder_arrives_by_itself_and_ctrl_c_leaves_noth
         async with demo(stdin=theirs, stdout=theirs, stderr=theirs) as process:
             await until(lambda: b"ana > " in shown)
             os.write(ours, b"remind me in 1 second to [red]stretch\n")
-            await until(lambda: b"Reminder: [red]stretch." in shown)
+            await until(lambda: b"ana > " in shown.partition(b"Reminder: [red]stretch.")[2])
             family = psutil.Process(process.pid).children(recursive=True)
             os.killpg(process.pid, signal.SIGINT)
             assert await process.wait() == 0

@@ -32,7 +32,7 @@ for token in sys.argv[1:]:
 
 
 async def test_help_and_the_pytest_plugin_load_no_heavy_library():
-    heavy = {"aiohttp", "asyncpg", "fastapi", "grpc", "httpx", "mcp", "pydantic", "uvicorn"}
+    heavy = {"aiohttp", "asyncpg", "fastapi", "grpc", "httpx", "mcp", "nats", "pydantic", "uvicorn"}
     code = "import sys, newt_cli.main, newtkit.pytest_plugin; print(*sys.modules)"
     modules = (await run(sys.executable, "-c", code)).out.split()
     assert "newt_cli.main" in modules and not heavy.intersection(modules)

@@ -10,7 +10,9 @@ import aiohttp
 import psutil
 import pytest
 
+from newtinfra.processes import listening
 from support.newt import NEWT, SERVICES, Newt, NewtExited, alive, until
+from support.world_session import eventually
 
 # No turn runs here, so the model and the app are a port that we hold and never listen on.
 UNUSED = socket.socket()
@@ -48,10 +50,11 @@ def order(verb, newt):
     return re.findall(rf": ({'|'.join(SERVICES)}) {verb}", newt.log)
 
 
-def test_help_loads_no_service():
-    code = "import sys, newt_cli.main; print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"aiohttp", "asyncpg", "fastapi", "grpc", "mcp", "nats", "uvicorn"}
+def nats_port(newt):
+    return int(psutil.Process(newt.pids["nats-server"]).cmdline()[-1])
+
+
+def test_help_names_every_way_to_run():
     shown = subprocess.check_output([NEWT, "--help"], text=True)
     assert all(command in shown for command in ("demo", "serve", *SERVICES))
 
@@ -119,19 +122,20 @@ def test_split_gives_each_child_only_its_own_secrets(split):
 async def test_split_keeps_its_token_out_of_sight_and_nats_asks_for_it(split):
     token = psutil.Process(split.pids["runner"]).environ()["NEWT_CLUSTER_TOKEN"]
     assert token not in split.log
-    assert not any(token in " ".join(each.cmdline()) for each in split.family() if each.name() != "postgres")
-    port = int(psutil.Process(split.pids["nats-server"]).cmdline()[-1])
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    assert not any(token in " ".join(psutil.Process(pid).cmdline()) for pid in split.pids.values())
+    reader, writer = await asyncio.open_connection("127.0.0.1", nats_port(split))
     assert b'"auth_required":true' in await reader.readline()
     writer.close()
 
 
 async def test_split_restarts_a_dead_child_with_the_settings_it_began_with(split):
     (split.folder / "server.toml").write_text("half an edit")
-    before = split.pids
-    psutil.Process(before["gateway"]).kill()
-    psutil.Process(before["nats-server"]).kill()
-    await until(lambda: order("is ready", split).count("gateway") == 2 and "nats-server" in split.pids)
+    before, port = split.pids, nats_port(split)
+    doomed = [psutil.Process(before[name]) for name in ("gateway", "nats-server")]
+    for process in doomed:
+        process.kill()
+    await until(lambda: order("is ready", split).count("gateway") == 2 and not any(map(alive, doomed)))
+    await eventually(lambda: listening(port))
     assert await healthy(split)
     assert {name for name, pid in split.pids.items() if pid != before[name]} == {"gateway", "nats-server"}
 
