@@ -68,7 +68,7 @@ async def page(tab, world):
     urls.append(tab.url)
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    await tab.unroute_all()
+    await tab.unroute_all(behavior="ignoreErrors")  # of a request that is still on its way
     await tab.goto(f"{world.newt.url}/console/icon.svg")  # the same origin, with no script
     await tab.evaluate("sessionStorage.clear()")
     assert not problems

@@ -29,6 +29,11 @@ def dialog(page):
     return page.get_by_role("dialog")
 
 
+async def open_overview(page):
+    await page.get_by_title("Overview").click()
+    await expect(page.locator(".tiles")).to_be_visible()  # they move the buttons, and a click would miss
+
+
 async def test_an_approval_is_answered_in_a_form_made_from_its_schema(page, visit, agent, ana):
     question = asking({"order": {"mode": "form", "message": "Order these?", "requestedSchema": ORDER}})
     agent.mcp.tool("order", lambda call: "Ordered." if "inputResponses" in call.params else question)
@@ -115,7 +120,7 @@ async def test_dead_events_are_retried_or_withdrawn(page, visit, agent, ana):
     await button(dead.first, "Retry").click()
     await expect(page.locator(".history .prose")).to_have_text(["Second.", "Two."])
 
-    await page.get_by_title("Overview").click()
+    await open_overview(page)
     await button(region(page, "Dead events"), "Retry all").click()
     await button(dialog(page), "Retry all").click()
     await expect(page.get_by_text("Queued 1 event again.")).to_be_visible()
@@ -148,7 +153,7 @@ async def test_a_refused_webhook_is_sent_again_or_dropped(page, visit, world):
     await expect(webhooks).to_contain_text(["for m1"])
     await expect(webhooks).to_have_count(1)
 
-    await page.get_by_title("Overview").click()
+    await open_overview(page)
     await button(region(page, "Failed webhooks"), "Retry all").click()
     async with page.expect_response(f"**/{agent.name}/webhooks/retry") as retried:
         await button(dialog(page), "Retry all").click()
@@ -195,7 +200,7 @@ async def test_staff_pause_a_session_answer_in_it_and_hand_it_back(page, visit, 
     assert len(agent.seen) == 1
 
     await button(page, "Pause").click()  # with nothing held, resuming asks nothing
-    await button(page, "Resume").click()
+    await button(page, "Resume").and_(page.locator(":not([aria-busy])")).click()  # a busy one ignores it
     await expect(button(page, "Pause")).to_be_visible()
 
 

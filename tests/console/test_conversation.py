@@ -57,9 +57,12 @@ async def test_a_turn_is_shown_as_it_happens_and_then_as_a_timeline(page, visit,
 
 async def test_the_text_of_a_failed_attempt_is_taken_back(page, visit, agent, ana):
     breaks, rest = asyncio.Event(), asyncio.Event()
-    agent.script(Failure(500, after=Reply("Wrong", hold=breaks)), Reply("Right.", chunk_size=5, hold=rest))
+    attempt = Gate(Failure(500, after=Reply("Wrong", hold=breaks)))
+    agent.script(attempt, Reply("Right.", chunk_size=5, hold=rest))
     await visit(ana)
     await ana.post()
+    await expect(page.locator(".live")).to_be_visible()  # deltas are not kept for a feed that lags
+    attempt.open()
     await expect(said(page)).to_have_text(["Hello.", "Wrong"])
     breaks.set()
     await expect(said(page)).to_have_text(["Hello.", "Right"])
@@ -108,6 +111,7 @@ async def test_a_long_history_is_loaded_from_its_end(page, visit, ana):
 async def test_the_page_catches_up_after_newt_restarts(page, visit, world, ana):
     await ana.turn("Before.")
     await visit(ana)
+    await expect(page.locator(".turn")).to_be_visible()  # or its list would have an alert of its own
     await ana.idle()
     await world.newt.stop()
     try:
