@@ -14,6 +14,7 @@ from newt_provider_client.wire.errors import from_response
 from newtcore.errors import Overflow, Rejected, Unavailable
 from newtcore.messages import Text, user_text
 from newtkit.scripted import Failure, Reply, Rules, ScriptedModel
+from support.clock import idle_clock
 from support.provider_client import (
     ANTHROPIC,
     CHAT,
@@ -200,9 +201,10 @@ async def test_a_call_that_hangs_times_out(outcome, setting):
 
 
 async def test_a_stream_that_keeps_coming_outlives_the_first_byte_and_idle_timeouts():
-    slow = Reply("x" * 60, chunk_size=1, chunk_delay=0.02)
-    async with scripted(CHAT, lambda _: slow, first_byte_seconds=1, idle_seconds=1) as (_, models):
-        assert (await ask(models)).parts == (Text(slow.text),)
+    slow = Reply("x" * 15, chunk_size=1, chunk_delay=0.02)
+    async with scripted(CHAT, lambda _: slow, first_byte_seconds=0.1, idle_seconds=0.1) as (_, models):
+        with idle_clock():
+            assert (await ask(models)).parts == (Text(slow.text),)
 
 
 async def test_cancelling_hangs_up_and_frees_the_slot():

@@ -11,6 +11,7 @@ from newtcore.errors import Unavailable
 from newtcore.messages import user_text
 from newtinfra.processes import free_ports
 from newtkit.scripted import Failure, Reply, ScriptedModel
+from support.clock import idle_clock
 from support.provider_client import CHAT, ask, in_order, open_models, route, scripted
 
 OK = Reply("ok")
@@ -65,14 +66,13 @@ async def test_one_sessions_requests_cool_a_route_for_that_session_alone():
 
 
 async def test_a_route_that_hangs_is_passed_over_and_later_costs_one_call_one_timeout(clock):
-    async with chain(lambda _: Failure(ending="stall"), first_byte_seconds=0.3) as (main, models):
-        assert set(await routes(models, "abcdab")) == {"spare"}
-        await main.wait_for(4)
-        assert len(main.seen) == 4
-        clock.now += COOL_SECONDS
-        await routes(models, "efg")
-        await main.wait_for(5)
-        assert len(main.seen) == 5
+    async with chain(lambda _: Failure(ending="stall"), first_byte_seconds=0.1) as (main, models):
+        with idle_clock():  # or a call could time out before it is sent
+            assert set(await routes(models, "abcdab")) == {"spare"}
+            assert len(main.seen) == 4
+            clock.now += COOL_SECONDS
+            await routes(models, "efg")
+            assert len(main.seen) == 5
 
 
 async def test_a_route_that_is_back_serves_everyone_again(clock):

@@ -12,6 +12,7 @@ from newt_toolhost.service import open_toolhost
 from newtcore.context import McpServer
 from newtcore.tools import CallGroup, Servers, ToolRequest
 from newtinfra.settings import Settings
+from support.clock import idle_clock
 from support.mcp_servers import LEGACY, MODERN, McpApp
 
 
@@ -55,6 +56,13 @@ class Client:
     def until_stale(self, tools):
         """A watch can arrive after its cause. It then lists again, and ends only if something differs."""
         return asyncio.create_task(self.port.until_stale(self.servers, tools.digest))
+
+
+@pytest.fixture(autouse=True)
+async def clock():
+    """The toolhost has short limits of its own, such as for a cancellation, which a stall must not use up."""
+    with idle_clock() as clock:
+        yield clock
 
 
 @pytest.fixture

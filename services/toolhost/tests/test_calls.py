@@ -36,12 +36,12 @@ async def test_progress_outlasts_the_quiet_limit_but_not_the_total(app, connect)
 
     app.tool("busy", busy)
     app.tool("quiet", forever)
-    client = await connect(app, tools={"quiet_seconds": 1, "total_seconds": 1.2})
+    client = await connect(app, tools={"quiet_seconds": 0.2, "total_seconds": 0.3})
 
     busy, quiet = await client.call_all(client.request("busy"), client.request("quiet"))
 
-    assert (quiet.status, quiet.content) == ("unknown", "MCP server 'app': no result or progress for 1 s")
-    assert (busy.status, busy.content) == ("unknown", "MCP server 'app': no result within 1.2 s")
+    assert (quiet.status, quiet.content) == ("unknown", "MCP server 'app': no result or progress for 0.2 s")
+    assert (busy.status, busy.content) == ("unknown", "MCP server 'app': no result within 0.3 s")
     await until(lambda: all(call.cancelled for call in app.calls))
     assert len(app.calls) == 2
 

@@ -185,7 +185,7 @@ async def test_a_server_that_ignores_the_probe_gets_the_handshake(serve, connect
     app = await serve(LEGACY)
     app.tool("a")
     app.overrides["server/discover"] = forever
-    assert names(await (await connect(app, tools={"connect_seconds": 3})).load()) == ["a"]
+    assert names(await (await connect(app, tools={"connect_seconds": 0.2})).load()) == ["a"]
 
 
 async def test_an_announced_change_makes_the_tool_set_stale(modern, connect):
@@ -285,6 +285,7 @@ async def test_an_unknown_agent_is_named(connect):
         await (await connect()).using(agent="nobody").load()
 
 
+@pytest.mark.parametrize("binding", ["direct"])  # over gRPC, the watch could arrive after the idle time
 async def test_a_watched_connection_is_not_idle(serve, connect):
     watched, unwatched = await serve(), await serve()
     client = await connect(watched, idle_seconds=0.2)

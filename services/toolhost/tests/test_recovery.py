@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import sys
 
 import psutil
@@ -65,14 +66,18 @@ async def test_a_server_that_fails_every_probe_works_and_is_upgraded_once_it_ans
     assert [seen.headers["mcp-protocol-version"] for seen in modern.seen("tools/call")] == [LEGACY, MODERN]
 
 
-async def test_a_process_that_hangs_is_replaced(connect):
+async def test_a_process_that_hangs_is_replaced(connect, clock):
     local = {"command": [sys.executable, "-I", "-c", HANGING_SERVER]}
-    client = await connect(stdio={"local": local}, tools={"connect_seconds": 3, "quiet_seconds": 1})
+    client = await connect(stdio={"local": local}, tools={"connect_seconds": 1, "quiet_seconds": 0.2})
+    clock.left = 0  # a process may take any time to start, so time passes only while one hangs
     hung = psutil.Process(json.loads((await client.call("pid", server="local")).content))
 
+    clock.left = 0.21
     assert (await client.call("hang", server="local")).status == "unknown"
 
+    clock.left = 0.51  # it gets half of connect_seconds to list again
     assert json.loads((await client.call("pid", server="local")).content) != hung.pid
+    clock.left = math.inf
     await until(lambda: not alive(hung))
 
 

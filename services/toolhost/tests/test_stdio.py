@@ -113,7 +113,7 @@ async def test_a_killed_toolhost_leaves_no_process_behind():
     )
     await toolhost.stdout.readline()
     processes = psutil.Process(toolhost.pid).children()
-    assert "sleep" in [process.name() for process in processes]
+    await until(lambda: "sleep" in [process.name() for process in processes])
     toolhost.kill()
     await until(lambda: not any(map(alive, processes)))
     await toolhost.wait()
