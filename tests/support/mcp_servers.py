@@ -30,6 +30,8 @@ from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated, Tool
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
+from newtinfra.processes import free_ports
+
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 
 
@@ -102,7 +104,7 @@ class McpApp:
         self.overrides = {}
         self._handlers, self._listens, self._http = {}, listens, http
         self._bus = InMemorySubscriptionBus()
-        self._port = 0
+        self._port = None
 
     def tool(self, name, handler=lambda call: "done", *, schema=None, **tags):
         """`handler`, plain or async, takes a `ToolCall` and returns text or a result. Tags get `newt/`."""
@@ -148,9 +150,9 @@ class McpApp:
         await self.stop()
 
     async def start(self):
+        self._port = self._port or free_ports(1)[0]  # so that nobody takes it while the server is stopped
         listener = socket.create_server(("127.0.0.1", self._port), backlog=2048)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._port = listener.getsockname()[1]
         self._stopping, ready = asyncio.Event(), asyncio.Event()
         self._serving = asyncio.create_task(self._serve(listener, ready))
         await ready.wait()
@@ -172,7 +174,13 @@ class McpApp:
     async def _serve(self, listener, ready):
         self._app = self.sdk_server().streamable_http_app(**self._http)
         config = uvicorn.Config(
-            self._asgi, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False
+            self._asgi,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=600,  # closing an idle connection could cross a stalled client's call
         )
         config.load()
         # Not `serve()`, whose signal handlers and polling would cost each test a fifth of a second.
@@ -204,7 +212,11 @@ class McpApp:
         async def replay():
             return unread.pop() if unread else await receive()
 
-        await (response or self._app)(scope, replay, send)
+        try:
+            await (response or self._app)(scope, replay, send)
+        except asyncio.CancelledError:
+            if not self._stopping.is_set():  # uvicorn would log the cancellation by `stop` as a crash
+                raise
 
     def sdk_server(self):
         server = Server(

@@ -212,6 +212,27 @@ async def test_an_mcp_only_agent_knows_its_own_skills_under_the_name_that_newt_h
         assert text(await newt.call("loaded", key="desk/ana:1:c1", meta=meta)) == "fines library/refunds"
 
 
+async def test_a_client_that_hangs_up_cancels_its_call_and_leaves_nothing_in_the_log(caplog):
+    agent, started, ended = Agent("library", "Lend books."), asyncio.Event(), asyncio.Event()
+
+    @agent.tool
+    async def search(ctx):
+        """Look for ever."""
+        await ctx.progress(1)
+        started.set()
+        try:
+            await asyncio.Future()
+        finally:
+            ended.set()
+
+    async with calling(agent.mcp_app(TOKEN)) as newt, newt.client.listen(tools_list_changed=True):
+        call = asyncio.create_task(newt.call("search"))
+        await started.wait()
+        call.cancel()
+        await ended.wait()
+    assert not [record for record in caplog.records if record.name.startswith(("mcp.server", "uvicorn"))]
+
+
 async def test_an_open_subscription_is_ended_when_the_server_stops():
     listening = asyncio.Event()
 

@@ -10,6 +10,7 @@ from newt_provider_client.service import open_provider_client
 from newtcore.context import Bootstrap, TurnContext
 from newtcore.errors import Unavailable
 from newtcore.pages import Page
+from newtinfra.processes import free_ports
 from newtinfra.settings import SettingsError
 from support.provider_client import answering, serve, settings
 
@@ -138,8 +139,7 @@ async def test_connections_that_the_app_closed_while_idle_fail_no_call():
 
 
 async def test_an_app_that_is_down_is_unavailable():
-    async with serve(answering(b"")) as url:
-        agents = {"a": {"context_provider": url, "token_env": "APP_TOKEN"}}
+    agents = {"a": {"context_provider": f"http://127.0.0.1:{free_ports(1)[0]}", "token_env": "APP_TOKEN"}}
     async with open_provider_client(settings(agents=agents)) as client:
         with pytest.raises(Unavailable, match="Cannot connect"):
             await client.providers.bootstrap("a")
