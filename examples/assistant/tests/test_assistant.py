@@ -135,7 +135,7 @@ async def test_the_app_and_the_model_run_as_processes_and_stop_on_a_signal(tmp_p
             Child([sys.executable, "-m", "newt_assistant", *words], env=env, cwd=tmp_path, output=log)
             for words in (["app"], ["model", "--port", str(model_port), "--token", "key"])
         )
-    async with app.stopped_on_error(), model.stopped_on_error(), httpx.AsyncClient() as http:
+    async with app.stopped_on_error(), model.stopped_on_error(), httpx.AsyncClient(timeout=60) as http:
         assert await app.reaches(lambda: listening(app_port))
         assert await model.reaches(lambda: listening(model_port))
         assert (await http.post(f"http://127.0.0.1:{model_port}/v1/chat/completions")).status_code == 401

@@ -41,7 +41,8 @@ async def client(postgres):
         return "Paid."
 
     async with serve(agent.provider_app(TOKEN)) as app:
-        config = f'[agents.echo]\ncontext_provider = "{app}"\ntoken_env = "NEWT_TOKEN"\napprovals = "app"'
+        table = f'context_provider = "{app}"\ntoken_env = "NEWT_TOKEN"\napprovals = "app"'
+        config = f"[agents.echo]\n{table}\n[agents.unlucky]\n{table}"
         async with running_newt(postgres, script, config) as (url, _), Client(url, "echo") as client:
             yield client
 
@@ -95,15 +96,16 @@ async def test_timers_are_listed_and_withdrawn(client):
 
 @pytest.mark.parametrize("everyone", [False, True])
 async def test_a_failed_turn_raises_and_its_event_can_be_retried(client, everyone):
-    session, text = client.session(f"unlucky-{everyone}"), f"fail once {everyone}"
-    with pytest.raises(TurnFailed):
-        await say(session, text)
-    if everyone:
-        assert await client.retry_dead() == 1
-    else:
-        await session.retry(text)
-    assert await session.wait(text) == await session.wait(text)
-    assert await texts(session) == [text, f"You said {text}"]
+    async with Client(client.url, "unlucky") as own:  # other tests leave dead events with their agent
+        session, text = own.session(f"everyone-{everyone}"), f"fail once {everyone}"
+        with pytest.raises(TurnFailed):
+            await say(session, text)
+        if everyone:
+            assert await own.retry_dead() == 1
+        else:
+            await session.retry(text)
+        assert await session.wait(text) == await session.wait(text)
+        assert await texts(session) == [text, f"You said {text}"]
 
 
 async def test_the_wait_for_a_withdrawn_event_ends(client):

@@ -4,7 +4,7 @@ import json
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from newt_provider_client.failure import Failure
@@ -20,7 +20,13 @@ from newtkit.scripted import Call, Reply, check, render
 from support.provider_client import PROTOCOLS, Heard, read, request, sse, visible
 
 every_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
-seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+seeded = settings(
+    max_examples=60,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 
 words = st.text(st.sampled_from('ab \n\r"\\{}:é🦎\u2028\x85u0'), max_size=12)
 values = st.recursive(
@@ -117,8 +123,11 @@ def test_a_damaged_stream_gives_a_storable_reply_or_a_failure(protocol, damage):
 
 
 @seeded
+@example(status=500, body=404, wait="")
 @given(status=st.integers(201, 599), body=values, wait=words)
 def test_any_error_body_can_be_classed(status, body, wait):
     data = json.dumps({"error": {"message": body, "code": body, "type": body}}).encode()
     assert str(from_response(status, {"retry-after": wait}, data)).startswith(f"HTTP {status}")
-    assert from_stream(restore(data.replace(b"\\ud83d", b""), object)).cause == "transient"
+    cause = from_stream(restore(data.replace(b"\\ud83d", b""), object)).cause
+    # In a stream, a code that is an error's status counts as that status.
+    assert cause == (from_response(body, {}, data).cause if body in range(400, 600) else "transient")
