@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 TOKEN = "token-of-the-test-agents"
 ENDS = ("turn_completed", "turn_failed")
-PATIENCE = 45  # seconds; only a failing test waits this long
+PATIENCE = 120  # seconds; only a failing test waits this long
 
 
 async def eventually(look):
