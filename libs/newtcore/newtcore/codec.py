@@ -1,6 +1,7 @@
 """JSON and text as they enter newt. Every edge decodes here, so text inside newt is always storable."""
 
 import re
+from datetime import datetime
 from functools import cache
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -76,6 +77,11 @@ def excerpt(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]}\n[cut: {len(text) - limit} more characters]"
+
+
+def stamp(at: datetime) -> str:
+    """A UTC time as the model reads it, in one form everywhere so that it can compare them."""
+    return f"{at:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def estimate_tokens(size: int) -> int:

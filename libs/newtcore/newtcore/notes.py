@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from newtcore.codec import encode, excerpt
+from newtcore.codec import encode, excerpt, stamp
 from newtcore.context import TurnContext
 from newtcore.events import Arrival
 from newtcore.journal import Reason, Reminded, Returned
@@ -62,13 +62,13 @@ def turn_context(
     # The model tells the time by the newest event, which a pause or an outage makes old.
     late = all(now - arrival.at > _LATE for arrival in arrivals)
     timer_lines = [
-        f"- {timer.event.id} at {timer.at:%Y-%m-%dT%H:%M:%SZ}: {excerpt(timer.event.text, 200)}"
+        f"- {timer.event.id} at {stamp(timer.at)}: {excerpt(timer.event.text, 200)}"
         for timer in timers[:_TIMERS_SHOWN]
     ]
     if len(timers) > _TIMERS_SHOWN:
         timer_lines.append(f"[cut: {len(timers) - _TIMERS_SHOWN} later timers]")
     sections = {
-        "now": f"{now:%Y-%m-%dT%H:%M:%SZ}" if late else "",
+        "now": stamp(now) if late else "",
         "instructions": (context.instructions or "").strip(),
         "active_constraints": "\n".join(f"- {rule.strip()}" for rule in context.constraints if rule.strip()),
         # History may have been compacted since the tool asked, and the answer needs these exactly.

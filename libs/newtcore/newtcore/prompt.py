@@ -6,7 +6,7 @@ can key a cache on the bytes and decode each of them once.
 
 from collections.abc import Iterable
 
-from newtcore.codec import JsonObject, Value, encode, restore
+from newtcore.codec import JsonObject, Value, encode, restore, stamp
 from newtcore.messages import Message, Text, user_text
 
 
@@ -56,7 +56,7 @@ def show(message: Message) -> Message:
     if message.origin is None:
         return message
     source = ", signal from the application, not from the person" if message.origin.kind == "signal" else ""
-    return user_text(f"[{message.origin.at:%Y-%m-%dT%H:%M:%SZ}{source}]\n{text_of(message)}")
+    return user_text(f"[{stamp(message.origin.at)}{source}]\n{text_of(message)}")
 
 
 def text_of(message: Message) -> str:

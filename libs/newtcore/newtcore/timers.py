@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from newtcore.builtins import Schedule, Unschedule
+from newtcore.codec import stamp
 from newtcore.errors import Invalid
 from newtcore.events import Event
 from newtcore.turn import Turn
@@ -35,7 +36,7 @@ def new_timer(turn: Turn, asked: Schedule, now: datetime) -> Event:
     except msgspec.ValidationError:
         raise Invalid("`at` must be an RFC 3339 time with an offset, such as 2027-03-01T09:00:00Z") from None
     if not now - _LATE <= at <= now + _FARTHEST:
-        raise Invalid(f"`at` must lie in the next ten years. It is now {now:%Y-%m-%dT%H:%M:%SZ}")
+        raise Invalid(f"`at` must lie in the next ten years. It is now {stamp(now)}")
     added, removed = timer_changes(turn)
     if len(timers_set_lately(turn, now)) + len(added) >= MAX_A_DAY:
         raise Invalid(f"you may set at most {MAX_A_DAY} timers in a day")
