@@ -7,6 +7,8 @@ everyone only when several sessions fail on it and none succeeds in between.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cachetools import FIFOCache
+
 from newt_provider_client.failure import Failure
 from newtcore.codec import encode
 from newtcore.model import ModelRequest
@@ -26,7 +28,7 @@ class _Setback:
 class Cooldown:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._setbacks: dict[tuple[str, str], _Setback] = {}
+        self._setbacks: FIFOCache[tuple[str, str], _Setback] = FIFOCache(_REMEMBERED)
         self._witnesses: set[tuple[str, str]] = set()
         self._until = 0.0
 
@@ -60,10 +62,7 @@ class Cooldown:
         else:
             return
         session, until = _session(request), self._clock() + seconds
-        self._setbacks.pop(session, None)
         self._setbacks[session] = _Setback(until, refused, str(failure))
-        if len(self._setbacks) > _REMEMBERED:
-            del self._setbacks[next(iter(self._setbacks))]
         if len(self._witnesses) < _WITNESSES:
             self._witnesses.add(session)
         if len(self._witnesses) >= _WITNESSES:
