@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 3
 _UNSENT_BYTES = 128 << 10
+# A Python that was built for old systems, such as conda's, has no name for this option. Linux numbers it 25.
+_TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
 
 
 @asynccontextmanager
@@ -82,5 +84,5 @@ def _bind(listen: str) -> socket.socket:
     # and would hide a slow reader's progress for minutes.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with suppress(OSError):  # a sandbox's network stack may not know it
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+        listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listener
