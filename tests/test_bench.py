@@ -27,6 +27,6 @@ async def test_every_measurement_runs_and_finds_its_work_done():
     halves = await asyncio.gather(*(bench("--small", "--json", *names) for names in HALVES))
     tables = {table["name"]: table["rows"] for half in halves for table in half}
     modules = {path.stem for path in (ROOT / "bench").glob("[a-z]*.py")}
-    assert tables.keys() == modules - {"lab", "meters", "bill"}  # The bill needs data from elsewhere.
+    assert tables.keys() == modules - {"lab", "meters", "bill", "recall"}  # The last two need outside data.
     assert all(tables.values())
     assert tables["timers"][0]["fired once"] == 50

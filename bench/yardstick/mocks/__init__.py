@@ -1,0 +1,1 @@
+"""The fake model and the mock app that every system talks to."""

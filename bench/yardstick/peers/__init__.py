@@ -1,0 +1,1 @@
+"""The same agent on other runtimes. Each module is a server, run in its own environment."""

@@ -1,0 +1,1 @@
+"""Starts each system, drives it, and checks and measures its work."""
