@@ -1,4 +1,4 @@
-"""Where a server on this host is reached."""
+"""Turn the address that a server listens on into one that this machine can connect to."""
 
 from newtinfra.settings.base import split_address
 

@@ -1,4 +1,4 @@
-"""The configuration as the commands use it: `server.toml`, and the `.env` beside it."""
+"""Load `server.toml`, and its secrets from the `.env` file beside it."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ from newtinfra.settings.load import config_file, load_settings
 
 
 def load(path: Path | None) -> Settings:
-    """Load the settings, and drop the routes that nothing names, so that those need no key."""
+    """Load the settings without the routes that nothing uses, so that those need no API key."""
     settings = load_settings(path)
     used = {name for model in settings.models.values() for name in model.chain}
     used |= {agent.transcription for agent in settings.agents.values() if agent.transcription}
@@ -24,7 +24,7 @@ def load(path: Path | None) -> Settings:
 
 
 def _take_secrets(file: Path, names: set[str]) -> None:
-    """Take only the variables that the settings name: the app may keep a proxy or PGHOST in the file."""
+    """Set only these variables from the file. Others, such as a proxy or PGHOST, may be meant for the app."""
     missing = {name for name in names if not os.environ.get(name, "").strip()}
     if not missing:
         return

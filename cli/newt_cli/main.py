@@ -1,4 +1,4 @@
-"""The `newt` command. Each command has its own module, and imports services only when it runs."""
+"""This is the `newt` command. Each subcommand has its own module, and imports services only when it runs."""
 
 import sys
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Options and arguments that several commands share."""
+"""Several commands share these options and arguments."""
 
 from pathlib import Path
 from typing import Annotated, NamedTuple

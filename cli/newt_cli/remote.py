@@ -1,4 +1,4 @@
-"""How a command reaches a running newt, and what it says when it cannot."""
+"""Connect a command to a running newt, and explain the failure if that is not possible."""
 
 import logging
 import os
@@ -42,7 +42,7 @@ def url_of(server: Server) -> str:
 
 
 def settings_for(where: Where) -> Settings | None:
-    """Load the configuration that the command goes by, if it goes by one."""
+    """Load the configuration, or return None if the command was given a URL or there is no file."""
     named = where.config or os.environ.get("NEWT_CONFIG")
     return (
         configuration.load(where.config)
@@ -52,7 +52,10 @@ def settings_for(where: Where) -> Settings | None:
 
 
 def find(where: Where, agent: str) -> Address:
-    """Find newt's address and token. With a URL, skip the configuration, whose tokens must not go there."""
+    """Find newt's address and token.
+
+    With --url the configuration is ignored, so that its tokens are never sent to another server.
+    """
     url, variable, key = where.url, where.token_env or "NEWT_TOKEN", "--token-env"
     if url is not None:
         if where.config:
@@ -82,13 +85,13 @@ def http_for(url: str, verify: bool = True) -> httpx.AsyncClient:
     parts = urlsplit(url)
     # Loading CA certificates is a good part of a short command's time, and plain HTTP needs none.
     trust = httpx.create_ssl_context(verify=verify and parts.scheme == "https")
-    # A proxy that the environment names could not reach this machine's loopback.
+    # Ignore any proxy for a loopback address, which a proxy could not reach.
     return httpx.AsyncClient(verify=trust, trust_env=parts.hostname not in _LOOPBACK, timeout=30)
 
 
 @asynccontextmanager
 async def connect(where: Where, agent: str) -> AsyncIterator[Client]:
-    """Yield a client once newt has accepted the token, and turn its errors into those of newtcore."""
+    """Yield a client once newt has accepted the token. Reword the client's errors for the operator."""
     address = find(where, agent)
     try:
         async with http_for(address.url) as http:

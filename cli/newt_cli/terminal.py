@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 
 import msgspec
 from rich.console import Console
@@ -20,7 +21,7 @@ from newtapi import content
 from newtinfra.logs import printable
 from newtkit.client import Message
 
-# The last two are invisible, but part of emoji and of some scripts' spelling.
+# These characters are not escaped. The last two are invisible, but emoji and some scripts need them.
 _KEPT = ("\n", "\t", "\u00a0", "\u202f", "\u200c", "\u200d")
 _UNBOUNDED = 10_000
 
@@ -57,7 +58,7 @@ def columns(*widths: int) -> Table:
 
 
 def table(*headings: str, numbers: Iterable[int] = ()) -> Table:
-    """`numbers` are the positions of the columns that align right."""
+    """Make a table with these headings. The columns at the positions in `numbers` align right."""
     return Table(
         *(
             Column(heading, justify="right" if position in numbers else "left", overflow="fold")
@@ -79,6 +80,12 @@ def show(rows: Table) -> None:
     with screen.capture() as captured:
         screen.print(rows)
     print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n", flush=True)
+
+
+def spinner(what: str) -> AbstractContextManager[object]:
+    """Show a spinner on standard error, if that is a terminal."""
+    screen = console(stderr=True)
+    return screen.status(one_line(what, "dim")) if screen.is_terminal else nullcontext()
 
 
 def progress() -> Progress:

@@ -1,4 +1,4 @@
-"""The command `/file PATH [TEXT]`."""
+"""The chat's `/file PATH [TEXT]` command attaches a file to a message."""
 
 import io
 import shlex

@@ -1,4 +1,4 @@
-"""`newt chat`."""
+"""This module declares the options of `newt chat`."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ def chat(
     url: Url = None,
     token_env: TokenEnv = None,
 ) -> None:
-    """Talk to an agent as the person of one session. Its tools run for real.
+    """Chat with an agent in one session. Its tools run for real.
 
     Without a terminal, each line of standard input is a message, and a turn that fails ends it with status 1.
     """

@@ -1,4 +1,4 @@
-"""The course of a chat. One task follows the feed and shows every turn, also one that a timer starts."""
+"""Run a chat. One task follows the live feed and shows every turn, even one that a timer starts."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ async def chat(where: Where, agent: str, key: str, message: str | None, timeout:
                     return 0 if await talk.say(message) else 1
                 if sys.stdin.isatty() and sys.stdout.isatty():
                     return await talk.converse()
-                return await talk.recite(_input_lines())
+                return await talk.run_script(_input_lines())
             finally:
                 following.cancel()
 
@@ -54,15 +54,20 @@ class _Chat:
         self._screen = screen
         self._timeout = timeout
         self._start = status.live_seq if status else None
-        self._shown = status.history_entries - 1 if status else -1  # the last entry on the screen
-        self._streamed = False  # the open turn's replies came as frames
-        self._outage: str | None = None  # an outage is shown once, and not at each retry
-        self._inbox_ids: dict[int, str] = {}  # an answer's event gets its id from newt
+        # This numbers the last history entry that is on the screen.
+        self._shown = status.history_entries - 1 if status else -1
+        # This is true once a reply of the open turn has been shown from the live feed.
+        self._streamed = False
+        # The last error is kept so that an outage is shown once, and not at each retry.
+        self._outage: str | None = None
+        # This maps inbox ids to event ids, because newt chooses the event id of an answer to a question.
+        self._inbox_ids: dict[int, str] = {}
         self._ends: asyncio.Queue[Frame] = asyncio.Queue()
-        self._question: str | None = None  # the id of the question that was shown last
+        self._question: str | None = None  # This is the id of the question that was shown last.
 
     async def converse(self) -> int:
-        from newt_cli.chat.input_line import InputLine  # importing readline may write to the terminal
+        # The import is late because readline may write to the terminal.
+        from newt_cli.chat.input_line import InputLine
 
         self._screen.note("Ctrl-D ends the chat, and /help lists its commands.")
         if self._shown >= 0:
@@ -71,38 +76,38 @@ class _Chat:
                 self._screen.turn(list(entries), person=self._session.key)
         await self._show_questions()
         with InputLine(f"{printable(self._session.key)} > ") as prompt:
-            self._screen.aside = prompt.aside
+            self._screen.hide_prompt = prompt.hidden
             while (line := await prompt.ask()) not in (None, "/quit"):
                 try:
                     if line:
-                        await self._obey(line)
+                        await self._handle_line(line)
                 except (ClientError, Invalid) as error:
                     self._screen.failure(str(error))
         return 0
 
-    async def recite(self, lines: Iterable[str]) -> int:
+    async def run_script(self, lines: Iterable[str]) -> int:
         for line in map(str.strip, lines):
             if line == "/quit":
                 break
-            if not await self._obey(line):
+            if not await self._handle_line(line):
                 return 1
         return 0
 
     async def say(self, text: str) -> bool:
-        return await self._answered(self._session.send(clean(text), id=f"chat-{uuid4().hex}"))
+        return await self._post_and_wait(self._session.send(clean(text), id=f"chat-{uuid4().hex}"))
 
     async def _send_file(self, arguments: str) -> Accepted:
         file_id, text = await attach(self._session, arguments)
         return await self._session.send(text, files=[file_id], id=f"chat-{uuid4().hex}")
 
-    async def _obey(self, line: str) -> bool:
+    async def _handle_line(self, line: str) -> bool:
         if not line.startswith("/") or line.startswith("//"):
             return await self.say(line.removeprefix("/"))
         match line.split(maxsplit=1):
             case ["/history"]:
                 await self._history()
             case ["/file", rest]:
-                return await self._answered(self._send_file(rest))
+                return await self._post_and_wait(self._send_file(rest))
             case ["/cancel"]:
                 await self._session.cancel()
             case ["/yes", *fields]:
@@ -127,15 +132,15 @@ class _Chat:
         answers: dict[str, JsonObject | Literal["decline"]] = {}
         try:
             for name, request in approvals[0].requests.items():
-                answers[name] = "decline" if fields is None else _agreement(request) | json.loads(fields)
+                answers[name] = "decline" if fields is None else _yes_to_all(request) | json.loads(fields)
         except (ValueError, TypeError):
             self._screen.failure('The fields must be a JSON object, as in /yes {"seat": "aisle"}')
             return False
-        return await self._answered(self._session.answer(approvals[0].id, answers))
+        return await self._post_and_wait(self._session.answer(approvals[0].id, answers))
 
-    async def _answered(self, posting: Awaitable[Accepted]) -> bool:
+    async def _post_and_wait(self, posting: Awaitable[Accepted]) -> bool:
         """Post an event and wait until its turn is on the screen. Return whether it completed."""
-        self._ends = asyncio.Queue()  # forget the turns that ended while nobody waited
+        self._ends = asyncio.Queue()  # A new queue drops the turns that ended while nobody was waiting.
         self._inbox_ids.clear()
         self._outage = None
         try:
@@ -179,7 +184,7 @@ class _Chat:
         screen = self._screen
         screen.discard()
         if frame.will_retry and frame.code == "context_overflow":
-            return  # newt compacts and goes on at once
+            return  # newt compacts history and retries at once, so there is nothing to show.
         if not frame.will_retry:
             try:
                 await self._show_turn(frame)
@@ -194,7 +199,8 @@ class _Chat:
     async def _show_turn(self, end: Frame) -> None:
         streamed, self._streamed = self._streamed, False
         entries = await self._session.history(after=self._shown)
-        if not entries and end.type == "turn_completed":  # the session was deleted, and has begun again
+        # A completed turn with no new entries means that the session was deleted and has begun again.
+        if not entries and end.type == "turn_completed":
             entries = await self._session.history()
         kept = [entry for entry in entries if entry.turn == end.turn]
         self._shown = kept[-1].seq if kept else self._shown
@@ -218,7 +224,7 @@ class _Chat:
         self._screen.history([entry.entry for entry in entries])
 
 
-def _agreement(request: JsonObject) -> JsonObject:
+def _yes_to_all(request: JsonObject) -> JsonObject:
     """Build an answer that says yes to each yes-or-no field that the form requires."""
     form = request.get("requestedSchema", {})
     fields = form.get("properties", {})

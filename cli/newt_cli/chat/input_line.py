@@ -1,4 +1,4 @@
-"""A line of input that is read while the event loop runs, and that other output can pass above."""
+"""Read a line from the terminal without blocking the event loop, while other output appears above it."""
 
 import asyncio
 import readline
@@ -41,7 +41,7 @@ class InputLine:
                 print("That was not UTF-8 text.")
             except (EOFError, OSError):
                 line = None
-            with suppress(RuntimeError):  # the loop has closed
+            with suppress(RuntimeError):  # The event loop may have closed by now.
                 loop.call_soon_threadsafe(typed.put_nowait, line)
 
         self._asking = True
@@ -53,7 +53,7 @@ class InputLine:
             self._asking = False
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
+    def hidden(self) -> Iterator[None]:
         """Take the prompt off the screen, then put it back with what has been typed so far."""
         if self._asking:
             print("\r\x1b[K", end="", flush=True)

@@ -1,4 +1,4 @@
-"""How a chat looks."""
+"""Draw a chat in the terminal."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,7 +18,7 @@ _PREVIEW_LINES = 12
 
 class ChatScreen:
     def __init__(self, agent: str) -> None:
-        self.aside: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.hide_prompt: Callable[[], AbstractContextManager[None]] = nullcontext
         self._agent = agent
         self._console = console()
         self._spinner = Spinner("dots", style="dim")
@@ -50,7 +50,10 @@ class ChatScreen:
         )
 
     def turn(self, kept: Sequence[HistoryEntry], streamed: bool = False, person: str | None = None) -> bool:
-        """Show the agent's side of a turn, and with `person` the events too. Return whether it replied."""
+        """Show what the agent did in a turn, and return whether it replied.
+
+        If `person` is given, the turn's events are shown too, under that name.
+        """
         parts = (part for entry in kept for part in entry.entry.parts)
         results = {part.call_id: part for part in parts if isinstance(part, content.ToolResult)}
         for entry in kept:
@@ -59,7 +62,8 @@ class ChatScreen:
                 if person and message.text:
                     self._print(Text.assemble(one_line(f"{person} > "), plain(message.text.strip())))
                 continue
-            if message.text and "text" not in ways:  # The model wrote this for itself.
+            # This text was not sent to the person, so it is shown as a note.
+            if message.text and "text" not in ways:
                 self._print(Text.assemble("  ", plain(message.text.strip()), style="dim italic"))
             for call in (part for part in message.parts if isinstance(part, content.ToolCall)):
                 if (result := results.get(call.id)) and (result.is_error or call.name not in ways):
@@ -70,7 +74,7 @@ class ChatScreen:
         return any(entry.replies for entry in kept)
 
     def history(self, kept: Sequence[Message]) -> None:
-        with self.aside():
+        with self.hide_prompt():
             self._console.print(transcript(kept) if kept else Text("  Nothing yet.", "dim"))
 
     def note(self, text: str, style: str = "dim") -> None:
@@ -83,7 +87,7 @@ class ChatScreen:
             say(one_line(text), stderr=True)
 
     def _print(self, text: Text, clipped: bool = False) -> None:
-        """Later lines are indented, so that none can pass for another speaker's."""
+        """Print the text with its later lines indented, so that none looks like another speaker's line."""
         screen = self._console
         if not screen.is_terminal:
             lines = text.split(allow_blank=True)
@@ -91,7 +95,7 @@ class ChatScreen:
             lines = text.wrap(screen, screen.width, no_wrap=True, overflow="ellipsis")
         else:
             lines = text.wrap(screen, screen.width - 2)
-        with self.aside():
+        with self.hide_prompt():
             screen.print(Text("\n  ").join(lines), soft_wrap=True)
 
     def _preview(self) -> RenderableType:

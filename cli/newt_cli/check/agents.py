@@ -1,4 +1,4 @@
-"""The probe of an agent: what a runner asks of the app before a turn, through the same code."""
+"""Check an agent by asking its app for all that a turn needs, with the code that a runner uses."""
 
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -115,7 +115,7 @@ async def _pages(
     if context.version != prefix.bootstrap.version:
         versions = f"{context.version[:100]!r} and /bootstrap {prefix.bootstrap.version[:100]!r}"
         raise Invalid(f"/turn gives the version {versions}. Make both give the same")
-    # An app whose turn has its pages, and whose tools make none stale, need not serve /pages.
+    # An app need not serve /pages if /turn returns the pages and no tool makes one stale.
     if context.pages is not None and not any(tool.invalidates for tool in prefix.toolset.tools):
         return context.pages
     return await providers.pages(prefix.agent, session, EVERY_PAGE, tenant)

@@ -1,4 +1,4 @@
-"""`newt check`."""
+"""This module declares the options of `newt check`."""
 
 from typing import Annotated
 

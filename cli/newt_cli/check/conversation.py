@@ -1,4 +1,4 @@
-"""Tries what hosts refuse in practice: a tool call, its result and a second turn."""
+"""Hold a short conversation with a model, to try the requests that hosts most often refuse."""
 
 import asyncio
 import io
@@ -19,11 +19,14 @@ from newtinfra.settings.routes import transcription_alias
 _SCHEMA = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
 _TOOL = ToolDefinition("look_up", "Gives the number of a word.", _SCHEMA)
 _SHARED = encode(Shared("Call the tool that the user names. Answer in a few words.", (_TOOL,)))
-_OUTPUT_TOKENS = 2048  # A model may reason before it calls.
+_OUTPUT_TOKENS = 2048  # This leaves room for a model that reasons before it calls the tool.
 
 
 async def converse(models: Models, alias: str, seconds: float) -> bool:
-    """Return whether the model called the tool. Each of the three calls may take `seconds`."""
+    """Ask for a tool call, send its result, and start a second turn. Each request may take `seconds`.
+
+    Return whether the model called the tool.
+    """
 
     async def ask(stage: str, scratch: list[Message], history: tuple[bytes, ...] = ()) -> ModelReply:
         request = ModelRequest(
@@ -38,7 +41,7 @@ async def converse(models: Models, alias: str, seconds: float) -> bool:
     question = user_text("look_up newt")
     parts = (await ask("", [question])).parts
     called = any(isinstance(part, ToolCall) for part in parts)
-    if not called:  # The host must take a result all the same.
+    if not called:  # Make up a call, so that we still learn whether the host accepts a tool's result.
         parts = (ToolCall("", _TOOL.name, {"word": "newt"}),)
     parts = tuple(
         replace(part, id=part.id or f"call_{at}") if isinstance(part, ToolCall) else part
@@ -46,7 +49,7 @@ async def converse(models: Models, alias: str, seconds: float) -> bool:
     )
     results = Message("user", tuple(ToolResult(p.id, "7", False) for p in parts if isinstance(p, ToolCall)))
     await ask("when sent a tool's result: ", [question, Message("assistant", parts), results])
-    # History keeps no reasoning, and a turn often ends with a result.
+    # Build the history as newt would: it has no reasoning, and it often ends with a tool's result.
     kept = Message("assistant", tuple(part for part in parts if not isinstance(part, Reasoning)))
     await ask("in a second turn: ", [user_text("Say ok.")], (write_block([question, kept, results]),))
     return called

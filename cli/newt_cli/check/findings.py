@@ -1,4 +1,4 @@
-"""What a probe of `newt check` reports."""
+"""Each check reports findings, which say what it saw and how to fix it."""
 
 import re
 from collections.abc import Mapping

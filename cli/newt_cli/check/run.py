@@ -1,9 +1,8 @@
-"""Running the probes of `newt check` together, and printing what they find in order."""
+"""Run all the checks at the same time, and print their findings in a fixed order."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
 from pathlib import Path
 
 import uvloop
@@ -14,7 +13,7 @@ from newt_cli.check.agents import probe_agent
 from newt_cli.check.findings import Finding, failure
 from newt_cli.check.servers import probe_database, probe_gateway, probe_route
 from newt_cli.remote import require_agent
-from newt_cli.terminal import console, count, one_line, print_json, say
+from newt_cli.terminal import count, one_line, print_json, say, spinner
 from newtinfra.logs import configure_logging
 from newtinfra.settings import Settings, SettingsError
 from newtinfra.settings.load import config_file
@@ -40,9 +39,9 @@ def check(
     async def run() -> int:
         probes = _probes(settings, agent, session, tenant, call_models)
         running = {subject: asyncio.create_task(_collect(probe)) for subject, probe in probes.items()}
-        failures, errors = 0, console(stderr=True)
+        failures = 0
         for subject, task in running.items():
-            with errors.status(one_line(f"Trying {subject}", "dim")) if errors.is_terminal else nullcontext():
+            with spinner(f"Trying {subject}"):
                 findings = await task
             for finding in findings:
                 show(finding)

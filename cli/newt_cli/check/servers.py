@@ -1,4 +1,4 @@
-"""Probes of the database, the model routes and newt itself."""
+"""Check the database, the model routes and newt itself."""
 
 import os
 import time
@@ -23,7 +23,7 @@ from newtinfra.settings.routes import Model
 from newtlocal.postgres import running_url
 from newtlocal.programs import OLDEST_POSTGRES, find_postgres, server_user
 
-_SECONDS = 15  # the probes share one event loop, which loading a library holds up
+_SECONDS = 15  # The timeout is generous because all checks share one event loop, which a slow import blocks.
 
 
 async def probe_database(settings: Settings) -> AsyncIterator[Finding]:
@@ -41,13 +41,13 @@ async def probe_database(settings: Settings) -> AsyncIterator[Finding]:
         elif url := running_url(database.embedded):
             yield await _inspect(url, "database.embedded")
         else:
-            yield await _at_rest(Path(database.embedded))
+            yield await _inspect_folder(Path(database.embedded))
     except EXPECTED as error:
         yield failure("database", error, fixes)
 
 
-async def _at_rest(folder: Path) -> Finding:
-    """Check embedded Postgres without starting it, since that would lock out a `newt serve`."""
+async def _inspect_folder(folder: Path) -> Finding:
+    """Check embedded Postgres without starting it, which would keep `newt serve` from starting."""
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise SettingsError(f"database.embedded: {nearest} is not a folder that newt can write to")
@@ -125,7 +125,7 @@ async def probe_route(settings: Settings, name: str, call: bool) -> AsyncIterato
 async def probe_gateway(settings: Settings) -> AsyncIterator[Finding]:
     url = url_of(settings.server)
     try:
-        # Its certificate is for the public name and not this address, and the request holds no secret.
+        # TLS is not verified, because the certificate names the public host and this request holds no secret.
         async with http_for(url, verify=False) as http:
             status = (await http.get(f"{url}/healthz", timeout=_SECONDS)).status_code
     except httpx.TransportError:

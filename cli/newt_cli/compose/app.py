@@ -1,4 +1,4 @@
-"""The project's main.py, as the stack's `app` service."""
+"""Run the project's main.py as the Compose service `app`."""
 
 import hashlib
 import shutil
@@ -12,7 +12,7 @@ _NOT_CODE = shutil.ignore_patterns(
 
 
 def app_service(project: Path, copy: Path, variables: Collection[str], refresh: bool) -> dict[str, Any]:
-    """The container mounts a copy of the code, which its user can read and which has no .env."""
+    """Describe the service. It mounts a copy of the code that has no .env and that its user can read."""
     if refresh or not copy.exists():
         _copy(project, copy)
     return {
@@ -23,7 +23,8 @@ def app_service(project: Path, copy: Path, variables: Collection[str], refresh: 
         "working_dir": "/app",
         "environment": ["APP_DATA=/data/app.db", *sorted(variables)],
         "volumes": [{"type": "bind", "source": str(copy), "target": "/app", "read_only": True}],
-        "labels": {"newt.code": _digest(copy)},  # so that Compose replaces the container after an edit
+        # The label changes with the code, so Compose replaces the container after an edit.
+        "labels": {"newt.code": _digest(copy)},
     }
 
 
@@ -32,11 +33,12 @@ def _copy(project: Path, copy: Path) -> None:
         environments = {name for name in names if Path(folder, name, "pyvenv.cfg").exists()}
         return _NOT_CODE(folder, names) | environments
 
-    # The folder itself stays, since a container that is not replaced has it mounted.
+    # Empty the folder but keep it, since a running container may have it mounted.
     for old in copy.glob("*"):
         (shutil.rmtree if old.is_dir() else Path.unlink)(old)
     shutil.copytree(project, copy, ignore=ignored, ignore_dangling_symlinks=True, dirs_exist_ok=True)
-    for path in (copy, *copy.rglob("*")):  # the folder above keeps this machine's other users out
+    # Anyone may read the copy, because its parent folder keeps this machine's other users out.
+    for path in (copy, *copy.rglob("*")):
         path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
 
 

@@ -1,4 +1,4 @@
-"""`newt compose`."""
+"""This module declares the options of `newt compose`."""
 
 import os
 import shutil

@@ -1,7 +1,7 @@
-"""What a project lays over the clone's compose.yaml.
+"""Prepare the override file and the environment that fit newt's compose.yaml to a project.
 
-The configuration and the secrets reach the containers as variables. So the modes of the project's files do
-not matter, no secret is written to another file, and Compose replaces the containers that an edit concerns.
+The configuration and the secrets reach the containers as variables. So the permissions of the project's files
+do not matter, no secret is written to another file, and Compose replaces the containers that an edit affects.
 """
 
 import json
@@ -27,12 +27,13 @@ from newtinfra.settings.load import config_file, load_settings
 _LOOPBACK = r"(?:(?<=://)|(?<=@))(?:127\.0\.0\.1|localhost|\[::1\])(?![\w.-])"
 _HOST = "host.docker.internal"
 _OFF = {"scale": 0}
-_DEMOS_KEYS = {"ANTHROPIC_API_KEY", "OPENAI_API_KEY"}  # compose.yaml passes these on unless they are emptied.
-_STACKS_OWN = {"NEWT_DATABASE_URL", "NEWT_DATABASE_PASSWORD", "OTEL_EXPORTER_OTLP_HEADERS"}
+# compose.yaml passes these keys on for the demo, so a project that does not use them sets them to nothing.
+_DEMO_API_KEYS = {"ANTHROPIC_API_KEY", "OPENAI_API_KEY"}
+_STACK_VARIABLES = {"NEWT_DATABASE_URL", "NEWT_DATABASE_PASSWORD", "OTEL_EXPORTER_OTLP_HEADERS"}
 
 
 def prepare(config: Path | None, clone: Path | None, starting: bool) -> tuple[list[str], dict[str, str]]:
-    """The options and the environment for `docker compose`."""
+    """Write the override file, and return the options and the environment for `docker compose`."""
     stack, file = _stack_file(clone), config_file(config).absolute()
     settings, folder = configuration.load(file), file.parent
     if starting:
@@ -47,16 +48,16 @@ def prepare(config: Path | None, clone: Path | None, starting: bool) -> tuple[li
     shell = dict(os.environ) | _google_credentials(settings)
     environment = _ports(settings) | dotenv | shell | _database(settings)
     environment["NEWT_SERVER_TOML"] = _as_containers_see_it(file.read_text("utf-8"), app_port)
-    # An attestation holds the time of the build, so each `up` would replace every container.
+    # A build attestation holds the build's time, so with one each `up` would replace every container.
     environment["BUILDX_NO_DEFAULT_ATTESTATIONS"] = "1"
 
     services = _services(settings, shell) | {"app": _OFF, "model": _OFF}
     private = folder / ".newt" / "compose"
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
     if app_port:
-        # The app gets its token, and whatever in .env is not newt's.
+        # The app gets its token, and every variable in .env that newt does not use.
         names = {agent.app_token_env or agent.token_env for agent in settings.agents.values()}
-        names |= dotenv.keys() - variables(load_settings(file)) - _STACKS_OWN
+        names |= dotenv.keys() - variables(load_settings(file)) - _STACK_VARIABLES
         services["app"] = app_service(folder, private / "app", names, refresh=starting)
     name = "newt-" + re.sub(r"[^a-z0-9_-]", "-", folder.name.lower())
     override = private / "override.json"
@@ -83,7 +84,7 @@ def _stack_file(clone: Path | None) -> Path:
 
 
 def _services(settings: Settings, shell: Iterable[str]) -> dict[str, Any]:
-    """A variable with no value is taken from the environment of `docker compose`."""
+    """List the variables that each container gets. Compose takes their values from its own environment."""
     generated = {settings.cluster.token_env, settings.cluster.spare_token_env}
     # The shell's PG* variables, such as PGSSLMODE, are for the project's own Postgres and not the stack's.
     known = variables(settings) | {
@@ -92,19 +93,20 @@ def _services(settings: Settings, shell: Iterable[str]) -> dict[str, Any]:
     kept = {
         each: set(environment_for(each, settings, dict.fromkeys(known, ""))) for each in get_args(Service)
     }
-    # What no service is denied is not newt's, unless the settings name it.
+    # A variable that every service would keep is none of newt's secrets, so it is left out unless the
+    # settings name it.
     unrelated = set.intersection(*kept.values()) - variables(settings)
     given = {service: names - unrelated - generated for service, names in kept.items()}
     given["cli"] = set().union(*given.values())
     for service in ("provider-client", "cli"):
-        given[service] |= {f"{name}=" for name in _DEMOS_KEYS - given[service]}
+        given[service] |= {f"{name}=" for name in _DEMO_API_KEYS - given[service]}
     return {
         service: {"environment": ["NEWT_SERVER_TOML", *sorted(names)]} for service, names in given.items()
     } | {"secrets": {"environment": {"TOKEN_HINT": "your agent's token from .env"}}}
 
 
 def _google_credentials(settings: Settings) -> dict[str, str]:
-    """A container cannot read the file that the shell names, so start.sh makes one from its text."""
+    """Pass Google's credentials as text, since a container cannot read the file. start.sh writes it back."""
     file = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
     if not file or all(route.credentials != "google" for route in settings.routes.values()):
         return {}
@@ -115,7 +117,7 @@ def _google_credentials(settings: Settings) -> dict[str, str]:
 
 
 def _app_port(settings: Settings) -> int | None:
-    """The port of the first agent that is served on this machine, which is taken to be main.py's."""
+    """Guess the port of main.py: it is the port of the first agent whose app is on this machine."""
     urls = (agent.context_provider or agent.mcp or "" for agent in settings.agents.values())
     return next((urlsplit(url).port for url in urls if re.search(_LOOPBACK, url)), None)
 
@@ -127,13 +129,13 @@ def _as_containers_see_it(text: str, app_port: int | None = None) -> str:
 
 
 def _ports(settings: Settings) -> dict[str, str]:
-    """The project's own, so that its commands and callers find the stack. 0 is any free port."""
+    """Publish the stack on the project's ports, so that its clients still find newt. 0 is any free port."""
     listens = {"NEWT_HTTP_PORT": settings.server.listen, "NEWT_GRPC_PORT": settings.server.grpc_listen}
     return {name: str(split_address(at, "server")[1] if at else 0) for name, at in listens.items()}
 
 
 def _database(settings: Settings) -> dict[str, str]:
-    """A project that names a Postgres keeps it. The stack's own takes the place of an embedded one."""
+    """Point the stack at the project's Postgres, if it names one. Otherwise the stack runs its own."""
     database = settings.database
     if not database.url_env:
         return {}

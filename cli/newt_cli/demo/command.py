@@ -1,4 +1,4 @@
-"""`newt demo`."""
+"""This module declares the options of `newt demo`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Which model answers in the demo, and which key it is sent."""
+"""Choose the model that answers in the demo, and the API key that it is sent."""
 
 import os
 from typing import Literal, NamedTuple
@@ -13,11 +13,11 @@ Protocol = Literal["anthropic-messages", "openai-responses", "openai-chat", "gem
 
 
 class _Vendor(NamedTuple):
-    prefix: str  # the names of its variables start with this
+    prefix: str  # The names of the vendor's environment variables start with this.
     url: str
     model: str
-    protocols: tuple[Protocol, ...]  # the best first
-    elsewhere: Protocol  # what hosts that imitate it speak
+    protocols: tuple[Protocol, ...]  # The preferred protocol comes first.
+    elsewhere: Protocol  # Other hosts that imitate this vendor's API speak this protocol.
 
     @property
     def key_env(self) -> str | None:
@@ -46,7 +46,7 @@ _VENDORS = (
 def choose_model(
     base_url: str | None, model: str | None, protocol: Protocol | None, key_env: str | None
 ) -> Route | None:
-    """Choose the demo's model. None stands for the scripted one."""
+    """Choose the route to the demo's model, or return None to use the scripted model."""
     if key_env and not base_url:
         raise BadParameter("it needs --base-url, to say where the key goes", param_hint="--key-env")
     if key_env and not os.environ.get(key_env, "").strip():
@@ -56,7 +56,8 @@ def choose_model(
         return _at(base_url, model, protocol, key_env)
     for vendor in _VENDORS:
         if vendor.key_env and protocol in (None, *vendor.protocols):
-            # The vendor's SDKs send the key there, so it may well be that host's key and not the vendor's.
+            # The vendor's SDKs send the key to this URL, so the key may belong to that host and not to the
+            # vendor.
             url = os.environ.get(f"{vendor.prefix}_BASE_URL", "").strip() or vendor.url
             usual = vendor.protocols[0] if _origin(url) == _origin(vendor.url) else vendor.elsewhere
             return _at(url, model or vendor.model, protocol or usual, vendor.key_env)

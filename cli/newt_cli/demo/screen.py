@@ -1,4 +1,4 @@
-"""How the demo looks."""
+"""Draw the demo in the terminal."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -21,7 +21,7 @@ class Screen:
     def __init__(self) -> None:
         self._console = console()
         self._console.width = min(self._console.width, _WIDEST)
-        self.aside: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.hide_prompt: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def title(self, route: Route | None) -> None:
         self._print(
@@ -54,7 +54,7 @@ class Screen:
         self._fact("try", Text("\n".join(lines), "cyan"))
 
     def failure(self, reason: str) -> None:
-        with self.aside():
+        with self.hide_prompt():
             console(stderr=True).print(plain(reason, "bold red"), soft_wrap=True)
 
     def bubble(self, speaker: str, text: str) -> None:
@@ -76,6 +76,6 @@ class Screen:
         self._print(row, above=above)
 
     def _print(self, what: RenderableType, above: int = 0, left: int = 2) -> None:
-        with self.aside():
+        with self.hide_prompt():
             self._console.line(above)
             self._console.print(Padding(what, (0, 0, 0, left), expand=False))

@@ -1,4 +1,4 @@
-"""The course of the demo: one sample turn, then a chat if there is a terminal."""
+"""Play the demo: it shows one sample turn, and then starts a chat if there is a terminal."""
 
 import asyncio
 import logging
@@ -25,7 +25,8 @@ SAMPLE = "Add a task: call the bank."
 
 def run_show(route: Route | None, timeout: float) -> int:
     """Run the demo, and return the exit status."""
-    configure_logging(logging.ERROR)  # what goes wrong with a turn is on the feed
+    # The live feed already shows why a turn fails, so warnings would only repeat it.
+    configure_logging(logging.ERROR)
     return uvloop.run(_run(Screen(), route, timeout))
 
 
@@ -34,7 +35,7 @@ async def _run(screen: Screen, route: Route | None, timeout: float) -> int:
 
     def stop() -> None:
         nonlocal stopping
-        # A signal must not cancel the closing, which would cut short the wait for Postgres to stop.
+        # A signal must not cancel the shutdown, or the demo would exit before Postgres has stopped.
         if task and not stopping:
             stopping = True
             task.cancel()
@@ -94,7 +95,7 @@ class _Show:
         self._screen.heading("Chat", "/file PATH sends a photo, /history shows what is kept, Ctrl-D ends it")
         self._screen.suggest(SUGGESTIONS)
         with InputLine(f"{PERSON} > ") as prompt:
-            self._screen.aside = prompt.aside
+            self._screen.hide_prompt = prompt.hidden
             while (line := await prompt.ask()) not in (None, "/quit"):
                 if line == "/history":
                     await self._history()
@@ -104,7 +105,7 @@ class _Show:
     async def _say(self, text: str) -> bool:
         """Send a message and wait until its turn is on the screen. Return whether it completed."""
         event_id = next(self._event_ids)
-        self._ends = asyncio.Queue()  # forget the turns that ended while nobody waited
+        self._ends = asyncio.Queue()  # A new queue drops the turns that ended while nobody was waiting.
         try:
             async with asyncio.timeout(self._timeout):
                 files = []
@@ -124,7 +125,7 @@ class _Show:
         return end.type == "turn_completed"
 
     async def _follow(self) -> None:
-        """Show every turn, also one that a reminder starts while the person is typing."""
+        """Show every turn, even one that a reminder starts while the person is typing."""
         async with aclosing(self._stage.session.live()) as frames:
             async for frame in frames:
                 self._screen.frame(frame)

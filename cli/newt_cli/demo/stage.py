@@ -1,4 +1,4 @@
-"""All that the demo runs: the app, a model, newt and Postgres, in one process and a temporary folder."""
+"""Start the demo's app, a model, newt and Postgres from one process, with data in a temporary folder."""
 
 import os
 import secrets
@@ -57,7 +57,7 @@ async def open_stage(route: Route | None) -> AsyncIterator[Stage]:
             },
         )
         await stack.enter_async_context(open_newt(settings))
-        # A proxy that the environment names could not reach this machine's loopback.
+        # Ignore any proxy in the environment, since it could not reach this machine's loopback address.
         http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=30))
         client = Client(f"http://{listen}", "assistant", token, http=http)
         yield Stage(client.url, app_url, client.session(PERSON), store)

@@ -1,4 +1,4 @@
-"""`newt init`."""
+"""This module declares the options of `newt init`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Writing a new project from `template/`."""
+"""Write a new project from the files in `template/`."""
 
 import os
 import secrets

@@ -1,4 +1,4 @@
-"""Load tests: a fake model, a mock app, a driver, and a rig that joins them to a newt.
+"""`newt loadtest` drives sessions through a newt that has a fake model and a mock app.
 
 Each part can be imported by itself, for benchmarks. This module imports none, so `newt --help` stays quick.
 """

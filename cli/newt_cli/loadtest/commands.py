@@ -1,4 +1,4 @@
-"""`newt loadtest`."""
+"""This module declares the commands of `newt loadtest` and their options."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Sessions that post events and follow their feeds, as an app would, and the time that each step takes.
+"""Post events and follow their feeds as an app would, and time each step.
 
 It uses aiohttp and not newt's client, whose cost for each request would be much of what is measured. Nor
 does it reconnect: a feed that breaks is a failure.
@@ -47,7 +47,7 @@ async def drive(
         connector=aiohttp.TCPConnector(limit=0),
         timeout=aiohttp.ClientTimeout(),
         headers={"authorization": f"Bearer {token}"},
-        read_bufsize=1 << 20,  # the longest frame
+        read_bufsize=1 << 20,  # The buffer must hold the longest frame.
     ) as http:
         driver = _Driver(
             http, f"{url}/v1/agents/{segment(agent)}/sessions/load-{secrets.token_hex(4)}", load, on_turn
@@ -187,7 +187,8 @@ class _Driver:
                         self._times["turn_started"].append(time.perf_counter() - began)
                         self._in_flight += 1
                         self._most_in_flight = max(self._most_in_flight, self._in_flight)
-                    case frames.TextDelta() | frames.Reply() if not spoke:  # a feed that lags gets no deltas
+                    # A reply counts as the first text too, because a feed that lags is sent no deltas.
+                    case frames.TextDelta() | frames.Reply() if not spoke:
                         spoke = True
                         self._times["first_text"].append(time.perf_counter() - began)
                     case frames.TurnFailed(compaction=False, will_retry=True):

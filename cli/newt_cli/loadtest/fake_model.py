@@ -1,8 +1,7 @@
-"""A model that costs next to nothing, so that a load test measures newt.
+"""This fake model uses almost no CPU, so that a load test measures newt alone.
 
-It never parses a request. Each answer is rendered once, by the scripted model's own code, and carries its
-number in a call's arguments; the last such mark in a request says which answer is next. Unlike the scripted
-model it refuses nothing.
+It never parses a request, so unlike the scripted model it refuses nothing. Each answer is rendered once and
+carries its number in a tool call's arguments. The last such number in a request says which answer comes next.
 """
 
 import asyncio
@@ -105,13 +104,13 @@ class _Endpoint:
         mark = body.rfind(_MARK)
         if body.find(b"<compaction>", max(mark, 0)) >= 0:
             return self._checkpoint
-        if _HAS_TOOLS not in body:  # only the mock app's tools are safe to call
+        if _HAS_TOOLS not in body:  # Only the mock app's tools are safe to call.
             return self._text
         last = body[mark + len(_MARK) :][:3] if mark >= 0 else b""
         return self._steps[(int(last) + 1) % len(self._steps) if last.isdigit() else 0]
 
     async def _trickle(self, response: web.StreamResponse, tokens: list[bytes]) -> None:
-        """Send tokens by the clock. A server that falls behind joins those that are due, to keep pace."""
+        """Send the tokens at an even pace. If the server falls behind, it sends all overdue ones together."""
         clock = asyncio.get_running_loop().time
         began, gap, sent = clock(), self._seconds / len(tokens), 0
         while sent < len(tokens):

@@ -1,7 +1,7 @@
-"""An app that does nothing, cheaply: a context provider, and an MCP server that can be a whole agent.
+"""This mock app is a context provider and an MCP server whose tools do nothing.
 
-It speaks MCP itself, because the SDK's server costs more for each call than newt does. It holds no data and
-has no effect, so it asks for no token.
+It implements MCP itself, because the SDK's server uses more CPU for each call than newt does. It holds no
+data and has no effect, so it asks for no token.
 """
 
 import asyncio

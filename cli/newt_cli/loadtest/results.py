@@ -1,4 +1,4 @@
-"""What a load test measured."""
+"""These types hold what a load test measured."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -7,7 +7,7 @@ import msgspec
 
 
 class Latency(msgspec.Struct):
-    """Milliseconds from just before the event was posted. Percentiles are by nearest rank."""
+    """Times are in milliseconds from just before the event was posted. Percentiles are by nearest rank."""
 
     count: int
     p50: float
@@ -23,15 +23,16 @@ def summarise(seconds: Sequence[float]) -> Latency:
 
 
 class Results(msgspec.Struct):
-    seconds: float  # from the first event to the end of the last turn
-    turns: int  # that completed
+    seconds: float  # This runs from the first event to the end of the last turn.
+    turns: int  # Only completed turns count.
     turns_per_second: float
     model_calls: int
     tool_calls: int
     open_feeds: int
-    most_turns_in_flight: int  # between their `turn_started` and their end
-    retries: int  # times that newt put a turn off, as in an outage
-    # By cause: each planned turn that did not complete, and each feed that was lost.
+    most_turns_in_flight: int  # A turn is in flight from its `turn_started` frame to its end.
+    retries: int  # This counts the times that newt postponed a turn, as it does in an outage.
+    # This counts, for each cause, the planned turns that did not complete and the feeds that were lost.
     failures: dict[str, int]
-    # `accepted` (the 202), `turn_started`, `first_text` (with `live_stream`) and `turn_completed`.
+    # The keys are `accepted` (the 202), `turn_started`, `first_text` (with `live_stream`) and
+    # `turn_completed`.
     latency: dict[str, Latency]

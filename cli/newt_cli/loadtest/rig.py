@@ -1,4 +1,4 @@
-"""A newt of its own for a load test, with the fake model and the mock app: each a process on loopback."""
+"""Start a newt, the fake model and the mock app for a load test, each as a process on loopback."""
 
 import secrets
 from collections.abc import AsyncIterator, Mapping
@@ -31,7 +31,10 @@ async def open_rig(
     split: bool = False,
     tables: Mapping[str, Mapping[str, Any]] = {},
 ) -> AsyncIterator[Rig]:
-    """Start a newt whose agent, `AGENT`, runs `at_once` turns. `tables` replace those of `server.toml`."""
+    """Start a newt with one agent, `AGENT`, that may run `at_once` turns at a time.
+
+    Each of `tables` replaces the table of that name in the generated `server.toml`.
+    """
     token = secrets.token_hex()
     async with _mock("fake-model", pace._asdict()) as model, _mock("mock-app", workspace._asdict()) as app:
         route = {"protocol": protocol, "model": "fake", "base_url": base_url(model, protocol)}

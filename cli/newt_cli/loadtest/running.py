@@ -1,4 +1,4 @@
-"""What the commands of `newt loadtest` do."""
+"""Carry out the commands of `newt loadtest`."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -66,7 +66,7 @@ async def on_a_rig(
 
 async def on_an_agent(where: Where, agent: str, load: Load, keep: bool) -> Results:
     address = find(where, agent)
-    async with connect(where, agent):  # this explains a wrong address or token
+    async with connect(where, agent):  # Connecting first gives a clear error for a wrong address or token.
         return await _watched(address.url, agent, address.token, load, keep)
 
 

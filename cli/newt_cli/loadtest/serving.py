@@ -1,4 +1,4 @@
-"""What the two mock servers share."""
+"""The fake model and the mock app are both served by this small HTTP server."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -10,7 +10,7 @@ _MAX_BODY = 64 << 20
 
 @asynccontextmanager
 async def open_server(routes: Iterable[web.RouteDef], host: str, port: int) -> AsyncIterator[str]:
-    """Serve the app, and yield its URL. Port 0 picks a free port."""
+    """Serve the routes, and yield the server's URL. Port 0 picks a free port."""
     app = web.Application(client_max_size=_MAX_BODY)
     app.add_routes([*routes, web.get("/healthz", _healthy)])
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)

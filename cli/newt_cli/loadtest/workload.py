@@ -1,4 +1,4 @@
-"""The sizes of a load test, and the names that the fake model and the mock app agree on."""
+"""These are the settings of a load test, and the tool names that the fake model and the mock app share."""
 
 from typing import NamedTuple
 
@@ -10,15 +10,15 @@ def page_path(number: int) -> str:
 
 
 class ModelPace(NamedTuple):
-    """How fast the fake model answers, and at what length."""
+    """These settings say how fast the fake model answers, and at what length."""
 
-    seconds: float = 0  # for one call
-    tokens: int = 60  # of text in each call, one to a chunk
-    calls: int = 4  # in one turn
+    seconds: float = 0  # Each model call takes this long.
+    tokens: int = 60  # Each call streams this many tokens of text, one in each chunk.
+    calls: int = 4  # Each turn has this many model calls.
 
 
 class MockPages(NamedTuple):
-    """The pages that the mock app gives each session."""
+    """These settings describe the mock app: its pages, its instructions and how long its tools take."""
 
     pages: int = 8
     page_bytes: int = 2000
@@ -28,7 +28,7 @@ class MockPages(NamedTuple):
 
 
 class Load(NamedTuple):
-    sessions: int = 20  # all at once
-    turns: int = 5  # in each, one after another
-    feeds: int = 0  # open and idle, beside the one that each session has
-    timeout: float = 300  # for the whole run
+    sessions: int = 20  # All sessions run at the same time.
+    turns: int = 5  # Each session runs this many turns, one after another.
+    feeds: int = 0  # This many idle feeds stay open, in addition to the one that each session has.
+    timeout: float = 300  # The whole run may take this many seconds.

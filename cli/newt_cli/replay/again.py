@@ -26,10 +26,10 @@ async def run_again(
 ) -> Side:
     try:
         async with asyncio.timeout(timeout):
-            await _file(session, turn.filed_before, rehearsal)
+            await _record_messages(session, turn.recorded_before, rehearsal)
             # The session is paused until all events are in, so that one turn takes them, as before.
             before = await session.pause(rehearsal=rehearsal)
-            # Later timers stay for now, since a turn to come may unschedule them.
+            # Timers that are due later stay for now, since a later turn may want to unschedule them.
             await withdraw_own_events(session, due_by=datetime.now(UTC) + timedelta(seconds=timeout))
             for place, event in enumerate(turn.events):
                 # A live tool must never get an approval that a person gave for another call.
@@ -69,14 +69,18 @@ async def _copy(file: File, source: Session, session: Session, rehearsal: bool) 
 
 
 async def _answer(session: Session, event: PastEvent, then: Side) -> str | None:
-    """If the event was an answer to a question that is open again, give it, and return its event's id."""
+    """If the event answered a question that the replay has asked again, give the same answer.
+
+    Return the id of the answer's event, or None if there was nothing to answer.
+    """
     if not event.id.startswith(ANSWER_PREFIX):
         return None
     approvals = await session.approvals()
     for call, _ in then.calls:
         for approval in approvals:
             if (approval.tool, approval.arguments) == (call.name, call.arguments):
-                # The event's second line has the person's answers. History keeps none of staff's.
+                # The event's second line holds the person's answers. History does not keep the answers of
+                # staff.
                 given = json.loads(event.text.partition("own words, not the application's:\n")[2] or "{}")
                 await session.answer(approval.id, {name: given.get(name, {}) for name in approval.requests})
                 return ANSWER_PREFIX + approval.id
@@ -94,9 +98,9 @@ async def _start_turn(session: Session, event_id: str, after: int, rehearsal: bo
         await session.pause(rehearsal=rehearsal)
 
 
-async def _file(session: Session, filed: Sequence[Message], rehearsal: bool) -> None:
+async def _record_messages(session: Session, messages: Sequence[Message], rehearsal: bool) -> None:
     # Nothing can be recorded during a compaction, which may have followed the last turn.
-    while filed and (await session.pause(rehearsal=rehearsal)).running:
+    while messages and (await session.pause(rehearsal=rehearsal)).running:
         await asyncio.sleep(0.1)
-    for message in filed:
+    for message in messages:
         await session.record(message.text, role=message.role, rehearsal=rehearsal)

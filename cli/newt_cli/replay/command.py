@@ -1,4 +1,4 @@
-"""`newt replay`."""
+"""This module declares the options of `newt replay`."""
 
 from pathlib import Path
 from typing import Annotated

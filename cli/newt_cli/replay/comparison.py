@@ -1,4 +1,4 @@
-"""A session's past turns, and how a replayed turn differs from its original."""
+"""Split a session's history into turns, and find how a replayed turn differs from its original."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -30,13 +30,13 @@ class PastEvent(msgspec.Struct):
 
 
 class Side(msgspec.Struct):
-    """What the agent did in one turn."""
+    """One side of a comparison holds what the agent did in a turn, either originally or in the replay."""
 
     messages: list[Message]
     replies: list[ReplyText]
-    notes: list[str]  # the text that the person did not see
-    record: TurnRecord | None  # A fork has no records of the turns that it was given.
-    usd: float | None = None  # It is None if a price is unknown.
+    notes: list[str]  # Notes are the model's text that the person did not see.
+    record: TurnRecord | None  # This is None for a turn that a fork copied from another session.
+    usd: float | None = None  # The cost is None if a price is unknown.
 
     @classmethod
     def of(cls, entries: Sequence[HistoryEntry], record: TurnRecord | None) -> "Side":
@@ -65,13 +65,17 @@ class Side(msgspec.Struct):
         return sorted(failed - {call.name for call, _ in self.calls})
 
     def differences(self, now: "Side", old_ids: dict[str, str]) -> list[str]:
-        """`old_ids` maps the replay's timers and jobs to the original's. It gains those of this turn."""
+        """Name the aspects in which the replayed turn, `now`, differs from this one.
+
+        `old_ids` maps the ids of the replay's timers and jobs to those of the original, so that a new id is
+        no difference. This turn's ids are added to it.
+        """
         for (_, old), (_, new) in zip(self.calls, now.calls, strict=False):
             pairs = zip(_MADE_UP_ID.findall(new.content), _MADE_UP_ID.findall(old.content), strict=False)
             for new_id, old_id in pairs:
                 old_ids.setdefault(new_id, old_id)
         before, after = self._aspects({}), now._aspects(old_ids)
-        if self.record is None:  # Nothing says which reads failed then.
+        if self.record is None:  # Without a record, we cannot know which reads failed in the original.
             del before["reads"]
         return [name for name, value in before.items() if value != after[name]]
 
@@ -106,31 +110,32 @@ class Comparison(msgspec.Struct):
 
 
 class Replayed(NamedTuple):
-    """What came of one session."""
+    """This is the result of replaying one session."""
 
     session: str
     turns: list[Comparison]
-    error: str | None = None  # why its replay stopped early
+    error: str | None = None  # This says why the replay stopped early, if it did.
 
 
 class PastTurn(NamedTuple):
     id: str
     events: list[PastEvent]
     side: Side
-    filed_before: list[Message]  # what entered history without a turn, such as a staff message
+    # These messages, such as one from staff, entered history without a turn just before this one.
+    recorded_before: list[Message]
 
 
 def past_turns(history: Sequence[HistoryEntry], records: dict[str, TurnRecord]) -> list[PastTurn]:
     turns: list[PastTurn] = []
-    filed: list[Message] = []
+    recorded: list[Message] = []
     for turn, group in groupby(history, lambda entry: entry.turn):
         entries = list(group)
         events = [_event(entry) for entry in entries if _is_event(entry.entry)]
         if turn not in records and len({entry.entry.role for entry in entries}) == 1:
-            filed += (entry.entry for entry in entries)
-        elif events:  # A compaction has none.
-            turns.append(PastTurn(turn, events, Side.of(entries, records.get(turn)), filed))
-            filed = []
+            recorded += (entry.entry for entry in entries)
+        elif events:  # A compaction has no events, and is skipped.
+            turns.append(PastTurn(turn, events, Side.of(entries, records.get(turn)), recorded))
+            recorded = []
     return turns
 
 

@@ -1,4 +1,4 @@
-"""A replay's report: one HTML file with no script. It is built as a tree, so that text can only be text."""
+"""Write a replay's report as one HTML file. It is built as a tree, so no text can become markup."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def open_file(path: Path) -> TextIO:
-    """Only its owner may read a new report, since it holds what customers wrote."""
+    """Open the report for writing. A new file is private to its owner, since it holds customers' text."""
     try:
         return open(path, "w", encoding="utf-8", opener=partial(os.open, mode=0o600))
     except OSError as error:

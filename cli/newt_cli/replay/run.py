@@ -13,7 +13,7 @@ from newt_cli.replay import page, screen
 from newt_cli.replay.again import run_again, withdraw_own_events
 from newt_cli.replay.comparison import Comparison, Replayed, cost_of, past_turns
 from newt_cli.sessions.run import status_of
-from newt_cli.terminal import count, one_line, print_json, progress, say
+from newt_cli.terminal import count, one_line, print_json, progress, say, spinner
 from newtcore.errors import Invalid, NewtError
 from newtinfra.settings.routes import Route
 from newtkit.client import ApiError, Client, ClientError, Session
@@ -23,10 +23,10 @@ _AT_ONCE = 8
 
 class Plan(NamedTuple):
     agent: str
-    key: str | None  # None asks for a sample.
+    key: str | None  # If this is None, a sample of the agent's sessions is replayed.
     sample: int
     new_agent: str
-    new_key: str | None  # None asks for a rehearsal that is erased afterwards.
+    new_key: str | None  # If this is None, the replay runs in a rehearsal that is erased afterwards.
     live: bool
     model: str | None
     from_turn: int
@@ -35,11 +35,11 @@ class Plan(NamedTuple):
 
 
 async def replay(where: Where, plan: Plan, json: bool, report: Path | None, fail_on_diff: bool) -> int:
-    """Return the exit status, which is 1 if a turn failed, or if one differed and that counts."""
+    """Run the replay. Return the exit status: 1 if a turn failed or, with `fail_on_diff`, if one differed."""
     settings = settings_for(where)
     async with connect(where, plan.agent) as old, connect(where, plan.new_agent) as new:
         replays = _Replays(plan, old, new, settings.routes if settings else {})
-        # The file is opened first, so that a bad path is found before any model is paid.
+        # The file is opened first, so that a bad path is found before any model call costs money.
         with page.open_file(report) if report else nullcontext() as file:
             if plan.key is None:
                 results = await replays.sample(print_json if json else screen.show_if_different)
@@ -105,7 +105,7 @@ class _Replays(NamedTuple):
         return keys
 
     async def _session(self, key: str, show: Callable[[Comparison], None]) -> Replayed:
-        """Replay the session. If that stops early, keep the turns so far."""
+        """Replay the session. If the replay stops early, return the turns that it finished."""
         plan, source, name = self.plan, self.old.session(key), f"{self.plan.agent}/{key}"
         done: list[Comparison] = []
         old_ids: dict[str, str] = {}
@@ -117,7 +117,7 @@ class _Replays(NamedTuple):
                 return Replayed(name, done)
             async with self._copy(source, past[plan.from_turn - 1].id if plan.from_turn else None) as target:
                 for number, turn in enumerate(chosen, plan.from_turn + 1):
-                    with screen.waiting(f"turn {number} of {len(past)}") if plan.key else nullcontext():
+                    with spinner(f"turn {number} of {len(past)}") if plan.key else nullcontext():
                         now = await run_again(source, target, turn, number, plan.timeout, not plan.live)
                     then = turn.side
                     for side in (then, now):
@@ -142,7 +142,8 @@ class _Replays(NamedTuple):
         if plan.live and (await source.status()).rehearsal:
             raise Invalid("a rehearsal cannot be replayed with --live")
         try:
-            # Only a live replay from the start needs no fork, so it can go to an agent with another token.
+            # A live replay from the first turn needs no fork, so it alone can use an agent with another
+            # token.
             if through_turn or plan.model or not plan.live:
                 await source.fork(
                     target.key,

@@ -1,7 +1,6 @@
-"""A replay in the terminal."""
+"""Draw a replay in the terminal."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from rich import box
@@ -11,11 +10,6 @@ from rich.text import Text
 
 from newt_cli.replay.comparison import Comparison, Replayed, Side
 from newt_cli.terminal import console, count, one_line, plain, say, transcript
-
-
-def waiting(what: str) -> AbstractContextManager[object]:
-    errors = console(stderr=True)
-    return errors.status(what) if errors.is_terminal else nullcontext()
 
 
 def show_turn(turn: Comparison) -> None:

@@ -1,4 +1,4 @@
-"""`newt report`."""
+"""This module declares the options of `newt report`."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Sums over the ledger or over turn records, and what they cost."""
+"""Add up tokens and costs, from an agent's usage ledger or from a session's turn records."""
 
 from collections.abc import Callable
 
@@ -8,19 +8,19 @@ from newtapi.records import MissCause, TurnRecord, Usage
 from newtapi.responses import AgentUsage
 from newtinfra.settings.routes import Price
 
-# It gives the price of a route's model, for a prompt of that many tokens.
+# A pricing function takes a route, its model and a prompt's size in tokens, and returns the price.
 Pricing = Callable[[str, str, int], Price | None]
 
 
 class Line(msgspec.Struct):
     model_calls: int = 0
     usage: Usage = Usage()
-    # Each is None as soon as it is unknown for one of the calls.
+    # A cost becomes None as soon as the price of one call is unknown.
     cost: float | None = 0
     cost_without_cache: float | None = 0
 
     def add(self, usage: Usage, price: Price | None, calls: int = 1, paid: float | None = None) -> None:
-        """`paid` is the cost as the ledger has it, which goes before the price."""
+        """Add some usage. If `paid` gives the cost that the ledger recorded, it replaces `price`."""
         self.model_calls += calls
         self.usage += usage
         uncached = price.of(Usage(usage.input_tokens, output_tokens=usage.output_tokens)) if price else None
@@ -54,13 +54,14 @@ class Report(msgspec.Struct):
             for line in lines:
                 line.add(call.usage, price(call.route, call.model, call.usage.input_tokens))
         for attempt in record.attempts:
-            if attempt.outcome != "ok" and attempt.usage != Usage():  # It brought no step, but was paid for.
+            # A failed attempt gave no answer, but its tokens were paid for.
+            if attempt.outcome != "ok" and attempt.usage != Usage():
                 for line in (self.total, self.routes.setdefault(attempt.route, Line())):
                     line.add(attempt.usage, price(attempt.route, attempt.model, attempt.usage.input_tokens))
 
 
 def from_ledger(ledger: AgentUsage, price: Pricing, reprice: bool) -> Report:
-    """Build a report from the ledger's rows by route. It has no cache misses."""
+    """Build a report from the ledger's rows, one for each route. The ledger does not record cache misses."""
     sums = Report(ledger.sessions, ledger.turns - ledger.compactions, ledger.failed_turns, ledger.compactions)
     for row in ledger.rows:
         route = row.route or ""

@@ -1,4 +1,4 @@
-"""Reading an agent's ledger or a session's turns, and printing the sums."""
+"""Read an agent's ledger or a session's turns, and print the sums."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,7 +17,8 @@ from newtinfra.prices import list_price, price_of
 from newtinfra.settings.routes import Price
 from newtkit.client import ApiError, Client, Session
 
-_SAMPLE = 50  # The ledger has no causes of cache misses, so they come from this many sessions' turns.
+# The ledger does not say why the cache was missed, so the turns of this many sessions are read for that.
+_SAMPLE = 50
 _PAGE = 1000
 _CAUSES: dict[MissCause, str] = {
     "first_turn": "Nothing was cached yet.",
@@ -49,7 +50,7 @@ async def report(
     routes = settings.routes if (settings := settings_for(where)) else {}
 
     def price(route: str, model: str, input_tokens: int) -> Price | None:
-        if prices:  # They may be in another currency, so none of newt's own is mixed in.
+        if prices:  # The user's prices may be in another currency, so newt's own are not mixed in.
             return prices.get(route) or prices.get("")
         if route in routes and model in ("", routes[route].model):
             return price_of(routes[route], input_tokens)
@@ -90,7 +91,7 @@ async def _sample(client: Client, since: datetime | None, price: Pricing) -> Rep
     for _ in range(_SAMPLE):
         if (status := await anext(statuses, None)) is None:
             break
-        with suppress(ApiError):  # It may have been deleted since it was listed.
+        with suppress(ApiError):  # The session may have been deleted since it was listed.
             await _read_turns(client.session(status.key), since, price, sums)
     return sums
 

@@ -1,7 +1,7 @@
-"""One service of `newt serve --split`: `python -m newt_cli.serve.child SERVICE DESCRIPTOR`.
+"""Run one service for `newt serve --split`, as `python -m newt_cli.serve.child SERVICE DESCRIPTOR`.
 
-The descriptor is a socket. The parent writes the settings to it, so a restarted child runs what its siblings
-run even if the file has changed. The child answers with one line: READY, or why it cannot start.
+The descriptor is a socket. The parent writes the settings to it, so a restarted child has the same settings
+as the others even if the file has changed. The child answers with one line: READY, or why it cannot start.
 """
 
 import socket
@@ -26,7 +26,8 @@ def main() -> None:
     settings = msgspec.json.decode(parent.makefile("rb").readline(), type=Settings)
 
     def answer(line: bytes) -> None:
-        with parent, suppress(ConnectionError):  # a parent that has stopped waiting also sends a signal
+        # If the parent has stopped waiting for the answer, it will stop this process with a signal.
+        with parent, suppress(ConnectionError):
             parent.sendall(line)
 
     try:

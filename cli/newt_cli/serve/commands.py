@@ -1,4 +1,4 @@
-"""The commands that run newt."""
+"""This module declares `newt serve` and the commands that run one service."""
 
 from collections.abc import Callable
 from pathlib import Path

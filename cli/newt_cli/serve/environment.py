@@ -1,4 +1,4 @@
-"""Which service needs which of the environment variables that the settings name."""
+"""Work out which environment variables each service needs, so that none gets another's secrets."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
@@ -38,7 +38,7 @@ def _needs(settings: Settings) -> Iterator[_Need]:
 
 
 def variables(settings: Settings) -> set[str]:
-    """The names of all the variables that the settings name."""
+    """List every environment variable that the settings name."""
     servers = [server for agent in settings.agents.values() for server in agent.stdio.values()]
     named = [need.variable for need in _needs(settings)]
     named += [settings.cluster.token_env, settings.cluster.spare_token_env]
@@ -46,7 +46,7 @@ def variables(settings: Settings) -> set[str]:
 
 
 def require_secrets(settings: Settings, service: Service | None = None) -> None:
-    """Refuse to start without a variable that `service` needs, or that any needs."""
+    """Raise an error if a variable is unset that `service` needs. Without `service`, check all four."""
     for key, variable, services in _needs(settings):
         if variable is not None and service in (None, *services):
             secret(variable, key)
@@ -55,9 +55,9 @@ def require_secrets(settings: Settings, service: Service | None = None) -> None:
 def environment_for(service: Service, settings: Settings, whole: Mapping[str, str]) -> dict[str, str]:
     """Copy the environment `whole`, without the secrets that only other services need."""
     needs = list(_needs(settings))
-    # The driver reads these itself.
+    # asyncpg reads the PG* variables itself.
     needs += [_Need("", name, _DATABASE_USERS) for name in whole if name.startswith("PG")]
-    # So do the libraries of the clouds whose credentials a route uses.
+    # A cloud's library also reads its own variables, if a route signs in with that cloud's credentials.
     clouds = tuple(f"{r.credentials.upper()}_" for r in settings.routes.values() if r.credentials != "key")
     needs += [_Need("", name, ("provider-client",)) for name in whole if name.startswith(clouds)]
     for agent in settings.agents.values():

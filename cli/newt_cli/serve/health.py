@@ -1,4 +1,4 @@
-"""`newt health`, for a container's health check."""
+"""`newt health` serves as a container's health check."""
 
 import asyncio
 from typing import Annotated
@@ -12,7 +12,7 @@ from newtcore.errors import Unavailable
 from newtinfra.settings import Settings, secret
 from newtinfra.settings.load import load_settings
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 def health(
@@ -47,12 +47,12 @@ def _ask_http(name: str, address: str, path: str, tls: bool) -> None:
     import ssl
     from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
-    connection = HTTPConnection(address, timeout=_PATIENCE_SECONDS)
+    connection = HTTPConnection(address, timeout=_TIMEOUT_SECONDS)
     if tls:
-        # The certificate is for the public name and not this address, and the request holds no secret.
+        # TLS is not verified, because the certificate names the public host and this request holds no secret.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        connection = HTTPSConnection(address, timeout=_PATIENCE_SECONDS, context=context)
+        connection = HTTPSConnection(address, timeout=_TIMEOUT_SECONDS, context=context)
     try:
         connection.request("GET", path)
         status = connection.getresponse().status
@@ -80,7 +80,7 @@ def _ask_grpc(settings: Settings, name: str, address: str) -> None:
             HealthCheckResponse.FromString,
         )
         try:
-            answer = check(HealthCheckRequest(), timeout=_PATIENCE_SECONDS)
+            answer = check(HealthCheckRequest(), timeout=_TIMEOUT_SECONDS)
         except grpc.RpcError as error:
             raise Unavailable(f"{name} at {address}: {error.details()}") from None
     if answer.status != HealthCheckResponse.SERVING:
@@ -95,7 +95,7 @@ async def _ask_postgres(url: str) -> None:
 
     with translated:
         try:
-            connection = await asyncpg.connect(**connect_arguments(url, _PATIENCE_SECONDS))
-        except ValueError:  # its message may quote the password
+            connection = await asyncpg.connect(**connect_arguments(url, _TIMEOUT_SECONDS))
+        except ValueError:  # The error's own message may quote the password.
             raise Unavailable("database.url_env: the variable does not hold a valid Postgres URL") from None
         await connection.close()

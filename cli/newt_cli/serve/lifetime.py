@@ -1,4 +1,4 @@
-"""The life of a serving process: start, run until a signal, stop."""
+"""Run a service until a signal stops it, with the process limits and logging that a server needs."""
 
 import asyncio
 import gc
@@ -18,23 +18,23 @@ log = logging.getLogger(__name__)
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Wrappers such as `timeout` and `uv run` can deliver one signal twice.
-_ECHO_SECONDS = 1
+_REPEATED_SIGNAL_SECONDS = 1
 _FEW_FILES, _MANY_FILES = 4096, 65_536
 
 
 def run(
     name: str, logs: Log, opened: AbstractAsyncContextManager[None], ready: Callable[[], None] = lambda: None
 ) -> None:
-    """Hold `opened` until SIGTERM or Ctrl-C. A second one, a little later, ends the process at once."""
+    """Keep `opened` open until SIGTERM or Ctrl-C. A second signal, a little later, exits at once."""
     configure_logging(logging.getLevelNamesMapping()[logs.level.upper()], as_json=logs.format == "json")
     allow_many_connections()
-    uvloop.run(_hold(name, opened, ready))
+    uvloop.run(_run_until_stopped(name, opened, ready))
 
 
 def allow_many_connections() -> None:
     """Raise the limit on open files, since each feed takes one and the usual limit is 1,024."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    # macOS calls the hard limit infinite, and refuses to set the soft one to that.
+    # macOS reports an infinite hard limit, but refuses that value for the soft limit.
     for wanted in (hard, 10_240):
         with suppress(ValueError, OSError):
             return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
@@ -47,7 +47,9 @@ def _report_few_connections() -> None:
         log.log(level, "the limit on open files is low, at %d, and each connection takes one", files)
 
 
-async def _hold(name: str, opened: AbstractAsyncContextManager[None], ready: Callable[[], None]) -> None:
+async def _run_until_stopped(
+    name: str, opened: AbstractAsyncContextManager[None], ready: Callable[[], None]
+) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     starting = asyncio.current_task()
 
@@ -59,7 +61,7 @@ async def _hold(name: str, opened: AbstractAsyncContextManager[None], ready: Cal
         if starting:
             starting.cancel()
         for number in _SIGNALS:
-            loop.call_later(_ECHO_SECONDS, signal.signal, number, signal.SIG_DFL)
+            loop.call_later(_REPEATED_SIGNAL_SECONDS, signal.signal, number, signal.SIG_DFL)
 
     for number in _SIGNALS:
         loop.add_signal_handler(number, stop)
@@ -68,7 +70,8 @@ async def _hold(name: str, opened: AbstractAsyncContextManager[None], ready: Cal
             starting = None
             _tune_collector()
             log.info("%s is ready (process %d)", name, os.getpid())
-            _report_few_connections()  # only now, so that an error at the start stands alone
+            # This comes after the start, so that a startup error is the only thing printed.
+            _report_few_connections()
             ready()
             await stopping.wait()
     except asyncio.CancelledError:
@@ -78,8 +81,8 @@ async def _hold(name: str, opened: AbstractAsyncContextManager[None], ready: Cal
 
 
 def _tune_collector() -> None:
-    # Modules and schemas stay for ever, so no collection need walk them. A turn's objects are nearly all
-    # freed by their reference counts, so the default of a collection per 700 allocations finds little.
+    # Modules and schemas live for ever, so the garbage collector can skip them. Reference counting frees
+    # nearly all of a turn's objects, so collecting every 700 allocations, as by default, finds little.
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)

@@ -1,8 +1,7 @@
-"""A process answers for itself at `health.listen`.
+"""Serve the process's health endpoints at `health.listen`.
 
-/livez answers whenever the event loop runs, so only a frozen process fails it, and no outage elsewhere gets
-this one restarted. /readyz also needs the process to have started, not to be stopping, and to reach what it
-works with.
+/livez answers whenever the event loop runs, so an outage elsewhere never gets this process restarted. /readyz
+succeeds only while the process has started, is not stopping, and can reach the services that it needs.
 """
 
 import asyncio
@@ -12,7 +11,7 @@ from contextlib import asynccontextmanager
 from newtcore.errors import Unavailable
 from newtinfra.settings.base import SettingsError, split_address
 
-Check = Callable[[], Awaitable[object]]  # raises `Unavailable`
+Check = Callable[[], Awaitable[object]]  # A check fails by raising `Unavailable`.
 
 _CHECK_SECONDS = 2
 
@@ -24,7 +23,7 @@ class Readiness:
 
     @asynccontextmanager
     async def depends_on(self, *checks: Check) -> AsyncIterator[None]:
-        """The process can be ready only while this is open, so open it last."""
+        """Report the process as ready while this is open and the checks pass. Open it last."""
         self._checks, self._phase = checks, None
         try:
             yield

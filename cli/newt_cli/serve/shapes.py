@@ -1,4 +1,4 @@
-"""newt in one process, and each service on its own.
+"""Wire the services together, either all in one process or each on its own.
 
 Things close in the reverse of the order they open in: the gateway stops taking events, then the runner hands
 its turns back, and only then do the toolhost, the provider-client and Postgres go.

@@ -1,4 +1,4 @@
-"""`newt serve --split`: the four services and nats-server as child processes on loopback."""
+"""`newt serve --split` runs the four services and nats-server as child processes on loopback."""
 
 import asyncio
 import os
@@ -41,7 +41,8 @@ async def open_split(settings: Settings) -> AsyncIterator[None]:
             "--split needs nats-server on PATH. Install it, or run `newt serve` without --split"
         )
     nats_port, toolhost, provider_client = free_ports(3)
-    token = f"newt{token_hex(32)}"  # nats-server reads a leading digit as a number
+    # The token starts with letters because nats-server reads a leading digit as a number.
+    token = f"newt{token_hex(32)}"
     cluster = replace(
         settings.cluster,
         token_env=_TOKEN,
@@ -92,7 +93,8 @@ def _with_own_ports(service: Service, settings: Settings) -> Settings:
         if not listen:
             return None
         _, first = split_address(listen, "listen")
-        port = first and first + get_args(Service).index(service)  # 0 lets the system choose each
+        # Port 0 stays 0, so the system chooses a port for each service.
+        port = first and first + get_args(Service).index(service)
         return f"{listen.rpartition(':')[0]}:{port}"
 
     health, metrics = Health(listen=own(settings.health.listen)), Metrics(listen=own(settings.metrics.listen))
@@ -106,7 +108,8 @@ async def _start(service: Service, settings: Settings, environment: Mapping[str,
             [sys.executable, "-P", "-m", "newt_cli.serve.child", service, str(theirs.fileno())],
             env=environment_for(service, settings, environment),
             pass_fds=[theirs.fileno()],
-            orphaned=signal.SIGKILL,  # without its siblings it could finish nothing
+            # If the parent dies the other services go too, so this one could not finish its work anyway.
+            orphaned=signal.SIGKILL,
         )
     async with child.stopped_on_error():
         reader, writer = await asyncio.open_unix_connection(sock=ours)

@@ -1,1 +1,1 @@
-"""These commands look at sessions and look after them."""
+"""These commands inspect sessions, cancel their turns and retry their dead events."""

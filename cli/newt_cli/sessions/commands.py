@@ -1,4 +1,4 @@
-"""The commands that look at sessions and look after them."""
+"""This module declares the options of `newt sessions`, `history`, `follow`, `cancel` and `retry`."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""A frame of the live feed, in words."""
+"""Describe a frame of the live feed in one line."""
 
 from rich.text import Text
 

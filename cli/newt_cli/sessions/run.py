@@ -1,4 +1,4 @@
-"""What the commands of `sessions.py` do."""
+"""Carry out the commands that `commands.py` declares."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -90,7 +90,8 @@ async def follow(
             async for frame in frames:
                 if json:
                     print_json({"seq": frame.seq, **frame.data})
-                elif frame.seq is not None:  # the others are a preview of the reply that follows
+                # Frames without a number only preview the reply that follows, so they are skipped.
+                elif frame.seq is not None:
                     colour, detail = describe(frame)
                     at = f"{frame.at.astimezone():%H:%M:%S}" if frame.at else ""
                     say((f"{frame.seq:>4}  {at:8}  ", "dim"), one_line(f"{frame.type:20}", colour), detail)

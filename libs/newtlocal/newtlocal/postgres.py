@@ -1,4 +1,4 @@
-"""A real Postgres that newt starts and stops.
+"""Run an embedded Postgres: a real server that newt starts and stops, with its files in one folder.
 
     FOLDER/lock          locked by the newt that uses the folder; names its socket folder
     FOLDER/postgres/     the data; locked by every process of the server, which inherit the descriptor
@@ -42,7 +42,7 @@ _OPTIONS = {
 
 
 class EmbeddedPostgres:
-    """`with` holds the folder; inside it, the server can be started and stopped at the same URL."""
+    """A `with` block locks the folder. Inside it, the server can start and stop, and keeps one URL."""
 
     def __init__(self, folder: str | Path, options: Mapping[str, str] = {}) -> None:
         self._folder = Path(folder).expanduser().absolute()
@@ -53,7 +53,7 @@ class EmbeddedPostgres:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             try:
-                self._hold(stack)
+                self._lock_folder(stack)
             except OSError as error:
                 raise self._refusal(f"cannot be used: {error.strerror}") from None
             self._held = stack.pop_all()
@@ -66,13 +66,13 @@ class EmbeddedPostgres:
         return _url(self._sockets, self._options["port"], database)
 
     async def start(self) -> Child:
-        """Returns once the server accepts connections, however long its recovery takes."""
+        """Start the server, and return once it accepts connections, however long its recovery takes."""
         binaries = await self._binaries()
         if not self._data.exists():
             await self._create(binaries)
         options = self._options | {"unix_socket_directories": self._sockets}
         with _opened(self._data) as data:
-            await self._outwait_last_server(data)
+            await self._wait_for_last_server(data)
             server = self._run(binaries / "postgres", data, self._data, *_flags(options))
 
         async def ready() -> bool:
@@ -84,7 +84,7 @@ class EmbeddedPostgres:
                 raise self._failure("start")
         return server
 
-    def _hold(self, stack: ExitStack) -> None:
+    def _lock_folder(self, stack: ExitStack) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = stack.enter_context((self._folder / "lock").open("a+"))
         if not _locked(lock.fileno()):
@@ -99,9 +99,9 @@ class EmbeddedPostgres:
         if _SOCKETS in (left_by_a_killed_newt := lock.read()):
             with suppress(OSError):
                 Path(left_by_a_killed_newt).rmdir()
-        # Not TMPDIR: a socket's path must be short, and the server's user must reach it.
+        # TMPDIR will not do, because a socket's path must be short and the server's user must reach it.
         self._sockets = stack.enter_context(tempfile.TemporaryDirectory(prefix=_SOCKETS, dir="/tmp"))
-        self._hand_over(Path(self._sockets))
+        self._give_to_server_user(Path(self._sockets))
         lock.truncate(0)
         print(self._sockets, end="", file=lock, flush=True)
 
@@ -117,11 +117,12 @@ class EmbeddedPostgres:
             raise Unavailable(f"{self._folder} holds data of Postgres {version}: {error}") from None
 
     async def _create(self, binaries: Path) -> None:
-        # Under another name until it is whole, so that an interrupted first start leaves nothing broken.
+        # The data is created under a temporary name, so that an interrupted first start leaves nothing
+        # broken.
         for abandoned in self._folder.glob("initdb-*.tmp"):
             shutil.rmtree(abandoned, ignore_errors=True)
         draft = Path(tempfile.mkdtemp(".tmp", "initdb-", self._folder))
-        self._hand_over(draft)
+        self._give_to_server_user(draft)
         flags = [
             "--username=newt",
             "--encoding=UTF8",
@@ -140,19 +141,20 @@ class EmbeddedPostgres:
         with _opened(self._folder) as folder:
             os.fsync(folder)
 
-    async def _outwait_last_server(self, data: int) -> None:
-        """After a crash of newt or of Postgres, the old server's processes take a moment to go."""
+    async def _wait_for_last_server(self, data: int) -> None:
+        """Wait for the last server's processes, which take a moment to exit after a crash, and clean up."""
         deadline = time.monotonic() + _LEFTOVER_SECONDS
         while not _locked(data):
             if time.monotonic() > deadline:
                 raise Unavailable(f"a Postgres still runs on {self._data}. Stop it: see postmaster.pid there")
             await asyncio.sleep(0.05)
-        # Postgres would trust the old process id, which may be a zombie's or someone else's by now.
+        # Remove the old process id, which Postgres would trust although it may be another process's by now.
         if any(_SOCKETS in line for line in self._pid_file()):
             (self._data / "postmaster.pid").unlink()
         Path(self._sockets, f".s.PGSQL.{self._options['port']}.lock").unlink(missing_ok=True)
-        if self._user and self._data.stat().st_uid != self._user.uid:  # root restored it from a copy
-            self._hand_over(*self._data.rglob("*"), self._data)
+        # This happens when root has restored the data from a copy.
+        if self._user and self._data.stat().st_uid != self._user.uid:
+            self._give_to_server_user(*self._data.rglob("*"), self._data)
 
     def _run(self, program: Path, data: int, path: Path, *flags: str) -> Child:
         reachable = f"/proc/self/fd/{data}" if self._user and sys.platform == "linux" else path
@@ -167,7 +169,7 @@ class EmbeddedPostgres:
                 orphaned=_FAST_SHUTDOWN,
             )
 
-    def _hand_over(self, *paths: Path) -> None:
+    def _give_to_server_user(self, *paths: Path) -> None:
         if self._user:
             for path in paths:
                 os.lchown(path, *self._user)
@@ -188,14 +190,14 @@ class EmbeddedPostgres:
 
 @asynccontextmanager
 async def open_embedded(folder: str | Path) -> AsyncIterator[str]:
-    """Run Postgres on `folder`, starting it again if it dies. Gives its URL."""
+    """Run Postgres on `folder` and yield its URL. If the server dies, start it again."""
     with EmbeddedPostgres(folder) as postgres:
         async with kept_running("Postgres", await postgres.start(), postgres.start, _FAST_SHUTDOWN):
             yield postgres.url()
 
 
 def running_url(folder: str | Path) -> str | None:
-    """The URL of the server that another process runs on `folder`, if one does. Takes no lock."""
+    """Return the URL of the server that another process runs on `folder`, if any. This takes no lock."""
     try:
         sockets, port = Path(folder, "lock").read_text(), _OPTIONS["port"]
     except OSError:

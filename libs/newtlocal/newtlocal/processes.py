@@ -1,4 +1,4 @@
-"""Child processes that stop when told to and, on Linux, never outlive their parent."""
+"""Start child processes that stop when told to and, on Linux, never outlive their parent."""
 
 import asyncio
 import logging
@@ -30,9 +30,10 @@ class User(NamedTuple):
 
 
 class Child:
-    """A process in a session of its own: Ctrl-C reaches only the parent, which stops things in order.
+    """A child runs in its own Unix session, so Ctrl-C reaches only the parent, which stops it in order.
 
-    Start it from the event loop's thread. Linux sends `orphaned` when the starting *thread* ends.
+    Linux sends it the signal `orphaned` when the *thread* that started it ends, so start it from the event
+    loop's thread.
     """
 
     def __init__(
@@ -59,7 +60,8 @@ class Child:
         )
         self.pid = self._process.pid
         self._exit: Future[int] = Future()
-        self._exit.set_running_or_notify_cancel()  # so that a cancelled waiter does not cancel it
+        # Marking the future as running keeps a cancelled waiter from cancelling it.
+        self._exit.set_running_or_notify_cancel()
         threading.Thread(target=lambda: self._exit.set_result(self._process.wait()), daemon=True).start()
 
     @property
@@ -67,11 +69,11 @@ class Child:
         return not self._exit.done()
 
     async def wait(self) -> int:
-        """The exit status, or minus the signal that ended it."""
+        """Wait for the exit status. If a signal ended the process, the status is minus its number."""
         return await asyncio.wrap_future(self._exit)
 
     async def reaches(self, ready: Callable[[], Awaitable[bool]]) -> bool:
-        """Wait until `ready()` holds. False if the process ends first."""
+        """Wait until `ready()` returns True. Return False if the process ends first."""
         while self.running:
             if await ready():
                 return True
@@ -80,7 +82,7 @@ class Child:
 
     @asynccontextmanager
     async def stopped_on_error(self, number: signal.Signals = signal.SIGTERM) -> AsyncIterator[None]:
-        """For the wait until it is ready, when nothing else would stop it yet."""
+        """Stop the process if the block raises. This guards its startup, when nothing else would stop it."""
         try:
             yield
         except BaseException:
@@ -91,7 +93,7 @@ class Child:
         self._process.send_signal(number)
 
     async def stop(self, number: signal.Signals = signal.SIGTERM, patience: float = 30) -> int:
-        """Ask it to end, and kill it if it has not after `patience` seconds."""
+        """Send the signal `number`, and kill the process if it has not ended after `patience` seconds."""
         self.send(number)
         try:
             return await asyncio.wait_for(self.wait(), patience)
@@ -134,7 +136,7 @@ async def kept_running(
 
 
 def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that are free, and that the system gives nobody else for a minute or so."""
+    """Find distinct free loopback ports, which the system gives nobody else for a minute or so."""
     ports = []
     for _ in range(count):
         # The side that closes first stays in TIME_WAIT, which keeps the port from being picked at random
@@ -146,7 +148,7 @@ def free_ports(count: int) -> list[int]:
 
 
 async def listening(port: int) -> bool:
-    """Whether something accepts connections on this loopback port."""
+    """Return whether something accepts connections on this loopback port."""
     try:
         _, writer = await asyncio.open_connection("127.0.0.1", port)
     except OSError:

@@ -1,4 +1,4 @@
-"""Where the Postgres and NATS servers come from: the machine, else conda-forge."""
+"""Find the Postgres and NATS programs on this machine, or install them from conda-forge."""
 
 import asyncio
 import fcntl
@@ -17,7 +17,7 @@ from newtlocal.processes import User
 
 OLDEST_POSTGRES = 14
 
-# Packages that keep the server off PATH: Debian's, the PostgreSQL project's RPMs, Homebrew's, Postgres.app.
+# These packages keep the server off PATH: Debian's, PostgreSQL's own RPMs, Homebrew's and Postgres.app.
 _POSTGRES_FOLDERS = (
     "usr/lib/postgresql/*/bin",
     "usr/pgsql-*/bin",
@@ -25,18 +25,18 @@ _POSTGRES_FOLDERS = (
     "usr/local/opt/postgresql*/bin",
     "Applications/Postgres.app/Contents/Versions/*/bin",
 )
-INSTALLED = ".installed"  # marks a folder in the cache as whole
+INSTALLED = ".installed"  # This file marks a folder in the cache as completely installed.
 
 
 def cache_folder() -> Path:
-    # Root's home is closed to the user that Postgres runs as.
+    # The user that Postgres runs as cannot enter root's home folder.
     if os.geteuid() == 0:
         return Path("/var/cache/newt")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "newt"
 
 
 def server_user() -> User | None:
-    """Who runs Postgres in place of root, which it refuses. None if we are not root."""
+    """Choose the user that runs Postgres, which refuses to run as root. Return None if we are not root."""
     if os.geteuid() != 0:
         return None
     try:
@@ -59,7 +59,7 @@ def _postgres_folders() -> Iterator[Path]:
 
 
 def _major(folder: Path, user: User | None) -> int:
-    """The version of the Postgres in `folder`, or 0 if `user` cannot run one there."""
+    """Return the major version of the Postgres in `folder`, or 0 if `user` cannot run one there."""
     try:
         answer = subprocess.run(
             [folder / "postgres", "--version"],
@@ -77,7 +77,10 @@ def _major(folder: Path, user: User | None) -> int:
 
 
 async def find_postgres(user: User | None, major: int | None = None) -> Path:
-    """The folder of a Postgres that `user` can run: of version `major`, or of any that newt supports."""
+    """Find or install a Postgres that `user` can run, and return the folder of its programs.
+
+    It is of version `major` if that is given, and otherwise of any version that newt supports.
+    """
     for folder in _postgres_folders():
         found = _major(folder, user)
         if found >= OLDEST_POSTGRES and major in (None, found):
@@ -95,7 +98,7 @@ def find_nats() -> Path | None:
 
 
 async def install(name: str, spec: str) -> Path:
-    """Install a conda-forge package under `name` in the cache, once. Returns its `bin`."""
+    """Install a conda-forge package in the cache under `name`, unless it is there. Return its `bin`."""
     prefix = cache_folder() / name
     if not find_spec("rattler"):
         raise Unavailable(
@@ -104,7 +107,7 @@ async def install(name: str, spec: str) -> Path:
         )
     import rattler
 
-    mask = os.umask(0o022)  # the server may run as another user
+    mask = os.umask(0o022)  # The files must be readable by all, since the server may run as another user.
     try:
         prefix.mkdir(parents=True, exist_ok=True)
         with (prefix.parent / f"{name}.lock").open("w") as lock:
@@ -116,7 +119,7 @@ async def install(name: str, spec: str) -> Path:
                 )
                 await rattler.install(records, prefix, prefix.parent / "packages", show_progress=False)
                 (prefix / INSTALLED).touch()
-    except Exception as error:  # rattler's errors share no base class
+    except Exception as error:  # rattler's errors share no base class.
         raise Unavailable(f"could not install {spec} from conda-forge: {error}") from None
     finally:
         os.umask(mask)

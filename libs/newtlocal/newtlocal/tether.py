@@ -1,6 +1,7 @@
-"""`tether.py PARENT SIGNAL UID GID COMMAND...`: become COMMAND, which gets SIGNAL when PARENT dies.
+"""`tether.py PARENT SIGNAL UID GID COMMAND...` runs COMMAND so that it gets SIGNAL when PARENT dies.
 
-A program of its own, because code between fork and exec can deadlock in a parent that has threads.
+This is a separate program because code that runs between fork and exec can deadlock if the parent has
+threads.
 """
 
 import ctypes
@@ -12,18 +13,19 @@ _PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
-    parent, farewell, uid, gid = map(int, sys.argv[1:5])
+    parent, death_signal, uid, gid = map(int, sys.argv[1:5])
     command = sys.argv[5:]
     if uid != os.geteuid():
         os.setgroups([])
         os.setgid(gid)
         os.setuid(uid)
-    # After the change of user, which would clear the request.
+    # Ask for the signal only now, because a change of user clears the request.
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(farewell))
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(death_signal))
     if os.getppid() != parent:
         return
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on
+    # Python ignores SIGPIPE, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         os.execv(command[0], command)
     except OSError as error:
