@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from support.wire import TOKEN, Puppet
@@ -17,19 +15,3 @@ def tokens():
 @pytest.fixture
 def puppet():
     return Puppet()
-
-
-@pytest.fixture(scope="session")
-def certify(tmp_path_factory):
-    """Gives a `[cluster.tls]` table with a new certificate that is its own authority."""
-
-    def make(name="IP:127.0.0.1"):
-        folder = tmp_path_factory.mktemp("tls")
-        command = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-            f" -subj /CN=newt -addext subjectAltName={name} -keyout key.pem -out cert.pem"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-        return {"ca": f"{folder}/cert.pem", "cert": f"{folder}/cert.pem", "key": f"{folder}/key.pem"}
-
-    return make

@@ -1,6 +1,8 @@
 """Wires between processes: they balance, break and stall."""
 
 import asyncio
+import ssl
+from base64 import b64encode
 from collections import Counter
 from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
@@ -107,3 +109,31 @@ class Wire:
                         await writer.drain()
         finally:
             writer.close()
+
+
+class TunnelProxy(Wire):
+    """An HTTP proxy that takes only CONNECT, and only with its `login`.
+
+    It stands in for the far host's TLS too: a tunnel to any name ends at that loopback port, in plain HTTP.
+    """
+
+    def __init__(self, login, certificate):
+        super().__init__()
+        self.login = login
+        self.tunnels = []  # the host names that were asked for, refused ones included
+        self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self._tls.load_cert_chain(certificate["cert"], certificate["key"])
+
+    async def _carry(self, reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        verb, target, _ = head.decode().split(" ", 2)
+        host, _, port = target.rpartition(":")
+        self.tunnels.append(host)
+        if verb != "CONNECT" or b"Basic " + b64encode(self.login.encode()) not in head:
+            writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            return
+        writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        with suppress(OSError):
+            await writer.start_tls(self._tls)
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(port))
+            await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))

@@ -27,6 +27,11 @@ def proxy_for(address: str | URL) -> URL | None:
     raise SettingsError(f"{url.scheme.upper()}_PROXY: expected an http:// or https:// URL")
 
 
+def app_proxy_for(settings: Settings, address: str) -> URL | None:
+    """Give the proxy for an app's address, for a client that cannot use `app_middlewares`."""
+    return proxy_for(address) if settings.network.proxy_apps else None
+
+
 def app_middlewares(settings: Settings) -> tuple[ClientMiddlewareType, ...]:
     """Give the middlewares for a session that calls apps, MCP servers or webhooks."""
     if not settings.network.proxy_apps:

@@ -15,6 +15,7 @@ from newt_toolhost.telemetry import ObservedToolhost
 from newt_toolhost.transport import OpenTransport
 from newtapi.context import McpServer
 from newtcore.ports.tools import Toolhost
+from newtinfra.proxies import app_proxy_for
 from newtinfra.settings import Settings, secret
 from newtinfra.telemetry import observed
 
@@ -49,7 +50,8 @@ def _declared_servers(
         if remote.oauth:
             from newt_toolhost.adapters.oauth import AccessTokens  # Only those who use OAuth import it.
 
-            oauth = AccessTokens(remote.url, remote.oauth, f"{key}.oauth")
+            proxy = app_proxy_for(settings, remote.oauth.issuer)
+            oauth = AccessTokens(remote.url, remote.oauth, f"{key}.oauth", proxy)
         token = secret(remote.token_env, f"{key}.token_env") if remote.token_env else ""
         servers[name] = partial(
             open_http, http, Target(remote.url, remote.headers, token, oauth), settings.limits

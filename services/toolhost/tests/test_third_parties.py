@@ -93,6 +93,9 @@ async def test_an_oauth_token_is_reused_until_the_server_refuses_it(modern, conn
     )
     issuer = f"http://127.0.0.1:{(await stack.enter_async_context(HttpServer(login))).port}"
     monkeypatch.setenv("CRM_SECRET", "secret-of-newt")
+    # Without `network.proxy_apps`, no token is fetched through this proxy, which would find nothing.
+    monkeypatch.setenv("http_proxy", modern.url.removesuffix("/mcp"))
+    monkeypatch.setenv("no_proxy", "")
     crm = {
         "url": modern.url,
         "oauth": {"issuer": issuer, "client_id": "newt", "client_secret_env": "CRM_SECRET"},

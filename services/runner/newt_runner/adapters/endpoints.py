@@ -31,6 +31,8 @@ class HttpEndpoints:
                 status = response.status
         except aiohttp.ClientConnectorError as error:
             raise Unavailable(str(error)) from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise Unavailable(f"the proxy refused to connect (HTTP {error.status})") from None
         except aiohttp.ClientError as error:
             # Its message may quote the URL's query, or what the server sent.
             raise Unavailable(f"the request failed ({type(error).__name__})") from None
