@@ -6,6 +6,7 @@ from base64 import b64decode
 import pypdfium2
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from newt_runner.files.convert import convert
 from newt_runner.files.converted import Wanted
@@ -39,6 +40,28 @@ def test_faulty_metadata_does_not_hide_a_photo():
     ):
         Image.new("RGB", (40, 20)).save(written := io.BytesIO(), kind, exif=faulty)
         assert Image.open(io.BytesIO(b64decode(convert(written.getvalue(), WANTED).data))).size == size
+
+
+def saved(kind, mode="RGB", **options):
+    Image.effect_noise((300, 200), 60).convert(mode).save(written := io.BytesIO(), kind, **options)
+    return written.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_needs_no_end_marker_but_must_reach_its_last_pixel(mode, progressive):
+    whole = saved("JPEG", mode, progressive=progressive)
+    assert convert(whole[:-2], WANTED) == convert(whole, WANTED)
+    with pytest.raises(OSError, match="last pixel"):
+        convert(whole[: whole.index(b"\xff\xda") + 200], WANTED)
+
+
+def test_a_png_may_have_a_wrong_checksum_in_its_metadata_but_may_not_be_cut():
+    (metadata := PngInfo()).add_text("Software", "Painter")
+    whole = saved("PNG", pnginfo=metadata)
+    assert convert(whole.replace(b"Painter", b"Cropper"), WANTED) == convert(whole, WANTED)
+    with pytest.raises(OSError, match="truncated"):
+        convert(whole[: len(whole) // 2], WANTED)
 
 
 def test_too_many_pixels_are_not_decoded():

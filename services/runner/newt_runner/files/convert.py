@@ -23,6 +23,7 @@ _PNG_BYTES = 1 << 20
 _NATIVE_PAGES = 100  # Hosts refuse more.
 _MAX_TEXT_CHARS = 32 << 20
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "TIFF", "BMP")
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
 # A file's label is often wrong, so its first bytes say what it is.
 _SIGNATURES = {
@@ -75,18 +76,40 @@ def _text(data: bytes, wanted: Wanted) -> Converted:
 
 
 def _image(data: bytes, wanted: Wanted) -> Converted:
+    try:
+        return _redrawn(data, wanted)
+    except OSError:
+        if not data.startswith(_JPEG_START):
+            raise
+    # Some cameras and scanners leave out the end marker. Pillow's LOAD_TRUNCATED_IMAGES would add it too,
+    # but would also hide every error of the decoder, and the model would get a blank picture.
+    return _redrawn(data + _JPEG_END, wanted, may_be_cut=True)
+
+
+def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted:
     from pi_heif import register_heif_opener
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageFile, ImageOps
     from PIL.ExifTags import Base
 
     register_heif_opener()
     Image.MAX_IMAGE_PIXELS = None  # The limits here are checked instead.
-    image: Image.Image = Image.open(io.BytesIO(data), formats=_IMAGE_FORMATS)
+    # While the header is read, this option forgives a wrong checksum in a PNG's metadata, as viewers do.
+    ImageFile.LOAD_TRUNCATED_IMAGES = True
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data), formats=_IMAGE_FORMATS)
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = False
     was_png, (width, height) = image.format == "PNG", image.size
     scale = min(wanted.image_edge / max(width, height), 1)
     image.draft("RGB", (max(int(width * scale), 1), max(int(height * scale), 1)))
     if width * height > _MAX_DECLARED_PIXELS or image.width * image.height > _MAX_PIXELS:
         return Converted(problem=f"the image is too large, at {width} by {height} pixels")
+    # The decoder paints what is missing of a JPEG in middle grey.
+    if may_be_cut and set(image.crop((image.width - 1, image.height - 1, *image.size)).tobytes()) <= {
+        127,
+        128,
+    }:
+        raise OSError("the JPEG ends before its last pixel")
     if image.mode.startswith("I;16"):  # Converting it as it is would clip nearly every grey to white.
         image = image.convert("I").point(lambda value: value / 256)
     mode = "RGBA" if image.has_transparency_data else "RGB"
