@@ -14,7 +14,7 @@ from aiohttp import web
 
 from bench.lab import TOKEN, Agent, open_lab
 from bench.meters import cpu_ms, ratio
-from newt_cli.loadtest.serving import open_server
+from newtkit.scripted.serving import open_server
 from newtlocal.processes import free_ports
 from support.newt import SERVICES
 from support.servers import Nats

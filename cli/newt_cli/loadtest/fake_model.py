@@ -12,11 +12,11 @@ from itertools import count
 
 from aiohttp import web
 
-from newt_cli.loadtest.serving import open_server
 from newt_cli.loadtest.workload import LOOKUP, SAVE, SEND, ModelPace, page_path
 from newtcore.codec import JsonObject, estimate_tokens
 from newtkit.scripted import Call, ProtocolName, Reply, Rules, Seen, Usage
 from newtkit.scripted.protocols import WIRES
+from newtkit.scripted.serving import open_server
 from newtkit.scripted.stream import StreamedAnswer
 
 _MARK = b"fake-step-"

@@ -13,10 +13,10 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from newt_cli.loadtest.serving import open_server
 from newt_cli.loadtest.workload import LOOKUP, SAVE, SEND, MockPages, page_path
 from newtapi.context import Bootstrap, Key, McpServer, Page, TurnContext, covered
 from newtcore.codec import JsonObject, encode
+from newtkit.scripted.serving import open_server
 
 _PROTOCOL = "2026-07-28"
 _LISTING = {"ttlMs": 0, "cacheScope": "private"}

@@ -1,4 +1,4 @@
-"""The types that cross newt's public boundary. The services, the kit and the commands all use these.
+"""This package holds the types of newt's public API. The services, the kit and the commands all use them.
 
 - `requests` and `responses` are the event API's bodies and queries.
 - `content` is what events and messages are made of.

@@ -1,4 +1,4 @@
-"""The base class of newt's types, and their JSON."""
+"""This module has the base class of newt's types, and the functions that turn them into JSON and back."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ encode = msgspec.json.Encoder().encode
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The base of every domain type. Its JSON is also its stored form."""
+    """Every domain type derives from this class. A value's JSON is also its stored form."""
 
 
 @cache
@@ -27,5 +27,5 @@ def restore(data: bytes, kind: type[T]) -> T:
 
 
 def estimate_tokens(size: int) -> int:
-    """Tokens in that many bytes. Budgets use this, since some hosts report no usage."""
+    """Estimate the tokens in that many bytes. Budgets rely on this, since some hosts report no usage."""
     return (size + 3) // 4

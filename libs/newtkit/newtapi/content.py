@@ -1,14 +1,15 @@
-"""What events and messages are made of."""
+"""Events and messages are made of these parts."""
 
 from typing import Literal
 
 from newtapi.base import JsonObject, Value
 
 Kind = Literal["message", "signal"]
-# Who may answer a tool's question, from the least strict to the strictest: the model, by relaying the
-# person's reply; the person, through the API; or only a holder of the agent's token.
+# This says who may answer a tool's question. From the least strict to the strictest, that is the model, by
+# passing on the person's reply; the person, through the API; or only a holder of the agent's token.
 Approver = Literal["model", "app", "staff"]
-ApprovalState = Literal["open", "answered"]  # an answered question waits for the turn that carries it out
+# A question stays "answered" until a turn has acted on the answer.
+ApprovalState = Literal["open", "answered"]
 Policy = Literal["steer", "queue", "collect"]
 Lane = Literal["interactive", "background"]
 EventState = Literal["pending", "scheduled", "dead"]
@@ -17,7 +18,8 @@ Role = Literal["user", "assistant"]
 
 class Text(Value, frozen=True, tag="text"):
     text: str
-    phase: str = ""  # the Responses protocol wants this back on assistant text, also in later turns
+    # OpenAI's Responses protocol labels assistant text with a phase, and wants it back in later prompts.
+    phase: str = ""
 
 
 class ToolCall(Value, frozen=True, tag="tool_call"):
@@ -33,14 +35,14 @@ class ToolResult(Value, frozen=True, tag="tool_result"):
 
 
 class ReplyText(Value, frozen=True, omit_defaults=False):
-    """One thing that the agent told the person."""
+    """This is one thing that the agent told the person."""
 
     text: str
-    via: str = "text"  # It is "text" for the model's own text, and otherwise the name of the reply tool.
+    via: str = "text"  # This is "text" for the model's own text, and otherwise the name of the reply tool.
 
 
 class Parent(Value, frozen=True):
-    """The session that delegated to this one."""
+    """A parent is the session that delegated a job to this one."""
 
     agent: str
     session: str

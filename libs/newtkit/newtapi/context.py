@@ -1,4 +1,4 @@
-"""What an application tells newt about an agent, its tools, and a session's pages."""
+"""An application describes its agent, its tools and a session's pages to newt with these types."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -9,7 +9,7 @@ from newtapi.base import Value
 from newtapi.records import Effort
 
 Retention = Literal["ephemeral", "durable", "outward"]
-# An app's tools may not have these names. The timers' names are taken only where `schedule` is set.
+# An app's tools may not have these names. The timer tools' names are reserved only if `schedule` is set.
 RESERVED_TOOLS = frozenset(
     ("batch", "checkpoint", "end_turn", "glob", "grep", "load_skill", "read_file", "remember")
 )
@@ -48,10 +48,13 @@ class McpServer(Value, frozen=True, forbid_unknown_fields=True):
     url: Annotated[str, Meta(pattern=r"^https?://")]
     headers: dict[str, str] = {}
     auth: Literal["none", "agent_token", "session"] = "none"
-    share_session: bool = False  # Send it the session's key, although it is not the application's own server.
-    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{0,40}\Z")] = ""  # It goes before its tools' names.
-    tools: tuple[str, ...] | None = None  # Only these are offered. They are named as the server names them.
-    optional: bool = False  # Turns go on while it is down.
+    # If this is set, the server is sent the session's real key, although it is not the app's own server.
+    share_session: bool = False
+    # This is put before the name of each of the server's tools.
+    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{0,40}\Z")] = ""
+    # Only these tools are offered to the model. Their names are given without the prefix.
+    tools: tuple[str, ...] | None = None
+    optional: bool = False  # Turns go on while an optional server is down.
 
 
 class Bootstrap(Value, frozen=True, forbid_unknown_fields=True, omit_defaults=False):
@@ -71,12 +74,14 @@ class Bootstrap(Value, frozen=True, forbid_unknown_fields=True, omit_defaults=Fa
 
 class TurnContext(Value, frozen=True, forbid_unknown_fields=True):
     version: str
-    pages: tuple[Page, ...] | None = None  # None: load them lazily
+    # If this is None, newt fetches the pages when the model first needs one.
+    pages: tuple[Page, ...] | None = None
     pinned: str | None = None
     instructions: str | None = None
     constraints: tuple[str, ...] = ()
     # These are bearer tokens for servers with `auth: "session"`, by server. Never store or log them.
     credentials: dict[str, Annotated[str, Meta(pattern=r"^[!-~]*\Z", max_length=16_384)]] = {}
-    tools: tuple[str, ...] | None = None  # Of the servers' tools, the turn may use only these.
-    model: str | None = None  # This alias replaces the bootstrap's.
-    timezone: Annotated[str, Meta(min_length=1, max_length=100)] | None = None  # an IANA name
+    tools: tuple[str, ...] | None = None  # The turn may use only these of the servers' tools.
+    model: str | None = None  # This model alias replaces the one in the bootstrap.
+    # This is an IANA name, such as Europe/Lisbon.
+    timezone: Annotated[str, Meta(min_length=1, max_length=100)] | None = None

@@ -1,4 +1,4 @@
-"""The files of a session."""
+"""A file is an attachment that is stored in a session."""
 
 import re
 
@@ -9,9 +9,9 @@ FILE_ID = re.compile(r"file_[0-9a-f]{16}")
 
 
 class File(Value, frozen=True):
-    id: str  # It is made from the content, so a session stores the same bytes once.
+    id: str  # The id is a hash of the content, so a session stores the same bytes once.
     name: str
-    media_type: str  # It is what the sender declared. newt itself goes by the content.
+    media_type: str  # The sender declared this type. newt itself goes by the content.
     bytes: int
 
     @property

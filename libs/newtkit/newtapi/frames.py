@@ -1,4 +1,4 @@
-"""The frames of a session's live feed. Each class is one `type`, and has a message in `frames.proto`.
+"""These are the frames of a session's live feed. Each class is one `type`, with a match in `frames.proto`.
 
 Every field has a default, because a reader also meets frames that an older newt stored, and frames from
 which a session token's feed has removed fields.
@@ -14,16 +14,16 @@ from newtapi.content import Approver
 
 
 class Frame(Value, frozen=True, kw_only=True):
-    """What all frames share."""
+    """Every frame has these fields."""
 
-    # `Received` leaves these three empty, because no turn has its event yet.
+    # `Received` leaves these three empty, because no turn has taken its event yet.
     at: datetime | None = None
-    session: str = ""  # as `agent/key`
+    session: str = ""  # The form is `agent/key`.
     turn: str = ""
 
 
 class Unknown(Frame, frozen=True, tag=""):
-    """A frame whose type only a newer newt knows."""
+    """This stands for a frame whose type only a newer newt knows."""
 
 
 class _Known(Frame, frozen=True, tag=lambda name: re.sub("(?<=.)(?=[A-Z])", "_", name).lower()):
@@ -63,7 +63,8 @@ class ToolFinished(_Known, frozen=True):
     name: str = ""
     is_error: bool = False
     duration_ms: int = 0
-    asked: bool | None = None  # It is set, along with `is_error`, if the tool only asked a question.
+    # This is set, along with `is_error`, if the tool asked a question instead of acting.
+    asked: bool | None = None
 
 
 class TextDelta(_Known, frozen=True):
@@ -71,14 +72,14 @@ class TextDelta(_Known, frozen=True):
 
 
 class TextReset(_Known, frozen=True):
-    """The deltas since the last `Reply` are taken back: they are no reply."""
+    """Discard the text deltas since the last `Reply`, because they turned out not to be a reply."""
 
 
 class Reply(_Known, frozen=True):
-    """The person was told this. It follows the end of its step, and replaces the deltas before it."""
+    """The person was told this text. It comes when its step has ended, and replaces the deltas before it."""
 
     text: str = ""
-    via: str = "text"  # or the name of the reply tool
+    via: str = "text"  # This is "text" for the model's own text, and otherwise the name of the reply tool.
 
 
 class ApprovalRequested(_Known, frozen=True):
@@ -90,7 +91,7 @@ class ApprovalRequested(_Known, frozen=True):
 class TurnUsage(Value, frozen=True, kw_only=True):
     input_tokens: int
     cached_tokens: int
-    cache_write_tokens: int = 0  # the feed does not report these, but the turn's record does
+    cache_write_tokens: int = 0  # The feed leaves this count out, but the turn's record has it.
     output_tokens: int
 
 
@@ -101,7 +102,7 @@ class TurnCompleted(_Known, frozen=True):
     tool_calls: int = 0
     usage: TurnUsage | None = None
     duration_ms: int = 0
-    replied: bool | None = None  # Version 0.1.0 did not say.
+    replied: bool | None = None  # This is None in frames that version 0.1.0 stored.
 
 
 class TurnFailed(_Known, frozen=True):
@@ -149,7 +150,10 @@ def read_frame(line: bytes) -> Frame:
 
 
 def write_frame(frame: KnownFrame, at: datetime | None = None, session: str = "", turn: str = "") -> bytes:
-    """Encode a frame as one line. A runner passes the shared fields, and a field that is None is left out."""
+    """Encode a frame as one line, without the fields that are None.
+
+    The runner passes `at`, `session` and `turn` as arguments, and not in the frame.
+    """
     kind = frame.__struct_config__.tag
     line = {"at": at, "type": kind, "session": session, "turn": turn} if at else {"type": kind}
     for name in frame.__struct_fields__:

@@ -1,4 +1,4 @@
-"""What is kept about a turn once it has ended, beside its history."""
+"""newt keeps a record of each finished turn beside its history: its timings, calls and usage."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -22,15 +22,15 @@ MissCause = Literal[
     "model_change",
     "effort_change",
     "idle",
-    "provider",  # the prompt extended the last one, and nothing that newt knows of explains the miss
+    "provider",  # The prompt extended the last one, so newt knows no reason for the miss.
 ]
 
 
 class Usage(Value, frozen=True):
-    input_tokens: int = 0  # all of the prompt, cached or not
+    input_tokens: int = 0  # This counts the whole prompt, cached or not.
     cached_tokens: int = 0
     cache_write_tokens: int = 0
-    output_tokens: int = 0  # reasoning included
+    output_tokens: int = 0  # This includes reasoning.
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -41,7 +41,7 @@ class Usage(Value, frozen=True):
         )
 
     def __eq__(self, other: object) -> bool:
-        # The default would never find a `Tokens` equal to a `Usage`.
+        # msgspec's own comparison would never find the subclass `Tokens` equal to a `Usage`.
         return isinstance(other, Usage) and astuple(self) == astuple(other)
 
     def __hash__(self) -> int:
@@ -49,7 +49,7 @@ class Usage(Value, frozen=True):
 
 
 class ModelCallRecord(Value, frozen=True, omit_defaults=False):
-    start_ms: int  # from the start of the turn
+    start_ms: int  # This counts from the start of the turn.
     duration_ms: int
     route: str
     model: str
@@ -59,16 +59,17 @@ class ModelCallRecord(Value, frozen=True, omit_defaults=False):
 
 
 class Attempt(Value, frozen=True, omit_defaults=False):
-    """One request to a model's host."""
+    """An attempt is one request to a model's host."""
 
-    start_ms: int  # from the start of the turn
+    start_ms: int  # This counts from the start of the turn.
     duration_ms: int
     route: str
     model: str
-    outcome: str  # It is `ok` if the reply became a step of the turn.
+    outcome: str  # This is `ok` if the answer became a step of the turn.
     usage: Usage = Usage()
-    error: str | None = None  # It is in newt's own words, so it quotes nobody's text.
-    free: bool = False  # It was never sent, or the host refused it with an HTTP error.
+    error: str | None = None  # The error is in newt's own words, so it quotes nobody's text.
+    # An attempt is free if it was never sent, or if the host refused it with an HTTP error.
+    free: bool = False
 
 
 class ToolCallRecord(Value, frozen=True, omit_defaults=False):
@@ -91,9 +92,11 @@ class TurnRecord(Value, frozen=True, omit_defaults=False):
     code: str | None = None
     error: str | None = None
     attempts: tuple[Attempt, ...] = ()
-    replied: bool | None = None  # The person was told something. Version 0.1.0 did not say.
-    output: Any = None  # the typed result
-    output_for: str | None = None  # the id of the event whose result the turn gave, or failed to give
+    # This says whether the person was told anything. It is None in records from version 0.1.0.
+    replied: bool | None = None
+    output: Any = None  # This is the typed result that an event's `output_schema` asked for.
+    # This is the id of the event whose result the turn gave, or failed to give.
+    output_for: str | None = None
 
 
 class EventRef(Value, frozen=True, omit_defaults=False):
@@ -107,11 +110,13 @@ class WebhookBody(Value, frozen=True, omit_defaults=False):
     turn: str
     outcome: Outcome
     events: tuple[EventRef, ...]
-    reply: str | None  # the replies that no tool has sent, joined
+    # This joins the replies that the app must still deliver, because no tool has sent them.
+    reply: str | None
     usage: dict[str, int]
     replies: tuple[ReplyText, ...] = ()
     replied: bool = False
-    output: Any = UNSET  # the typed result
-    output_for: str | UnsetType = UNSET  # the id of the event whose result the turn gave, or failed to give
+    output: Any = UNSET  # This is the typed result that an event's `output_schema` asked for.
+    # This is the id of the event whose result the turn gave, or failed to give.
+    output_for: str | UnsetType = UNSET
     tenant: str | UnsetType = UNSET
     parent: Parent | UnsetType = UNSET

@@ -1,4 +1,4 @@
-"""What applications ask. These types are also the JSON bodies, the queries and their OpenAPI schemas."""
+"""These types are the event API's request bodies and queries. Their OpenAPI schemas come from them."""
 
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
@@ -14,7 +14,7 @@ MAX_NAME_BYTES = 200
 MAX_PAGE = 1000
 MAX_TOKEN_SECONDS = 86_400
 
-# A schema counts characters and the limit is in bytes, so the gateway does the checking.
+# JSON Schema counts characters, but the limit is in bytes, so the gateway checks it itself.
 _LENGTH = {"minLength": 1, "maxLength": MAX_NAME_BYTES}
 Id = Annotated[str, Meta(description=f"1 to {MAX_NAME_BYTES} bytes.", extra_json_schema=_LENGTH)]
 Key = Annotated[Id, Meta(extra_json_schema={"pattern": "^[^/]+$"})]
@@ -36,7 +36,8 @@ class NewEvent(Value, frozen=True, forbid_unknown_fields=True):
     tenant: Key | None = None
     output_schema: JsonObject | None = None
     rehearsal: bool = False
-    files: Annotated[tuple[str, ...], Meta(max_length=MAX_EVENT_FILES)] = ()  # These are ids of uploads.
+    # These are the ids of uploaded files.
+    files: Annotated[tuple[str, ...], Meta(max_length=MAX_EVENT_FILES)] = ()
 
 
 class NewMessage(Value, frozen=True, forbid_unknown_fields=True):
@@ -45,16 +46,17 @@ class NewMessage(Value, frozen=True, forbid_unknown_fields=True):
     text: Words
     file_held: bool = False
     rehearsal: bool = False
-    by: Id | None = None  # who wrote it, which history keeps
+    by: Id | None = None  # History keeps this as the message's author.
 
 
 class Fork(Value, frozen=True, forbid_unknown_fields=True):
     into: Key
     agent: str | None = None
     through_turn: UUID | None = None
-    rehearsal: bool = False  # A fork of a rehearsal is one in any case.
-    empty: bool = False  # No history is copied, so that a replay can start from the first turn.
-    model: Id | None = None  # It takes the place of the app's choice.
+    rehearsal: bool = False  # A fork of a rehearsal is always a rehearsal, whatever this says.
+    # If this is set, no history is copied, so that a replay can start from the first turn.
+    empty: bool = False
+    model: Id | None = None  # The new session uses this model instead of the one that the app names.
 
 
 class Pause(Value, frozen=True, forbid_unknown_fields=True):
@@ -67,7 +69,7 @@ class Resume(Value, frozen=True, forbid_unknown_fields=True):
 
 class Answers(Value, frozen=True, forbid_unknown_fields=True):
     answers: dict[str, JsonObject | Literal["decline"]]
-    by: Id | None = None  # who answered, which history keeps
+    by: Id | None = None  # History keeps this as the name of whoever answered.
 
 
 class NewToken(Value, frozen=True, forbid_unknown_fields=True):
@@ -138,7 +140,8 @@ class SessionsQuery(Value, frozen=True):
     limit: PageSize = 100
     tenant: Key | None = None
     order: SessionOrder = "key"
-    q: Annotated[str, Meta(max_length=MAX_NAME_BYTES)] = ""  # a part of the key, in any letter case
+    # Only sessions whose key contains this text, in any letter case, are listed.
+    q: Annotated[str, Meta(max_length=MAX_NAME_BYTES)] = ""
 
 
 class TenantsQuery(Value, frozen=True):
@@ -151,6 +154,6 @@ UsageGrouping = Literal["day", "tenant", "route"]
 
 class UsageQuery(Value, frozen=True):
     tenant: Id | None = None
-    since: date | None = None  # Both are days in UTC, and both are included.
+    since: date | None = None  # `since` and `until` are days in UTC, and both are included.
     until: date | None = None
     by: UsageGrouping | None = None

@@ -1,4 +1,4 @@
-"""What the event API answers. A client ignores the fields that a newer newt adds."""
+"""These types are the event API's responses. A client ignores the fields that a newer newt adds."""
 
 from datetime import datetime
 from typing import Annotated, Any
@@ -31,7 +31,7 @@ class Error(Value, frozen=True):
 class Accepted(Value, frozen=True):
     inbox_id: int
     duplicate: bool
-    conflict: bool = False  # the id was used before, with other text
+    conflict: bool = False  # This is true if the id was used before with different text.
 
 
 class Uploaded(Value, frozen=True):
@@ -66,7 +66,7 @@ class Webhook(Value, frozen=True):
     event_ids: list[str]
     attempts: int
     last_error: str | None
-    retry_at: datetime | None  # None while it waits behind an earlier one
+    retry_at: datetime | None  # This is None while the webhook waits behind an earlier one.
 
 
 class InboxEvent(Value, frozen=True):
@@ -83,8 +83,8 @@ class InboxEvent(Value, frozen=True):
     by_agent: bool
     error: str | None
     files: tuple[File, ...] = ()
-    taken: bool = False  # The open turn is working on it.
-    timer: str | None = None  # the name of the timer whose occurrence it is
+    taken: bool = False  # This is true if the open turn is working on the event.
+    timer: str | None = None  # If the event is an occurrence of a named timer, this is the timer's name.
 
 
 class Retried(Value, frozen=True):
@@ -92,7 +92,7 @@ class Retried(Value, frozen=True):
 
 
 class Tokens(Usage, frozen=True):
-    # Unlike `Usage`, it has no defaults, so a count of 0 is written too.
+    # Unlike those of `Usage`, these fields have no defaults, so a count of 0 is written too.
     input_tokens: int
     cached_tokens: int
     cache_write_tokens: int
@@ -100,17 +100,17 @@ class Tokens(Usage, frozen=True):
 
 
 class Spending(Value, frozen=True, omit_defaults=False):
-    sessions: int  # those that ended their first turn
-    turns: int  # It includes the failed ones and the compactions.
+    sessions: int  # A session counts once its first turn has ended.
+    turns: int  # This includes failed turns and compactions.
     usage: Tokens
-    usd: float | None = None  # None if a route that was used has no price
+    usd: float | None = None  # This is None if a route that was used has no price.
     failed_turns: int = 0
     compactions: int = 0
     attempts: int = 0
 
 
 class UsageRow(Spending, frozen=True):
-    """Of these fields, only the one that `by` names is set."""
+    """A row sums up one day, tenant or route. Only the field that the query's `by` names is set."""
 
     day: str | None = None
     tenant: str | None = None
@@ -140,11 +140,13 @@ class Status(Value, frozen=True, omit_defaults=False):
     undelivered_webhooks: int
     webhook_error: str | None
     tenant: str | None = None
-    forked_from: str | None = None  # as `agent/key`, for as long as that session exists
+    # This names the original as `agent/key`, for as long as that session exists.
+    forked_from: str | None = None
     parent: Parent | None = None
     running_children: int = 0
     rehearsal: bool = False
-    last_active_at: datetime | None = None  # when a turn last ended, or somebody changed the session
+    # This is when a turn last ended, or somebody last changed the session.
+    last_active_at: datetime | None = None
 
 
 class SessionList(Value, frozen=True):
@@ -156,7 +158,7 @@ class Child(Value, frozen=True):
     agent: str
     key: str
     created_at: datetime
-    running: bool  # It has not reported yet.
+    running: bool  # This is true until the child has reported to its parent.
 
 
 class ChildList(Value, frozen=True):
@@ -182,13 +184,13 @@ class TurnList(Value, frozen=True):
 class Approval(Value, frozen=True, kw_only=True):
     id: str
     tool: str
-    arguments: JsonObject | None = None  # left out for a session token
-    requests: JsonObject  # request id: the question's `message`, and its `requestedSchema` or `url`
+    arguments: JsonObject | None = None  # A session token is not shown the arguments.
+    requests: JsonObject  # This maps each request's id to its `message`, and its `requestedSchema` or `url`.
     approver: Approver
     state: ApprovalState
     asked_at: datetime
     expires_at: datetime
-    session: str | None = None  # its key, in a list that covers several sessions
+    session: str | None = None  # The session's key is given only in a list that covers several sessions.
 
 
 class ApprovalList(Value, frozen=True):
@@ -213,25 +215,27 @@ class EntryEvent(Value, frozen=True):
     id: str
     kind: Kind
     at: datetime
-    by: str | None = None  # who gave an answer or wrote a recorded message, if the application said so
+    # This names whoever gave an answer or wrote a recorded message, if the app said who it was.
+    by: str | None = None
 
 
 class HistoryEntry(Value, frozen=True):
     seq: int
     turn: str
-    kind: Annotated[str, Meta(extra_json_schema={"enum": ["message"]})]  # a client accepts later kinds too
+    # The type is `str` so that a client accepts kinds that a newer newt adds.
+    kind: Annotated[str, Meta(extra_json_schema={"enum": ["message"]})]
     entry: ShownMessage
-    event: EntryEvent | None = None  # where a user message or a recorded one came from
-    private: bool = False  # The assistant's text was not for the person.
-    tool_replies: tuple[ReplyText, ...] = ()  # what its calls of a reply tool told the person
+    event: EntryEvent | None = None  # This is the event that a user message or a recorded message came from.
+    private: bool = False  # This is true if the assistant's text was not meant for the person.
+    tool_replies: tuple[ReplyText, ...] = ()  # The entry's calls to a reply tool told the person these texts.
 
     @property
     def replies(self) -> tuple[ReplyText, ...]:
-        """All that this entry told the person."""
+        """List all that this entry told the person."""
         public = self.entry.role == "assistant" and not self.private and self.entry.text
         return (ReplyText(public), *self.tool_replies) if public else self.tool_replies
 
-    files: tuple[File, ...] = ()  # what came with a user message
+    files: tuple[File, ...] = ()  # These files were attached to a user message.
 
 
 class HistoryList(Value, frozen=True):
@@ -239,9 +243,9 @@ class HistoryList(Value, frozen=True):
 
 
 class ExportRecord(Value, frozen=True):
-    session: str  # as `agent/key`: the exported session, or one of its descendants
+    session: str  # This is the exported session or one of its descendants, as `agent/key`.
     kind: str
-    data: JsonObject  # the row as it is stored
+    data: JsonObject  # This is the row as it is stored.
 
 
 class Export(Value, frozen=True):

@@ -1,4 +1,4 @@
-"""The businesses that one agent serves, and what each may spend."""
+"""These types describe the businesses that one agent serves, and what each may spend."""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -7,11 +7,11 @@ from msgspec import Meta
 
 from newtapi.base import Value
 
-Period = Literal["day", "month"]  # in UTC
+Period = Literal["day", "month"]  # Days and months are in UTC.
 
 
 class Budget(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A cap on each period's spending, in either `usd` or `tokens`."""
+    """A budget caps the spending in each period, in either `usd` or `tokens`."""
 
     usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     tokens: Annotated[int, Meta(ge=0, le=10**15)] | None = None
@@ -19,10 +19,10 @@ class Budget(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class TenantSettings(Value, frozen=True, forbid_unknown_fields=True):
-    """A budget that is left out is the agent's default."""
+    """These are one tenant's settings. A budget that is left out takes the agent's default."""
 
-    budget: Budget | None = None  # for all of the tenant's sessions together
-    session_budget: Budget | None = None  # for each of them
+    budget: Budget | None = None  # This applies to all of the tenant's sessions together.
+    session_budget: Budget | None = None  # This applies to each of its sessions.
     weight: Annotated[float, Meta(ge=0.001, le=1000)] = 1
 
 
@@ -39,11 +39,11 @@ class TenantList(Value, frozen=True):
 
 
 class BudgetAlert(Value, frozen=True):
-    """The body of a request to the agent's `budget_webhook`."""
+    """newt posts this to the agent's `budget_webhook`."""
 
     agent: str
     tenant: str | None
-    percent: int  # It is 80, or 100 once the cap has stopped a turn.
+    percent: int  # This is 80, or 100 once the budget has stopped a turn.
     budget: Budget
-    spent: float  # in the budget's unit
-    since: date  # the period's first day
+    spent: float  # The unit is that of the budget.
+    since: date  # This is the first day of the period.

@@ -1,4 +1,4 @@
-"""Named timers: what an application sets, what it reads back, and when a repeating one is due."""
+"""These types set and list named timers, and `occurrences` works out when a repeating one is due."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,11 +13,11 @@ from newtapi.requests import MAX_NAME_BYTES, PageSize, Words
 
 MAX_IN_A_RESULT = 100
 MAX_RESULT_BYTES = 1 << 20
-YEARS = range(1970, 9000)  # well inside what every clock and driver on the way can hold
+YEARS = range(1970, 9000)  # Python, Postgres and protobuf can all hold any time in these years.
 
 
 class NewTimer(Value, frozen=True, forbid_unknown_fields=True):
-    """A signal to deliver once, `at` a time, or whenever `cron` matches the clocks in `timezone`."""
+    """A timer delivers a signal once, `at` a time, or whenever `cron` matches the time in `timezone`."""
 
     text: Words
     at: Annotated[datetime, Meta(tz=True)] | None = None
@@ -44,18 +44,18 @@ class NewTimer(Value, frozen=True, forbid_unknown_fields=True):
 
 
 class TimerRequest(NewTimer, frozen=True):
-    """A timer that is set through the API, which may create the session."""
+    """This request sets a timer through the API, and creates the session if need be."""
 
     rehearsal: bool = False
 
 
-TimerChanges = dict[str, NewTimer | None]  # by name; None removes the timer
+TimerChanges = dict[str, NewTimer | None]  # The keys are timers' names, and None removes a timer.
 
 
 class Timer(Value, frozen=True):
     name: str
     text: str
-    next_at: datetime | None  # None in the answer to a repeated request whose one occurrence has fired
+    next_at: datetime | None  # This is None when a request is repeated after its one-time timer has fired.
     cron: str | None
     timezone: str | None
     meta: Any
@@ -85,7 +85,7 @@ def check_changes(changes: TimerChanges) -> None:
 
 
 def occurrences(cron: str, timezone: str, after: datetime) -> Iterator[datetime]:
-    """Yield the times after `after`, in UTC. Raises `ValueError` for a bad expression."""
+    """Yield the times after `after` that `cron` matches, in UTC. Raise `ValueError` for a bad expression."""
     from cronsim import CronSim, CronSimError
 
     # cronsim also takes a field for seconds, but then ignores the rules for daylight saving.
@@ -96,11 +96,11 @@ def occurrences(cron: str, timezone: str, after: datetime) -> Iterator[datetime]
     except CronSimError as error:
         raise ValueError(f"`cron` is not valid: {str(error).lower()}") from None
     for local in times:
-        # Started in the second pass of a repeated hour, cronsim gives times from the first pass.
+        # If it starts in an hour that is repeated as clocks go back, cronsim can give times that have passed.
         if (at := local.astimezone(UTC)) > after:
             yield at
 
 
 @cache
 def _zones() -> set[str]:
-    return available_timezones() - {"localtime"}  # that one differs from host to host
+    return available_timezones() - {"localtime"}  # "localtime" differs from host to host.

@@ -1,4 +1,4 @@
-"""What an application imports. Each part loads its own libraries, so this module imports nothing.
+"""Applications import this package. Each part loads its own libraries, so this module imports nothing.
 
 - `newtkit.app`: define an agent and serve it to newt.
 - `newtkit.client`: call newt's event API.

@@ -1,4 +1,4 @@
-"""The `newt` fixture. pytest loads this module in every project, so it imports nothing until it is used."""
+"""This plugin provides the `newt` fixture. pytest loads it in every project, so its imports are late."""
 
 from functools import partial
 from typing import Any

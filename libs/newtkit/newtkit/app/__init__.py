@@ -1,4 +1,4 @@
-"""The app kit: define an agent with decorators, and serve it to newt."""
+"""With the app kit you define an agent by decorators, and serve it to newt."""
 
 from mcp.server.mcpserver.exceptions import ToolError
 

@@ -1,4 +1,4 @@
-"""The decorators that define an agent, and the two ways to serve it."""
+"""`Agent` collects an agent's definition from decorators, and builds the ASGI app that serves it."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -29,7 +29,7 @@ _TURN_PAGE = "turn.md"
 
 
 class Agent:
-    """One agent: its instructions, tools, pages and skills."""
+    """An agent has instructions, tools, pages and skills."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Agent:
         changes: SubscriptionBus | None = None,
         **settings: Any,
     ) -> None:
-        """`settings` are further fields of the bootstrap, such as `effort` or `max_model_calls`."""
+        """Define an agent. `settings` are further bootstrap fields, such as `effort` or `max_model_calls`."""
         if own := settings.keys() & {"version", "skills"}:
             raise TypeError(f"agent {name!r}: {min(own)!r} is derived from the definition")
         fields = {"version": "-", "instructions": inspect.cleandoc(instructions), "model": model, **settings}
@@ -140,11 +140,11 @@ class Agent:
         return add(function) if function else add
 
     def page(self, path: str) -> Callable[[F], F]:
-        """`function(session)` gives the page's text, or None if the session has no such page."""
+        """Add a page. `function(session)` returns its text, or None if the session has no such page."""
         return partial(self._add_source, key_of(path), None)
 
     def folder(self, path: str, *, names: Handler) -> Callable[[F], F]:
-        """`names(session)` lists the folder's pages, and `function(session, name)` gives the text of one."""
+        """Add a folder of pages. `names(session)` lists them, and `function(session, name)` renders one."""
         return partial(self._add_source, key_of(path), names)
 
     @overload
@@ -154,7 +154,7 @@ class Agent:
     def skill(self, /, *, files: Mapping[str, str]) -> Callable[[F], F]: ...
 
     def skill(self, function: Handler | None = None, /, *, files: Mapping[str, str] | None = None) -> Handler:
-        """`function()` gives instructions for one kind of task, and its docstring says when to load them."""
+        """Add a skill. `function()` returns its instructions, and its docstring says when to load them."""
 
         def add(function: F) -> F:
             name = function.__name__.replace("_", "-")
@@ -167,7 +167,7 @@ class Agent:
         return add(function) if function else add
 
     def turn(self, function: F) -> F:
-        """`function(session)` gives a `Turn`, or None, at the start of each turn.
+        """Have `function(session)` called at the start of each turn. It returns a `Turn` or None.
 
         Like the functions of pages, it also gets the session's `tenant` if it has that parameter.
         """
@@ -195,7 +195,7 @@ class Agent:
         """Build an ASGI app with the whole agent as one MCP server, at `/mcp`. It needs no lifespan."""
         definition = self._complete()
         if self._turn:
-            # An MCP-only agent has no turn context. Refusing is safer than ignoring its constraints.
+            # An MCP-only agent has no turn context, so the model reads the `Turn` as a page instead.
             instructions = f"{self._bootstrap.instructions}\n\nRead {_TURN_PAGE} first in every turn."
             definition = replace(
                 definition,
@@ -235,7 +235,7 @@ class Agent:
         return AgentDefinition(
             name=self.name,
             bootstrap=self._bootstrap,
-            # They are sorted, so that the order of imports does not change the prompt.
+            # Tools and skills are sorted, so that the order of imports does not change the prompt.
             tools=dict(sorted(self._tools.items())),
             skills=[skill for _, skill in sorted(self._skills.items())],
             pages=pages,

@@ -1,4 +1,4 @@
-"""The store for applications that use SQLAlchemy. It keeps the promises of those in `once.py`."""
+"""This store is for applications that use SQLAlchemy. It works as those in `once.py` do."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class SQLAlchemy:
-    """SQLAlchemy's asyncio sessions, on Postgres. A handler's `ctx.db` is an `AsyncSession`."""
+    """This store keeps keys in Postgres through SQLAlchemy. A handler's `ctx.db` is an `AsyncSession`."""
 
     def __init__(self, sessions: Callable[[], "AsyncSession"]) -> None:
         """Pass an `async_sessionmaker`."""
@@ -52,7 +52,8 @@ class SQLAlchemy:
             return
         async with self._sessions() as db, db.begin():
             connection = await db.connection()
-            # A role that may not create tables is refused even IF NOT EXISTS, so look first.
+            # Postgres refuses even CREATE TABLE IF NOT EXISTS to a role that may not create tables, so look
+            # first.
             if not await connection.run_sync(lambda plain: inspect(plain).has_table("newt_calls")):
                 if connection.dialect.name == "postgresql":
                     await _run(db, "SELECT pg_advisory_xact_lock(hashtext('newt_calls'))")
@@ -61,6 +62,6 @@ class SQLAlchemy:
 
 
 async def _run(db: "AsyncSession", sql: str, **parameters: object) -> Any:
-    from sqlalchemy import text  # the kit does not depend on SQLAlchemy
+    from sqlalchemy import text  # The import is late because the kit does not depend on SQLAlchemy.
 
     return await db.execute(text(sql), parameters)

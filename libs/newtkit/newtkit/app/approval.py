@@ -1,8 +1,8 @@
-"""Asking the person before a tool acts.
+"""Ask the person for approval before a tool acts.
 
-Nothing is stored, and the state is no secret. It is a digest of who was asked what, which any replica can
-compute again at any time. It proves nothing about the caller, whose token does that: it makes sure that
-a yes counts only for the question that was put.
+Nothing is stored. The request's state is a digest of the session, the call and the question, which any
+replica can compute again. It is no secret and does not identify the caller, as the token does. It only
+ensures that a yes counts for the very question that was asked.
 """
 
 import json
@@ -20,13 +20,13 @@ _FORM = {
 
 
 class Unapproved(Exception):
-    """The call is not approved, and ends with `result`. Raising rolls back the transaction and its key."""
+    """This ends an unapproved call with `result`. As an exception, it also rolls back the transaction."""
 
     def __init__(self, result: types.InputRequiredResult | types.CallToolResult) -> None:
         self.result = result
 
 
-def heed_refusal(call: types.CallToolRequestParams) -> None:
+def stop_if_declined(call: types.CallToolRequestParams) -> None:
     """Stop the call if the answer is no, even if the tool would now ask another question, or none."""
     match (call.input_responses or {}).get(_REQUEST):
         case types.ElicitResult(action="decline" | "cancel") | types.ElicitResult(content={"approve": False}):

@@ -1,4 +1,4 @@
-"""An agent as its servers see it, once it is complete."""
+"""`AgentDefinition` is the finished, read-only form of an agent, which its endpoints serve."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class AppSkill:
 @dataclass(frozen=True, kw_only=True)
 class AgentDefinition:
     name: str
-    bootstrap: Bootstrap  # its version, skills and servers are filled in when it is served
+    bootstrap: Bootstrap  # The version, skills and servers are filled in when the bootstrap is served.
     tools: Mapping[str, AppTool]
     pages: PageSources
     skills: Sequence[AppSkill]

@@ -1,4 +1,4 @@
-"""What an application's functions are given and may return, and how they are called."""
+"""An app's functions receive and return these types, and `invoke` calls them."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ Handler = Callable[..., Any]
 
 
 class Customer(NamedTuple):
-    """Says whom a turn or a page is for."""
+    """This says which session a turn or a page is for."""
 
     session: str
     tenant: str | None
@@ -25,57 +25,58 @@ class Customer(NamedTuple):
 
 @dataclass(frozen=True)
 class Context:
-    """One call of a tool."""
+    """A tool's first argument describes the call: whose it is, and what the model has read."""
 
     session: str
     idempotency_key: str
     skills_loaded: frozenset[str]
-    pages_read: Mapping[str, str]  # path: the version that the model saw
+    pages_read: Mapping[str, str]  # This maps each page's path to the version that the model saw.
     traceparent: str | None
     _report: Callable[[float, float | None, str | None], Awaitable[None]]
     _db: Any = None
     tenant: str | None = None
-    parent: Parent | None = None  # the session that delegated to this one
+    parent: Parent | None = None  # This is the session that delegated a job to this one, if any.
 
     @property
     def db(self) -> Any:
-        """The connection whose open transaction holds the key."""
+        """This is the connection whose open transaction also stores the call's idempotency key."""
         if self._db is None:
             raise RuntimeError("ctx.db needs a store: declare the tool with @agent.tool(once=STORE)")
         return self._db
 
     async def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Show on the live feed that the call is at work, and restart its quiet limit."""
+        """Report progress on the live feed. This also restarts newt's timeout for a silent call."""
         await self._report(done, total, message)
 
     def has_read(self, path: str, content: str) -> bool:
-        """Whether the model has read the page in this turn, and saw exactly this content."""
+        """Return whether the model has read the page in this turn, and saw exactly this content."""
         return self.pages_read.get(path) == version_of(content)
 
 
 @dataclass(frozen=True)
 class Result:
-    """A tool's answer, when there is more to say than its text. Paths add to the decorator's."""
+    """A tool returns this when it has more to say than text. Its paths add to those in the decorator."""
 
     text: str
-    summary: str | None = None  # what history keeps in place of the text
+    summary: str | None = None  # History keeps this instead of the text.
     invalidates: Sequence[str] = ()
     refreshes: Sequence[str] = ()
     ends_turn: bool = False  # The model is not called again, unless another call of the step fails.
-    timers: Mapping[str, NewTimer | None] = field(default_factory=dict)  # by name; None removes one
+    # The keys are timers' names, and None removes a timer.
+    timers: Mapping[str, NewTimer | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """What the model is told about one session at the start of a turn."""
+    """A `Turn` holds what the model is told about one session at the start of a turn."""
 
-    pinned: str | None = None  # joins the cached prefix, so it should rarely change
+    pinned: str | None = None  # This text joins the cached start of the prompt, so it should rarely change.
     instructions: str | None = None
     constraints: Sequence[str] = ()
     # These are the person's tokens for MCP servers with `auth: "session"`, by server.
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
-    tools: Sequence[str] | None = None  # The turn may use only these, and the built-ins.
-    model: str | None = None  # This alias replaces the agent's.
+    tools: Sequence[str] | None = None  # The turn may use only these tools, and the built-in ones.
+    model: str | None = None  # This model alias replaces the agent's.
     timezone: str | None = None  # The model sees times in this zone, such as "Europe/Lisbon".
 
 

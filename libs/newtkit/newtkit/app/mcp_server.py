@@ -1,4 +1,4 @@
-"""An agent's MCP server, on the official SDK. It keeps nothing between requests."""
+"""Serve an agent's tools over MCP, with the official SDK. Nothing is kept between requests."""
 
 import logging
 from typing import Any
@@ -34,11 +34,11 @@ class McpEndpoint:
         ]
         if skills:
             apply_extensions(self._server, [Skills(*skills)])
-        logging.getLogger(StreamableHTTPSessionManager.__module__).addFilter(_is_news)
+        logging.getLogger(StreamableHTTPSessionManager.__module__).addFilter(_worth_logging)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The SDK's manager must be running, and a mounted app is sent no lifespan events. Without
-        # sessions a manager is only a task group, so each request has its own.
+        # The SDK's manager must be running, but a mounted app gets no lifespan event in which to start it. A
+        # stateless manager is only a task group, so each request starts its own.
         manager = StreamableHTTPSessionManager(self._server, stateless=True)
         async with manager.run():
             await manager.handle_request(scope, receive, send)
@@ -58,6 +58,6 @@ class McpEndpoint:
         return failure(f"There is no tool {call.name!r}.")
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _worth_logging(record: logging.LogRecord) -> bool:
     """Filter out the SDK manager's start and end, which would be two log lines for every request."""
     return not str(record.msg).startswith("StreamableHTTP session manager")

@@ -1,4 +1,4 @@
-"""Stores that make an effect happen once for each idempotency key.
+"""These stores make a tool's effect happen once for each idempotency key.
 
 The key is written before the handler runs and in the same transaction, so the two commit together or
 not at all. A repeat that arrives meanwhile waits on the database's own lock, whichever process it is in.
@@ -28,7 +28,7 @@ CREATE TABLE IF NOT EXISTS newt_calls (
     called_at TIMESTAMPTZ NOT NULL DEFAULT CURRENT_TIMESTAMP
 )"""
 
-# The SQLite transactions of the call that this code runs in, by file.
+# This maps each SQLite file to the transaction that the current tool call has open on it.
 _transactions: ContextVar[dict[Path, sqlite3.Connection]] = ContextVar("transactions")
 
 
@@ -41,12 +41,12 @@ class Store(Protocol):
 
 
 class SessionKeys:
-    """A session's idempotency keys, which newt makes as `agent/session:turn:call`."""
+    """This finds a session's idempotency keys, which newt makes as `agent/session:turn:call`."""
 
     def __init__(self, agent: str, session: str) -> None:
         self.start = f"{agent}/{session}:"
         turn = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-        # Another session's key may start with this one's and a colon, so the turn must be the last UUID.
+        # The keys of session `a:b` also start like those of session `a`, so the turn must be the last UUID.
         self._pattern = re.compile(f"{re.escape(self.start)}(?!.*:{turn}:){turn}:", re.DOTALL)
 
     def among(self, rows: Iterable[Any]) -> list[str]:
@@ -54,28 +54,31 @@ class SessionKeys:
 
 
 class Sqlite:
-    """A SQLite file. A handler's `ctx.db` is a `sqlite3.Connection`."""
+    """This store keeps keys in a SQLite file. A handler's `ctx.db` is a `sqlite3.Connection`."""
 
     def __init__(self, path: str | PathLike[str], schema: str = "") -> None:
-        """`schema` is run now, and so at each start: it should say `IF NOT EXISTS`."""
+        """Open the file and run `schema`. That happens at each start, so it should say `IF NOT EXISTS`."""
         if str(path) in ("", ":memory:"):
             raise ValueError("Sqlite needs a file: keys that are kept in memory do not outlive a crash")
         self._path = Path(path).resolve()
         with closing(self._connect()) as db:
             db.executescript(f"{TABLE};{schema}")
-        # Writers wait here. If they waited on threads, the lock's holder might find no thread free.
+        # Writers wait for this lock in the event loop. Waiting on threads could leave none for the lock's
+        # holder.
         self._writing = anyio.Lock()
 
     def query(self, sql: str, *parameters: Any) -> list[Any]:
-        """Run one statement and return its rows: in the transaction of a `once=` call, else in its own."""
-        if joined := _transactions.get({}).get(self._path):  # another connection would wait for its lock
+        """Run one statement and return its rows. Inside a `once=` call, it joins that call's transaction."""
+        # A second connection would wait for the lock that this call holds.
+        if joined := _transactions.get({}).get(self._path):
             return joined.execute(sql, parameters).fetchall()
         with closing(self._connect()) as db, db:
             return db.execute(sql, parameters).fetchall()
 
     async def once(self, key: str, effect: Effect) -> str:
         async with self._writing:
-            with closing(await run_sync(self._connect)) as db:  # closing rolls back what is not committed
+            # Closing the connection rolls back whatever is not committed.
+            with closing(await run_sync(self._connect)) as db:
                 if (first := await run_sync(self._claim, db, key)) is not None:
                     return first
                 result = await self._within(db, effect)
@@ -89,8 +92,10 @@ class Sqlite:
 
     def _erase(self, keys: SessionKeys) -> int:
         with closing(self._connect()) as db, db:
-            db.execute("PRAGMA secure_delete = ON")  # or the results would stay in the file's free pages
-            select = "SELECT key FROM newt_calls WHERE key >= ?1 AND key < ?1 || 'g'"  # a turn starts in hex
+            # Without this, the results would stay in the file's free pages.
+            db.execute("PRAGMA secure_delete = ON")
+            # The turn's id starts with a hex digit, so every key of the session sorts before `start` and "g".
+            select = "SELECT key FROM newt_calls WHERE key >= ?1 AND key < ?1 || 'g'"
             own = keys.among(db.execute(select, (keys.start,)))
             db.executemany("DELETE FROM newt_calls WHERE key = ?", [(key,) for key in own])
         return len(own)
@@ -102,7 +107,8 @@ class Sqlite:
             return await effect(db)
         finally:
             _transactions.reset(before)
-            transactions.clear()  # a task that the handler started still has it
+            # A task that the handler started still sees this dict, and must not use the transaction any more.
+            transactions.clear()
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
@@ -124,7 +130,7 @@ class Sqlite:
 
 
 class Postgres:
-    """An asyncpg pool. A handler's `ctx.db` is one of its connections."""
+    """This store keeps keys in Postgres, through an asyncpg pool. A handler's `ctx.db` is a connection."""
 
     def __init__(self, acquire: Callable[[], AbstractAsyncContextManager[Any]]) -> None:
         """Pass `pool.acquire`, or `lambda: pool.acquire()` for a pool that a lifespan opens later."""
@@ -137,7 +143,8 @@ class Postgres:
                 await self._create_table(db)
             try:
                 async with db.transaction():
-                    # No ON CONFLICT: a plain insert waits and then fails alike at every isolation level.
+                    # Unlike ON CONFLICT, a plain insert waits for a concurrent one and then fails, at any
+                    # isolation level.
                     await db.execute("INSERT INTO newt_calls (key, result) VALUES ($1, $2)", key, NO_RESULT)
                     result = await effect(db)
                     await db.execute("UPDATE newt_calls SET result = $2 WHERE key = $1", key, result)
@@ -160,7 +167,8 @@ class Postgres:
         return len(own)
 
     async def _create_table(self, db: Any) -> None:
-        # A role that may not create tables is refused even IF NOT EXISTS, so look first.
+        # Postgres refuses even CREATE TABLE IF NOT EXISTS to a role that may not create tables, so look
+        # first.
         if not await db.fetchval("SELECT to_regclass('newt_calls') IS NOT NULL"):
             async with db.transaction():
                 await db.execute("SELECT pg_advisory_xact_lock(hashtext('newt_calls'))")

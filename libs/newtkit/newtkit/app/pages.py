@@ -1,4 +1,4 @@
-"""An agent's pages. A page's key is its path split at `/`, so a folder's name covers all that is in it."""
+"""Render an agent's pages. A page's key is its path split at `/`, so a folder's key is a prefix of it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ def _overlap(one: Key, other: Key) -> bool:
 
 @dataclass(frozen=True)
 class PageSource:
-    """One page, or with `names` a folder of them."""
+    """A source renders one page or, if it has `names`, a folder of pages."""
 
     key: Key
     render: Handler
@@ -49,18 +49,15 @@ class PageSources:
     def __init__(self, sources: Iterable[PageSource]) -> None:
         self._sources: list[PageSource] = []
         for source in sources:
-            if self._near(source.key):
+            if self._overlaps_a_source(source.key):
                 raise ValueError(f"two pages or folders claim the path {'/'.join(source.key)!r}")
             self._sources.append(source)
 
     def known(self, paths: Iterable[str]) -> tuple[Key, ...]:
-        """Return the paths' keys.
-
-        An unknown path is refused, since a typo would leave the real page stale.
-        """
+        """Return the paths' keys. Refuse an unknown path, since a typo would leave the real page stale."""
         keys = tuple(map(key_of, paths))
         for key in keys:
-            if not self._near(key):
+            if not self._overlaps_a_source(key):
                 raise ValueError(f"the agent has no page or folder {'/'.join(key)!r}")
         return keys
 
@@ -85,5 +82,5 @@ class PageSources:
         ]
         return [page for page in pages if page is not None]
 
-    def _near(self, key: Key) -> bool:
+    def _overlaps_a_source(self, key: Key) -> bool:
         return any(_overlap(source.key, key) for source in self._sources)

@@ -1,4 +1,4 @@
-"""The three endpoints of a context provider."""
+"""Serve the three endpoints of a context provider: /bootstrap, /turn and /pages."""
 
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
@@ -38,10 +38,11 @@ class ContextProvider:
             raise ValueError("url must start with http:// or https://")
         self._agent = agent
         self._url = url
-        # A bootstrap's skill is one text. Those with files are served over MCP.
+        # A skill in the bootstrap can be only one text, so skills with files are served over MCP.
         skills = tuple(Skill(s.name, s.description, s.content) for s in agent.skills if not s.files)
         self._bootstrap = msgspec.structs.replace(agent.bootstrap, skills=skills)
-        # The tools are not in the bootstrap, but a new version is what makes newt list them again.
+        # The tools are not in the bootstrap, but they count towards its version, so that newt lists them
+        # again.
         tools = [tool.listing.model_dump(mode="json") for tool in agent.tools.values()]
         self._content = sha256(encode([self._bootstrap, tools, agent.skills])).digest()
 
@@ -86,7 +87,7 @@ class ContextProvider:
 
 
 def _reached_at(request: Request) -> str:
-    """The URL by which newt reached this app.
+    """Work out the URL by which newt reached this app.
 
     The headers can be believed: only a caller with the token gets here, and the answer goes to it alone.
     """
@@ -94,9 +95,11 @@ def _reached_at(request: Request) -> str:
     def forwarded(name: str) -> str:
         return request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()
 
-    path = quote(request.scope.get("root_path", ""))  # the server's root path, then each mount's prefix
+    # This holds the server's root path, followed by the prefix of each mount.
+    path = quote(request.scope.get("root_path", ""))
     prefix = forwarded("prefix").rstrip("/")
-    if prefix == request.scope.get("app_root_path", path):  # the server was told of the same proxy
+    # The server's root path already is the proxy's prefix, which must not appear twice.
+    if prefix == request.scope.get("app_root_path", path):
         prefix = ""
     scheme, host = forwarded("proto") or request.url.scheme, forwarded("host") or request.url.netloc
     return f"{scheme}://{host}{prefix}{path}"

@@ -1,4 +1,4 @@
-"""Pages as MCP resources. A URI names its session, so a change reaches that session's turn alone."""
+"""Serve pages as MCP resources. A URI names its session, so a change reaches only that session's turn."""
 
 from collections.abc import Callable
 from typing import Any
@@ -94,7 +94,7 @@ class PageResources:
 
 
 class _SessionChanges:
-    """One listener's view of the changes. A change to a path that it does not know is a new listing."""
+    """This filters changes for one listener. A change to a page that it does not know is a list change."""
 
     def __init__(self, changes: SubscriptionBus, uris: set[str], session: str | None) -> None:
         self._changes = changes

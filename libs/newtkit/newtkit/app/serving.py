@@ -1,4 +1,4 @@
-"""The token check in front of an agent, and uvicorn under it."""
+"""Check newt's token in front of an agent, and serve the agent with uvicorn."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from newtkit.app.handlers import listed
 
 _SERVER = "newtkit.server"
-# Longer than newt keeps an idle connection, so that it never sends a call down one that is being closed.
+# This is longer than newt keeps an idle connection, so newt never sends a call on one that is closing.
 _KEEP_ALIVE_SECONDS = 120
 
 
@@ -38,7 +38,7 @@ class RequireToken:
         if not tokens or not all(tokens):
             raise ValueError("the agent has no token: pass token=..., or set NEWT_APP_TOKEN")
         self._app = app
-        # Digests are all of one length, so the time of a comparison does not give away the token's.
+        # Digests all have one length, so the time that a comparison takes does not reveal the token's length.
         self._digests = [sha256(each.encode()).digest() for each in tokens]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -55,7 +55,7 @@ class RequireToken:
 
 
 class _NotingHandler:
-    """A signal handler that remembers that it was called, and then calls the one that it replaced."""
+    """This signal handler remembers that it was called, and then calls the one that it replaced."""
 
     def __init__(self, replaced: Callable[[int, FrameType | None], object]) -> None:
         self._replaced = replaced
@@ -97,10 +97,10 @@ def run(app: ASGIApp, host: str, port: int) -> None:
     uvicorn.run(app, host=host, port=port, access_log=False, timeout_keep_alive=_KEEP_ALIVE_SECONDS)
 
 
-class _GuestServer(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # signals belong to the program that this server is a part of
+        yield  # Signals belong to the program that embeds this server.
 
 
 @asynccontextmanager
@@ -110,7 +110,7 @@ async def serve(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> AsyncIt
     async def hosted(scope: Scope, receive: Receive, send: Send) -> None:
         await app({**scope, _SERVER: server}, receive, send)
 
-    server = _GuestServer(
+    server = _EmbeddedServer(
         uvicorn.Config(
             hosted,
             log_config=None,

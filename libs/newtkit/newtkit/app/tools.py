@@ -1,4 +1,4 @@
-"""A function as a tool: how it is listed, and one call from its arguments to its result."""
+"""`AppTool` lists a function as an MCP tool, and runs its calls."""
 
 import inspect
 import logging
@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from newtapi.content import Approver, Parent
 from newtapi.context import RESERVED_TOOLS, PageRead, Retention
 from newtapi.timers import TimerChanges, check_changes
-from newtkit.app.approval import Unapproved, heed_refusal, require_approval
+from newtkit.app.approval import Unapproved, require_approval, stop_if_declined
 from newtkit.app.handlers import Context, Customer, Handler, Result, invoke, listed
 from newtkit.app.once import Store
 from newtkit.app.pages import PageSources, key_of
@@ -121,7 +121,7 @@ class AppTool:
     async def call(
         self, request: Request, call: types.CallToolRequestParams, pages: PageSources, server: str | None
     ) -> types.CallToolResult | types.InputRequiredResult:
-        """`server` is newt's name for this server, or None where that is newt's name for the agent."""
+        """Run one call. `server` is newt's name for this MCP server, or None if that is the agent's name."""
         try:
             context = _context(request, server)
             result = await self._once(context, call)
@@ -145,7 +145,8 @@ class AppTool:
         return types.CallToolResult(content=[types.TextContent(text=result.text)], _meta=meta)
 
     async def _once(self, context: Context, call: types.CallToolRequestParams) -> Result:
-        # The approval is checked inside, so that a repeat gets the first result and is not asked again.
+        # Approval is checked inside the transaction, so a repeated call gets the first result without a
+        # question.
         run = partial(self._run, call, self._validated(call.arguments or {}))
         if self.once is None:
             return await run(context)
@@ -158,10 +159,10 @@ class AppTool:
     async def _run(
         self, call: types.CallToolRequestParams, arguments: dict[str, Any], context: Context
     ) -> Result:
-        heed_refusal(call)
+        stop_if_declined(call)
         if (question := await self._question(arguments, context)) is not None:
             require_approval(question, context.session, call)
-        # The summary is worded first, or a bad template would report a finished effect as an error.
+        # The summary is formatted first, or a bad template would report a finished effect as an error.
         summary = self.summary.format_map(arguments) if self.summary else None
         value = await invoke(self.function, context, **arguments)
         result = value if isinstance(value, Result) else Result(value)
@@ -199,7 +200,7 @@ class AppTool:
             raise ToolError(f"Wrong arguments for {self.name}. {'; '.join(problems)}") from error
 
     async def _page_changes(self, customer: Customer, result: Result, pages: PageSources) -> dict[str, Any]:
-        """Pages are rendered after the commit and never stored, so a repeat gets today's."""
+        """Render the pages that the call changed. None is stored, so a repeated call gets current ones."""
         try:
             fresh = pages.known([*self.refreshes, *result.refreshes])
             meta = {
@@ -208,7 +209,8 @@ class AppTool:
                 "newt/pages": await pages.render(customer, fresh),
             }
         except Exception:
-            # The effect stands, so the call has succeeded. newt asks for the pages when it needs them.
+            # The effect is committed, so the call has succeeded. newt will fetch the pages when it needs
+            # them.
             logger.exception("the pages that tool %s changed could not be rendered", self.name)
             return {"newt/invalidate": [[]]}
         return {name: msgspec.to_builtins(value) for name, value in meta.items() if value}
@@ -233,7 +235,7 @@ def _context(request: Request, server: str | None) -> Context:
         meta = msgspec.convert(request.meta or {}, _CallMeta)
     except msgspec.ValidationError as error:
         raise ToolError(f"The call's _meta is not what newt sends: {error}") from error
-    # newt puts the server's name before that of a skill that came over MCP. Other servers' skills keep it.
+    # newt names a skill from an MCP server `server/skill`. The prefix is removed from this app's own skills.
     own = server or meta.idempotency_key.partition("/")[0]
     return Context(
         meta.session,

@@ -1,4 +1,4 @@
-"""A typed async client for newt's event API."""
+"""This package is a typed async client for newt's event API."""
 
 from newtapi.content import Text, ToolCall, ToolResult
 from newtapi.records import TurnRecord, Usage

@@ -1,4 +1,4 @@
-"""The client of one agent."""
+"""`Client` calls the event API for one agent."""
 
 import os
 from collections.abc import AsyncIterator
@@ -19,7 +19,7 @@ class Client:
     def __init__(
         self, url: str, agent: str, token: str | None = None, *, http: httpx.AsyncClient | None = None
     ) -> None:
-        """`token` is by default `$NEWT_TOKEN`. An `http` of your own is used as it is, and left open."""
+        """Make a client. `token` defaults to `$NEWT_TOKEN`. If you pass `http`, you must close it."""
         token = (os.environ.get("NEWT_TOKEN", "") if token is None else token).strip()
         # The token is checked here because httpx would quote a header that it cannot send.
         if not (token and token.isascii() and token.isprintable()):
@@ -43,7 +43,7 @@ class Client:
             await self._http.aclose()
 
     def session(self, key: str) -> Session:
-        """Name a session. It need not exist yet, because its first event creates it."""
+        """Return a handle for a session. It need not exist yet, because its first event creates it."""
         return Session(self._api, key)
 
     def sessions(
@@ -103,23 +103,23 @@ class Client:
         until: date | None = None,
         by: UsageGrouping | None = None,
     ) -> AgentUsage:
-        """Sum the ledger over these UTC days, both included. With `by`, `rows` has the sums of each group."""
+        """Sum the usage over these UTC days, both included. With `by`, `rows` has the sums of each group."""
         return await self._api.get("/usage", AgentUsage, tenant=tenant, since=since, until=until, by=by)
 
     async def retry_now(self) -> int:
-        """Have every turn, compaction and webhook that waits tried now, and give their number."""
+        """Retry at once every turn, compaction and webhook that waits for a retry. Return how many."""
         return (await self._api.post("/retry", Retried)).retried
 
     async def retry_dead(self) -> int:
-        """Queue the dead events of all sessions again, and give their number."""
+        """Queue the dead events of all sessions again, and return how many there were."""
         return (await self._api.post("/events/retry", Retried)).retried
 
     async def retry_webhooks(self) -> int:
-        """Have every webhook that has failed tried now, and give their number."""
+        """Retry every failed webhook at once, and return how many there were."""
         return (await self._api.post("/webhooks/retry", Retried)).retried
 
     async def healthy(self) -> bool:
-        """Whether newt answers, and its database too."""
+        """Return whether newt answers and can reach its database."""
         try:
             return (await self._http.get(f"{self.url}/healthz")).status_code == 200
         except httpx.TransportError:

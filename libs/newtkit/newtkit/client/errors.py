@@ -1,4 +1,4 @@
-"""What a call to newt raises."""
+"""The client raises these errors."""
 
 import httpx
 import msgspec
@@ -8,7 +8,7 @@ from newtkit.client.frame import Frame
 
 
 class ClientError(Exception):
-    """The base of every error that the client raises."""
+    """Every error that the client raises derives from this one."""
 
 
 class Unreachable(ClientError):
@@ -38,7 +38,7 @@ class TurnFailed(ClientError):
 
 
 class EventGone(ClientError):
-    """The event is not in the inbox, and the feed tells of no turn that took it."""
+    """The event is not in the inbox, and the feed shows no turn that took it."""
 
     def __init__(self, event_id: str) -> None:
         super().__init__(event_id)
@@ -51,7 +51,7 @@ class EventGone(ClientError):
 def refusal(response: httpx.Response) -> ApiError:
     try:
         message = msgspec.json.decode(response.content, type=Error).error
-    except msgspec.DecodeError:  # a proxy's own page
+    except msgspec.DecodeError:  # The body may be a proxy's own error page.
         message = response.reason_phrase
     wait = response.headers.get("retry-after", "")
     return ApiError(response.status_code, message, float(wait) if wait.isdecimal() else None)

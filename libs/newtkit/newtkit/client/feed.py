@@ -1,4 +1,4 @@
-"""The live feed, as one iterator over any number of connections."""
+"""Follow a session's live feed as one iterator, which reconnects whenever the connection breaks."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""A frame as the client gives it."""
+"""The client gives each frame of the live feed as this one class, whatever its type."""
 
 from typing import Any, get_args
 
@@ -8,7 +8,7 @@ from newtapi import frames
 from newtapi.base import JsonObject, Value, restore
 from newtapi.records import Usage
 
-# What each field reads as on a frame that does not carry it.
+# A field has this value on a frame that does not carry it.
 _ABSENT = {
     field.name: field.default if isinstance(field.default, bool | tuple) else None
     for kind in get_args(frames.KnownFrame)
@@ -17,15 +17,16 @@ _ABSENT = {
 
 
 class Frame(Value, frozen=True):
-    """One frame of the live feed.
+    """This is one frame of the live feed.
 
     Any field of any frame type is an attribute, which is None, False or () if this frame lacks it.
     """
 
     type: str
-    seq: int | None  # None on a frame that is not stored, such as `text_delta`
-    data: JsonObject  # the whole frame, as it came
-    typed: frames.Frame  # the frame as its class in `newtapi.frames`, for `match` and for type checkers
+    seq: int | None  # This is None on a frame that is not stored, such as `text_delta`.
+    data: JsonObject  # This is the whole frame, as it came.
+    # This is the frame as its class in `newtapi.frames`, for `match` and for type checkers.
+    typed: frames.Frame
 
     @classmethod
     def read(cls, seq: int | None, line: bytes) -> "Frame":

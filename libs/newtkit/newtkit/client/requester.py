@@ -1,4 +1,4 @@
-"""Requests to one agent's part of the API."""
+"""Send HTTP requests to one agent's part of the API, and decode the responses."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any, TypeVar
@@ -30,7 +30,7 @@ class Requester:
         self.headers = {"authorization": f"Bearer {token}"}
 
     async def send(self, method: str, path: str, body: dict[str, Any] | None = None, **query: Any) -> bytes:
-        """Make one request. Fields that are None are left out, so that newt's defaults hold."""
+        """Make one request. Fields that are None are left out, so that newt's defaults apply."""
         content = None if body is None else msgspec.json.encode(_given(body))
         return await self._request(method, path, content, "application/json", query)
 
@@ -78,7 +78,7 @@ class Requester:
             raise unreachable(error) from error
 
     async def pages(self, path: str, kind: type[T], /, **query: Any) -> AsyncIterator[T]:
-        """Yield the items of a paged list, which newt gives under the last word of its path."""
+        """Yield the items of every page of a list. A page holds them under the last word of the path."""
         cursor = None
         while True:
             page = await self.get(path, dict[str, Any], cursor=cursor, **query)

@@ -1,4 +1,4 @@
-"""Typed results: a type's schema on the way to newt, and its value on the way back."""
+"""For `Session.ask`, turn a Python type into a JSON Schema, and a turn's result back into that type."""
 
 from collections.abc import Callable
 from contextlib import aclosing
@@ -21,7 +21,7 @@ def describe(kind: type[T]) -> tuple[JsonObject, Callable[[Any], T]]:
     """Return the type's JSON Schema, and the function that makes its value from a result."""
     try:
         return msgspec.json.schema(kind), partial(msgspec.convert, type=kind, strict=False)
-    except TypeError:  # It holds a type that only pydantic knows.
+    except TypeError:  # msgspec cannot describe the type, so it may hold a pydantic model.
         from pydantic import TypeAdapter
 
         adapter = TypeAdapter(kind)

@@ -1,4 +1,4 @@
-"""One conversation."""
+"""`Session` has the calls that act on one conversation."""
 
 import mimetypes
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
@@ -58,7 +58,7 @@ class Session:
         output_schema: JsonObject | None = None,
         rehearsal: bool = False,
     ) -> Accepted:
-        """Post an event. Give it your own `id`, and it is safe to send again."""
+        """Post an event. If you give it your own `id`, it is safe to send again."""
         return await self._api.post(
             f"{self._path}/events",
             Accepted,
@@ -87,22 +87,22 @@ class Session:
         return build(await output_of(self, event_id))
 
     def live(self, after: int | None = None) -> AsyncGenerator[Frame, None]:
-        """The frames that follow number `after`, or all that are kept. It reconnects and never ends."""
+        """Yield the frames after number `after`, or all stored ones. The feed reconnects and never ends."""
         return follow(self._api.http, f"{self._api.url}{self._path}/live", self._api.headers, after)
 
     async def wait(self, event_id: str, after: int | None = None, *, outages: bool = True) -> Frame:
-        """The `turn_completed` of the turn that takes this event, however long newt has to retry.
+        """Wait for the turn that takes this event, through any retries, and return its `turn_completed`.
 
-        Raises `TurnFailed` if that turn fails for good or is cancelled, and `EventGone` if no turn will
-        take the event. `after` skips older frames.
-        Without `outages` it also raises when the app or the model is down; the event then stays pending.
+        Raises `TurnFailed` if that turn fails for good or is cancelled, and `EventGone` if no turn will take
+        the event. `after` skips older frames. With `outages=False` it also raises when the app or the model
+        is down; the event then stays pending.
         """
         return await Wait(self, event_id, after, outages).outcome()
 
     async def upload(
         self, data: bytes, *, name: str = "", media_type: str | None = None, rehearsal: bool = False
     ) -> Uploaded:
-        """Store a file, for `send` to name by its id. Without a `media_type`, the name suggests one."""
+        """Store a file, whose id `send` can then attach. `media_type` defaults to a guess from the name."""
         media_type = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
         return await self._api.upload(
             f"{self._path}/files", Uploaded, data, media_type, name=name, rehearsal=rehearsal or None
@@ -122,7 +122,7 @@ class Session:
         return (await self._api.get(f"{self._path}/history/search", HistoryList, q=q, limit=limit)).entries
 
     def turns(self, *, page_size: int | None = None) -> AsyncIterator[TurnRecord]:
-        """The turns that have ended, newest first."""
+        """List the turns that have ended, newest first."""
         return self._api.pages(f"{self._path}/turns", TurnRecord, limit=page_size)
 
     def events(
@@ -171,7 +171,7 @@ class Session:
         await self._api.send("POST", f"{self._path}/events/{segment(event_id)}/retry")
 
     async def retry_now(self) -> int:
-        """Have the turn, compaction and webhook that wait tried now, and give their number."""
+        """Retry at once the turn, compaction and webhook that wait for a retry. Return how many."""
         return (await self._api.post(f"{self._path}/retry", Retried)).retried
 
     async def dismiss_error(self) -> None:
@@ -179,7 +179,7 @@ class Session:
         await self._api.send("DELETE", f"{self._path}/error")
 
     def children(self, *, page_size: int | None = None) -> AsyncIterator[Child]:
-        """The sessions that this one has delegated to, newest first."""
+        """List the sessions that this one has delegated to, newest first."""
         return self._api.pages(f"{self._path}/children", Child, limit=page_size)
 
     async def cancel(self) -> None:
@@ -187,7 +187,7 @@ class Session:
         await self._api.send("POST", f"{self._path}/cancel")
 
     async def pause(self, *, rehearsal: bool = False) -> Status:
-        """Hold events, so that a member of staff can take over."""
+        """Pause the agent, so that a member of staff can take over. New events are held until `resume`."""
         return await self._api.post(f"{self._path}/pause", Status, rehearsal=rehearsal or None)
 
     async def record(
@@ -200,7 +200,7 @@ class Session:
         file_held: bool = False,
         rehearsal: bool = False,
     ) -> Recorded:
-        """Add a message to history without a turn. `file_held` first puts the held events there."""
+        """Add a message to history without a turn. With `file_held`, the held events are added first."""
         return await self._api.post(
             f"{self._path}/history",
             Recorded,
@@ -213,7 +213,7 @@ class Session:
         )
 
     async def resume(self, *, file_held: bool = False) -> Status:
-        """Hand back to the agent, which answers the held events unless they are only filed."""
+        """Resume the agent. It answers the held events, unless `file_held` just moves them to history."""
         return await self._api.post(f"{self._path}/resume", Status, file_held=file_held)
 
     async def approvals(self, state: ApprovalState | None = "open") -> list[Approval]:
@@ -233,13 +233,13 @@ class Session:
         return await self._api.post(path, Accepted, answers=dict(answers), by=by)
 
     async def withdraw_approval(self, approval_id: str) -> None:
-        """Close a question whose answer has not been carried out."""
+        """Close a question, unless a turn has already acted on its answer."""
         await self._api.send("DELETE", f"{self._path}/approvals/{segment(approval_id)}")
 
     async def token(
         self, ttl_seconds: int | None = None, *, tenant: str | None = None, rehearsal: bool = False
     ) -> SessionToken:
-        """A token for the person's browser, good for this session alone."""
+        """Make a token for the person's browser, which is valid for this session alone."""
         return await self._api.post(
             f"{self._path}/tokens",
             SessionToken,
@@ -253,7 +253,7 @@ class Session:
         return self._api.pages(f"{self._path}/webhooks", Webhook, limit=page_size)
 
     async def retry_webhook(self) -> bool:
-        """Have the oldest webhook tried now. Return False unless it has failed and waits for a retry."""
+        """Retry the oldest webhook at once. Return False if it was not waiting for a retry."""
         return bool((await self._api.post(f"{self._path}/webhooks/retry", Retried)).retried)
 
     async def drop_webhook(self, webhook_id: str) -> None:

@@ -1,4 +1,4 @@
-"""A model for tests and demos: an HTTP server that answers from a script, and is as strict as a provider."""
+"""The scripted model is an HTTP server that answers from a script, and is as strict as a real host."""
 
 from newtkit.scripted.cache import PromptCache
 from newtkit.scripted.protocols import PROTOCOLS, check, render

@@ -1,4 +1,4 @@
-"""Reads a request to Anthropic's Messages API."""
+"""Read and check a request to Anthropic's Messages API."""
 
 import hashlib
 import re
@@ -137,9 +137,9 @@ class _Reader(PromptReader):
     def __init__(self, seen: Seen, rules: Rules, request: Request) -> None:
         super().__init__(seen, rules, request.stream)
         self.request = request
-        self.conversation = hashlib.sha256()  # of every block so far but reasoning
-        self.before_step = ""  # its value where the current assistant message began
-        self.signature = ""  # of the last reasoning block
+        self.conversation = hashlib.sha256()  # This hashes every block so far, except reasoning.
+        self.before_step = ""  # This is the hash as it was where the current assistant message began.
+        self.signature = ""  # This is the signature of the last reasoning block.
         self.last_kind: type = Text
         self.next_effort: str | None = None
 
@@ -254,7 +254,7 @@ class _Reader(PromptReader):
         )
         conversation, link, seal = [*signature.split(".", 2), "", ""][:3]
         require(seal == digest(conversation, link, text), "Invalid `signature` in `thinking` block.")
-        # The oldest block that is left may follow any number of removed ones.
+        # Earlier reasoning blocks may have been removed, so the first one here need not link to anything.
         bound = conversation == self.before_step and (not self.signature or link == digest(self.signature))
         binding = self.request.thinking.block_binding if self.request.thinking else None
         if not bound and binding and binding.prefix_mismatch_behavior == "drop_block":

@@ -1,7 +1,8 @@
-"""The providers' prompt caches.
+"""Simulate the hosts' prompt caches.
 
-An entry stands for one exact prefix. With markers, only the prefix up to a marker is ever written, and a
-request finds it only by looking at that very place. A longer entry is of no use to a shorter prefix.
+An entry stands for one exact prefix of a prompt. If a request has cache markers, only the prefix up to a
+marker is written, and a later request finds it only by looking at that very position. A longer entry is of no
+use to a shorter prefix.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ _MAX_ENTRIES = 500_000
 _LOOK_BACK = 20
 _MARKERS_READ = 50
 _MARKERS_WRITTEN = 4
-_PAGE_BYTES = 512  # unaided matching goes by pages of 128 tokens
+_PAGE_BYTES = 512  # Without markers, a host matches prefixes in pages of 128 tokens.
 _PAGE_TTL = 300
 
 
@@ -38,10 +39,10 @@ class PromptCache:
             return self._marked(seen, minimum, *_anthropic_places(seen))
         if seen.protocol == "openai-responses" and self._rules.markers:
             return self._marked(seen, minimum, *_responses_places(seen))
-        return self._unaided(seen, minimum)
+        return self._unmarked(seen, minimum)
 
     def _root(self, seen: Seen) -> "hashlib._Hash":
-        """No entry is shared between accounts, models, sets of tools or values of `prompt_cache_key`."""
+        """Start a prefix's hash, so that accounts, models, tool sets and cache keys share no entries."""
         cache_key = seen.cache_key if self._rules.cache_by_key else ""
         return hashlib.sha256(
             encode([seen.protocol, seen.key, seen.model, cache_key, [*seen.tools.values()]])
@@ -64,7 +65,7 @@ class PromptCache:
                 self._lifetimes[key] = ttl
         return Usage(seen.input_tokens, read, max(written - read, 0))
 
-    def _unaided(self, seen: Seen, minimum: int) -> Usage:
+    def _unmarked(self, seen: Seen, minimum: int) -> Usage:
         prefix, read = self._root(seen), 0
         prefix.update(seen.blocks[0].salt)
         prompt = b"".join(block.data for block in seen.blocks)
@@ -87,7 +88,7 @@ def _automatic(seen: Seen) -> dict[int, int]:
 
 
 def _anthropic_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
-    """Return the cache entries that the request may read, and those that it writes, with their lifetimes."""
+    """Return the positions where the request may read the cache, and those it writes, with lifetimes."""
     writes, blocks = _automatic(seen) | _markers(seen), seen.blocks
     reads = set()
     for marker in writes:

@@ -1,4 +1,4 @@
-"""Reads a request to Chat Completions, as OpenAI or one of the compatible hosts would."""
+"""Read and check a request to Chat Completions, as OpenAI or a compatible host would."""
 
 import re
 from collections.abc import Sequence

@@ -1,17 +1,17 @@
-"""Answers in the form of Chat Completions."""
+"""Write answers in the form of Chat Completions."""
 
 import time
 from collections.abc import Iterator
 from secrets import token_hex
 
-from newtapi.base import JsonObject, encode
+from newtapi.base import JsonObject
 from newtkit.scripted.chat_request import reasoning_details, thought_signature
 from newtkit.scripted.script import Failure
-from newtkit.scripted.stream import Events, StreamedAnswer, StreamEvent, openai_error
+from newtkit.scripted.stream import Events, StreamedAnswer, StreamEvent, data_event, openai_error
 
 
 def error_event(failure: Failure) -> StreamEvent:
-    return _event(openai_error(failure))
+    return data_event(openai_error(failure))
 
 
 def events(answer: StreamedAnswer) -> Events:
@@ -24,7 +24,7 @@ def events(answer: StreamedAnswer) -> Events:
     }
 
     def chunk(delta: JsonObject, finish: str | None = None, output: bool = False) -> StreamEvent:
-        return _event(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}, output)
+        return data_event(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}, output)
 
     yield chunk({"role": "assistant", "content": ""})
     for delta in _deltas(answer):
@@ -45,12 +45,8 @@ def events(answer: StreamedAnswer) -> Events:
             "completion_tokens": seen.usage.output_tokens,
             "total_tokens": seen.usage.input_tokens + seen.usage.output_tokens,
         }
-        yield _event(head | {"choices": [], "usage": usage})
+        yield data_event(head | {"choices": [], "usage": usage})
     yield StreamEvent(b"data: [DONE]\n\n")
-
-
-def _event(data: JsonObject, output: bool = False) -> StreamEvent:
-    return StreamEvent(b"data: %b\n\n" % encode(data), output)
 
 
 def _deltas(answer: StreamedAnswer) -> Iterator[JsonObject]:
@@ -65,7 +61,7 @@ def _deltas(answer: StreamedAnswer) -> Iterator[JsonObject]:
         call_id = call.id[-9:] if host == "mistral" else call.id
         start: JsonObject = {"id": call_id} if call_id else {}
         start["type"] = "function"
-        if host == "gemini":  # whole calls, without an index
+        if host == "gemini":  # Gemini sends each call whole, and without an index.
             if index == 0:
                 start["extra_content"] = {"google": {"thought_signature": thought_signature(call.name)}}
             yield {"tool_calls": [start | {"function": {"name": call.name, "arguments": call.arguments}}]}

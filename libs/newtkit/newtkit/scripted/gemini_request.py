@@ -1,4 +1,4 @@
-"""Reads a request to Gemini's `streamGenerateContent`. The model's name is in the URL, not in the body."""
+"""Read and check a request to Gemini's `streamGenerateContent`. The model's name is in the URL."""
 
 from typing import Annotated, Literal
 

@@ -1,11 +1,11 @@
-"""Answers in the form of Gemini's `streamGenerateContent`."""
+"""Write answers in the form of Gemini's `streamGenerateContent`."""
 
 import msgspec
 
-from newtapi.base import JsonObject, encode
+from newtapi.base import JsonObject
 from newtkit.scripted.chat_request import thought_signature
 from newtkit.scripted.script import Failure
-from newtkit.scripted.stream import Events, StreamedAnswer, StreamEvent
+from newtkit.scripted.stream import Events, StreamedAnswer, StreamEvent, data_event
 
 _STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -25,7 +25,7 @@ def error_body(failure: Failure) -> JsonObject:
 
 
 def error_event(failure: Failure) -> StreamEvent:
-    return _event(error_body(failure))
+    return data_event(error_body(failure))
 
 
 def events(answer: StreamedAnswer) -> Events:
@@ -36,11 +36,11 @@ def events(answer: StreamedAnswer) -> Events:
         return {"candidates": [candidate], "modelVersion": seen.model}
 
     # The host sends nothing before its first output, but a paced stream needs an event to begin with.
-    yield _event({"modelVersion": seen.model})
+    yield data_event({"modelVersion": seen.model})
     for text in reply.chunks(reply.reasoning or ""):
-        yield _event(chunk({"text": text, "thought": True}), True)
+        yield data_event(chunk({"text": text, "thought": True}), True)
     for text in reply.chunks(reply.text):
-        yield _event(chunk({"text": text}), True)
+        yield data_event(chunk({"text": text}), True)
     finish = _FINISHES.get(reply.stop, "STOP")
     for index, call in enumerate(answer.calls("call_")):
         try:
@@ -51,7 +51,7 @@ def events(answer: StreamedAnswer) -> Events:
             break
         function = {"name": call.name, "args": arguments} | ({"id": call.id} if call.id else {})
         signature = {} if index else {"thoughtSignature": thought_signature(call.name)}
-        yield _event(chunk({"functionCall": function, **signature}), True)
+        yield data_event(chunk({"functionCall": function, **signature}), True)
     last = chunk({"text": ""}, finishReason=finish)
     if reply.usage:
         last["usageMetadata"] = {
@@ -60,8 +60,4 @@ def events(answer: StreamedAnswer) -> Events:
             "candidatesTokenCount": seen.usage.output_tokens,
             "totalTokenCount": seen.usage.input_tokens + seen.usage.output_tokens,
         }
-    yield _event(last)
-
-
-def _event(data: JsonObject, output: bool = False) -> StreamEvent:
-    return StreamEvent(b"data: %b\n\n" % encode(data), output)
+    yield data_event(last)

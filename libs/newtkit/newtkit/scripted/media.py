@@ -1,4 +1,4 @@
-"""Images, documents and audio in a request, which are checked as hosts check them."""
+"""Check the images, documents and audio in a request as real hosts do."""
 
 import re
 from base64 import b64decode
@@ -24,7 +24,7 @@ SIGNATURES = {
     "audio/flac": rb"fLaC",
 }
 _IMAGE_BYTES = 5 << 20  # This is Anthropic's limit, which counts base64.
-_FILE_TOKENS = 1000  # A file costs this much, whatever its size.
+_FILE_TOKENS = 1000  # Every file counts as this many tokens, whatever its size.
 
 
 def take_url(reader: PromptReader, url: str, allowed: Collection[str], ttl: int = 0) -> None:

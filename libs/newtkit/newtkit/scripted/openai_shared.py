@@ -1,4 +1,4 @@
-"""The parts of a request that OpenAI's two protocols share."""
+"""OpenAI's two protocols share these parts of a request."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""The protocols side by side, and their use without a server."""
+"""This table lists the supported protocols. `check` and `render` use them without a server."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -58,7 +58,7 @@ PROTOCOLS = tuple(WIRES)
 def check(
     protocol: ProtocolName, body: bytes, headers: Mapping[str, str] | None = None, rules: Rules | None = None
 ) -> Seen:
-    """Read a request, or raise `Refusal`. Without `headers`, the rules about headers are left out."""
+    """Read a request, or raise `Refusal`. Without `headers`, the rules about headers are not checked."""
     lowered = {name.lower(): value for name, value in (headers or {}).items()}
     return WIRES[protocol].read(body, lowered, rules or Rules())
 
@@ -72,5 +72,5 @@ def answer(seen: Seen, reply: Reply, rules: Rules, cache: PromptCache | None) ->
 
 
 def render(seen: Seen, reply: Reply, rules: Rules | None = None, cache: PromptCache | None = None) -> bytes:
-    """The whole stream that answers a checked request."""
+    """Return the whole stream that answers a checked request."""
     return b"".join(event.data for event in answer(seen, reply, rules or Rules(), cache))

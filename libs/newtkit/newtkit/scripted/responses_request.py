@@ -1,4 +1,4 @@
-"""Reads a request to OpenAI's Responses API. Nothing is stored, as with `store: false`."""
+"""Read and check a request to OpenAI's Responses API. Nothing is stored, as with `store: false`."""
 
 from typing import Annotated, Any, Literal
 
@@ -27,7 +27,8 @@ from newtkit.scripted.rules import (
 )
 from newtkit.scripted.seen import Seen, Tool
 
-# An item's id is `KIND_STEP_N`, and its reasoning item's is `rs_STEP`. These steps had no reasoning.
+# An item's id is `KIND_STEP_N`, and that of its reasoning is `rs_STEP`. If a step had no reasoning, its STEP
+# starts with this word.
 PLAIN_STEP = "plain"
 
 _IGNORED = IGNORED | {"stream_options", "text", "truncation"}
@@ -260,7 +261,7 @@ class _Reader(PromptReader):
 
 
 def _as_the_model_sees(tool: Definition) -> JsonObject:
-    """Unless told not to be strict, the service makes every argument required."""
+    """Return the schema that the model sees. Unless `strict` is false, OpenAI requires every argument."""
     properties = tool.parameters.get("properties")
     if tool.strict is False or not isinstance(properties, dict):
         return tool.parameters

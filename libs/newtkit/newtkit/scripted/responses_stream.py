@@ -1,4 +1,4 @@
-"""Answers in the form of OpenAI's Responses API."""
+"""Write answers in the form of OpenAI's Responses API."""
 
 import time
 from itertools import count
@@ -68,7 +68,7 @@ class _Stream:
                 "output_tokens_details": {"reasoning_tokens": len(reply.reasoning or "") // 4},
                 "total_tokens": usage.input_tokens + usage.output_tokens,
             }
-        # A refusal in words is a completed response; one without any is the filter's doing.
+        # A refusal with text is a completed response. One without text comes from the content filter.
         if reply.stop == "cut" or (reply.stop == "refused" and not reply.text):
             details = {"reason": "max_output_tokens" if reply.stop == "cut" else "content_filter"}
             yield self.event(
@@ -89,7 +89,8 @@ class _Stream:
         whole = dict(item)
         for account in self.answer.seen.binding:
             whole["encrypted_content"] = encrypt(account, item["id"])
-            item["encrypted_content"] = whole["encrypted_content"][:8]  # as partial as a real one may be
+            # Like the real API's, this early copy is incomplete.
+            item["encrypted_content"] = whole["encrypted_content"][:8]
         yield self.added(item, not text)
         if text:
             at = {"item_id": item["id"], "output_index": len(self.output), "summary_index": 0}

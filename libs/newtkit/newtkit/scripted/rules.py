@@ -1,4 +1,4 @@
-"""How models and hosts differ, and the refusals that all protocols share."""
+"""`Rules` says how models and hosts differ, and `PromptReader` makes the checks that all protocols share."""
 
 import hashlib
 import re
@@ -24,25 +24,30 @@ _SCHEMA_MAPS = ("properties", "$defs", "definitions")
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """The defaults are those of the vendors' current models."""
+    """These rules say what the simulated model accepts. The defaults match the vendors' current models."""
 
-    context_window: int | None = None  # tokens of input, at four bytes each
+    context_window: int | None = None  # This is in tokens of input, at four bytes each.
     efforts: Collection[str] = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-    thinking: Literal["adaptive", "enabled"] = "adaptive"  # Anthropic: the one type that the model takes
-    encrypted_reasoning: bool = True  # Responses: False is a model that does not reason
-    forced_tool_choice: bool = False  # Anthropic: whether the model takes it
-    effort_misses_system: bool = False  # Anthropic: a new effort also misses tools and system
-    markers: bool = True  # False is an older OpenAI model, which refuses them and matches prefixes unaided
-    min_cache_tokens: int | None = None  # None is 512 on Anthropic and 1,024 elsewhere
+    # On Anthropic, the model accepts only this type of thinking.
+    thinking: Literal["adaptive", "enabled"] = "adaptive"
+    encrypted_reasoning: bool = True  # On Responses, False simulates a model that does not reason.
+    forced_tool_choice: bool = False  # On Anthropic, this says whether a request may force a tool call.
+    # On Anthropic, a change of effort also drops the tools and system text from the cache if this is set.
+    effort_misses_system: bool = False
+    # False simulates an older OpenAI model, which refuses cache markers and matches prefixes by itself.
+    markers: bool = True
+    min_cache_tokens: int | None = None  # None stands for 512 on Anthropic and 1,024 elsewhere.
     # OpenAI's diagnostics give a changed `prompt_cache_key` as a cause of misses.
     cache_by_key: bool = True
-    media: Collection[str] = ("image/", "application/pdf", "audio/")  # The types that it takes begin so.
+    # The model accepts the media types that begin with one of these.
+    media: Collection[str] = ("image/", "application/pdf", "audio/")
     chat_host: ChatHost = "compatible"
-    alternate_roles: bool = False  # chat: a local template that wants user and assistant in turn
+    # On Chat Completions, this simulates a local model that needs user and assistant messages to alternate.
+    alternate_roles: bool = False
 
 
 class Refusal(Exception):
-    """A provider would answer this request with a 400."""
+    """A real host would answer this request with a 400."""
 
     def __init__(self, message: str, code: str | None = None) -> None:
         super().__init__(message)
@@ -50,7 +55,7 @@ class Refusal(Exception):
 
 
 class Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """The base of the parts of a request."""
+    """A part of a request derives from this class, so that an unknown field is refused."""
 
 
 def require(holds: object, message: str, code: str | None = None) -> None:
@@ -59,10 +64,7 @@ def require(holds: object, message: str, code: str | None = None) -> None:
 
 
 def parse(body: bytes, kind: type[T], ignored: Collection[str]) -> T:
-    """Parse the request as `kind`.
-
-    Beside its fields it may have only those `ignored`, and none may be null.
-    """
+    """Parse the request as `kind`. Refuse a null field, and an unknown one that is not in `ignored`."""
     try:
         for name, value in restore(body, dict[str, msgspec.Raw]).items():
             require(name in kind.__annotations__ or name in ignored, f"Unknown parameter: '{name}'.")
@@ -80,7 +82,7 @@ def parse_arguments(arguments: str) -> JsonObject:
 
 
 def digest(*parts: object) -> str:
-    """Signatures are digests and not secrets, so that any process can check those of another."""
+    """Make a signature. It is a plain digest, so that one process can check those of another."""
     return hashlib.sha256(encode(parts)).hexdigest()[:24]
 
 

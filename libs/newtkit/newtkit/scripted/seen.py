@@ -1,4 +1,4 @@
-"""A request as a script reads it, the same on every protocol."""
+"""`Seen` is a request as a script reads it, in one form for every protocol."""
 
 import asyncio
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class Result:
     call_id: str
     name: str
     content: str
-    is_error: bool = False  # Only Anthropic's and Gemini's protocols can say so.
+    is_error: bool = False  # Only Anthropic's and Gemini's protocols can mark a result as an error.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +37,14 @@ class Media:
 
 @dataclass(slots=True)
 class Message:
-    """Neighbours of one role are one message. A step's results are a message with the role `tool`."""
+    """Adjacent messages of one role are merged into one. A step's results have the role `tool`."""
 
     role: Role
     texts: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)  # replayed, and found to be genuine
+    # The request sent this reasoning back, and its signatures were valid.
+    reasoning: list[str] = field(default_factory=list)
     media: list[Media] = field(default_factory=list)
 
     @property
@@ -53,7 +54,7 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    input_tokens: int = 0  # all of the prompt, cached or not
+    input_tokens: int = 0  # This counts the whole prompt, cached or not.
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0
@@ -61,35 +62,38 @@ class Usage:
 
 @dataclass(slots=True)
 class Block:
-    """The smallest piece of a prompt that a cache marker can end on."""
+    """A block is the smallest piece of a prompt that a cache marker can end on."""
 
-    data: bytes  # without the marker, so that moving one changes nothing
-    ttl: int = 0  # the marker's lifetime in seconds, or 0 if there is none
-    step: int = 0  # position for the look-back; several blocks may share one
-    salt: bytes = b""  # settings that the cache depends on from here on; they cost no tokens
+    data: bytes  # The data leaves the marker out, so that moving a marker changes nothing.
+    ttl: int = 0  # This is the marker's lifetime in seconds, or 0 if there is no marker.
+    step: int = 0  # The cache looks back from a marker by counting steps. Several blocks may share one.
+    salt: bytes = b""  # The cache depends on these settings from this block on, but they cost no tokens.
 
 
 @dataclass(eq=False, kw_only=True)
 class Seen:
     protocol: ProtocolName
     model: str
-    headers: Mapping[str, str] = field(repr=False)  # names in lower case
+    headers: Mapping[str, str] = field(repr=False)  # The names are in lower case.
     body: bytes = field(repr=False)
     max_tokens: int | None = None
     effort: str | None = None
     system: str = ""
     tools: dict[str, Tool] = field(default_factory=dict)
     messages: list[Message] = field(default_factory=list)
-    usage: Usage = Usage()  # set once the script has answered
-    hung_up: asyncio.Event = field(default_factory=asyncio.Event, repr=False)  # the client left mid-answer
+    usage: Usage = Usage()  # This is set once the script has answered.
+    # This is set if the client disconnects before the answer ends.
+    hung_up: asyncio.Event = field(default_factory=asyncio.Event, repr=False)
 
-    # What the cache and the answer's stream need to know of the request.
+    # The remaining fields are for the simulated cache and for writing the answer.
     blocks: list[Block] = field(default_factory=list, repr=False)
-    automatic_marker: int | None = field(default=None, repr=False)  # an index into `blocks`
+    # This is the index in `blocks` at which the host puts a cache marker by itself.
+    automatic_marker: int | None = field(default=None, repr=False)
     automatic_ttl: int = field(default=0, repr=False)
     cache_key: str = field(default="", repr=False)
     wants_usage: bool = field(default=True, repr=False)
-    binding: tuple[str, ...] = field(default=(), repr=False)  # what new reasoning is tied to
+    # The signature of new reasoning depends on these values.
+    binding: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def json(self) -> Any:
@@ -105,7 +109,7 @@ class Seen:
 
     @property
     def trial(self) -> bool:
-        """Whether newt sent this only to find which part of a prompt is refused. It discards the reply."""
+        """This is true if newt sent the request only to find which part of a prompt the host refuses."""
         return any("<trial>\n" in message.text for message in self.messages if message.role == "user")
 
     @property
@@ -114,7 +118,7 @@ class Seen:
 
     @property
     def last_results(self) -> list[Result]:
-        """The results of the model's latest step, even if user text follows them."""
+        """Return the results of the model's latest step, even if user text follows them."""
         for message in reversed(self.messages):
             if message.role in ("tool", "assistant"):
                 return message.results
@@ -122,7 +126,7 @@ class Seen:
 
     @property
     def step(self) -> int:
-        """How many times the model has answered since the last user text."""
+        """Count the model's answers since the last user text."""
         steps = 0
         for message in reversed(self.messages):
             if message.role == "user":
@@ -144,7 +148,7 @@ class Seen:
 
     @property
     def text(self) -> str:
-        """Every text and result of the conversation, without the system text."""
+        """Join every text and tool result of the conversation, without the system text."""
         return "\n".join(
             text
             for message in self.messages
@@ -152,7 +156,7 @@ class Seen:
         )
 
     def extends(self, earlier: "Seen") -> bool:
-        """Whether this prompt starts with the whole of that one, wherever their cache markers are."""
+        """Return whether this prompt starts with the whole of that one, wherever their cache markers are."""
         start = self.blocks[: len(earlier.blocks)]
         return [block.data for block in start] == [block.data for block in earlier.blocks]
 

@@ -1,4 +1,4 @@
-"""The HTTP server: it checks each request, asks the script, and plays its answer."""
+"""This HTTP server checks each request, asks the script, and streams its answer."""
 
 import asyncio
 import inspect
@@ -6,6 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -19,6 +20,7 @@ from newtkit.scripted.protocols import WIRES, answer
 from newtkit.scripted.rules import Refusal, Rules, require
 from newtkit.scripted.script import Failure, Reply
 from newtkit.scripted.seen import Media, ProtocolName, Seen, api_key
+from newtkit.scripted.serving import open_server
 from newtkit.scripted.stream import StreamEvent
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ _STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
 
 
 class ScriptedModel:
-    """Serves every protocol while it is open. Leaving it raises the first error of the script."""
+    """This serves every protocol while it is open. If the script raised an error, closing raises it again."""
 
     def __init__(
         self,
@@ -45,7 +47,8 @@ class ScriptedModel:
         context_window: int | None = None,
         rules: Rules | None = None,
         keep_seen: bool = True,
-        cache: bool | None = None,  # whether to simulate the prompt cache; None follows `keep_seen`
+        # This turns the simulated prompt cache on or off. None follows `keep_seen`.
+        cache: bool | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.script = script
@@ -54,9 +57,9 @@ class ScriptedModel:
         self.rules = rules or Rules()
         if context_window is not None:
             self.rules = replace(self.rules, context_window=context_window)
-        self.seen: list[Seen] = []  # the accepted requests, from the moment they arrive
+        self.seen: list[Seen] = []  # Each accepted request is added as soon as it arrives.
         self.refusals: list[str] = []
-        self.requests = 0  # accepted ones, kept or not
+        self.requests = 0  # This counts accepted requests, even without `keep_seen`.
         self.transcribe: Callable[[Media], str | Failure] = lambda _: "This is a scripted transcript."
         self._api_key = api_key
         self._keep_seen = keep_seen
@@ -64,34 +67,26 @@ class ScriptedModel:
         self._arrived = asyncio.Event()
         self._answering: dict[asyncio.Task[object] | None, Seen] = {}
         self._error: Exception | None = None
+        self._open = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        app = web.Application(client_max_size=_MAX_BODY)
-        app.router.add_get("/healthz", _healthy)
-        app.router.add_post("/v1/audio/transcriptions", self._transcription)
-        for protocol, wire in WIRES.items():
-            app.router.add_post(wire.path, partial(self._handle, protocol))
-        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
-        await self._runner.setup()
-        try:
-            await web.TCPSite(self._runner, self.host, self.port, backlog=4096).start()
-        except OSError:
-            await self._runner.cleanup()
-            raise
-        self.port = self._runner.addresses[0][1]
+        routes = [web.post(wire.path, partial(self._handle, protocol)) for protocol, wire in WIRES.items()]
+        routes.append(web.post("/v1/audio/transcriptions", self._transcription))
+        url = await self._open.enter_async_context(open_server(routes, self.host, self.port, _MAX_BODY))
+        self.port = int(url.rpartition(":")[2])
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        # The set is emptied first, so that these requests are not taken for clients that hung up.
+        # The dict is emptied first, so that these requests do not look like clients that hung up.
         answering, self._answering = self._answering, {}
         for task in filter(None, answering):
             task.cancel()
-        await self._runner.cleanup()
+        await self._open.aclose()
         if self._error:
             raise self._error
 
     def base_url(self, protocol: str) -> str:
-        """What a route, or the vendor's SDK, takes as its base URL."""
+        """Return the base URL to give to a route, or to the vendor's SDK."""
         if protocol not in WIRES:
             raise ValueError(f"unknown protocol {protocol!r}: use one of {', '.join(WIRES)}")
         host = f"[{self.host}]" if ":" in self.host else self.host
@@ -113,7 +108,7 @@ class ScriptedModel:
             require(protocol != "gemini" or request.query.get("alt") == "sse", "This model needs `alt=sse`.")
             seen = WIRES[protocol].read(body, headers, self.rules)
         except Refusal as refusal:
-            # Anthropic's 400s have no code: a client must go by their words.
+            # Anthropic's 400s have no code, so a client must go by their message.
             code = None if protocol == "anthropic-messages" else refusal.code
             return self._refuse(protocol, Failure(400, str(refusal), code=code))
         seen.model = request.match_info.get("model", seen.model)
@@ -223,7 +218,3 @@ def _error_response(protocol: ProtocolName, failure: Failure) -> web.Response:
     else:
         body, kind = failure.body.encode(), "text/html"
     return web.Response(status=failure.status, body=body, headers={"Content-Type": kind, **failure.headers})
-
-
-async def _healthy(_: web.Request) -> web.Response:
-    return web.Response(text="ok")

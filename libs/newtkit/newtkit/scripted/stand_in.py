@@ -1,4 +1,4 @@
-"""A script for any agent, for before there is an API key: the person names a tool, and it is called."""
+"""This script stands in for a model until you have an API key: it calls the tool that the person names."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _ANSWERED = re.compile(r"<answered_call>\n.* to (?P<tool>\S+)\. .*\n+Arguments: 
 
 
 def stand_in(seen: Seen) -> Reply:
-    """`add_task Buy milk` or `add_task {"title": "Buy milk"}` calls that tool, and the result is the answer.
+    """Call the tool that a message like `add_task Buy milk` or `add_task {"title": "Buy milk"}` names.
 
     It answers with `send_message` if the agent has that tool, and else in text.
     """
@@ -44,7 +44,7 @@ def stand_in(seen: Seen) -> Reply:
 
 
 def stand_in_app() -> "ASGIApp":
-    """`stand_in` as an ASGI app to mount beside an agent. Its URL is an `openai-chat` route's `base_url`."""
+    """Serve `stand_in` as an ASGI app. Its URL can be the `base_url` of an `openai-chat` route."""
     from starlette.requests import Request
     from starlette.responses import JSONResponse, Response
     from starlette.routing import Route, Router
@@ -70,7 +70,7 @@ def _wanted(seen: Seen) -> Call | None:
 
 
 def _arguments(tool: Tool, text: str) -> Any:
-    """A JSON object is taken as it is. Other text is the first parameter's value."""
+    """Make the arguments. A JSON object is used as it is, and other text goes to the first parameter."""
     parameters = tool.schema.get("properties", {})
     if text.startswith("{"):
         return text

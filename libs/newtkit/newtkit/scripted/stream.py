@@ -1,4 +1,4 @@
-"""Holds what all protocols' answers have in common."""
+"""Every protocol's answers are written with these helpers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from newtkit.scripted.seen import Seen
 
 class StreamEvent(NamedTuple):
     data: bytes
-    output: bool = False  # carries generated content, so it is paced
+    # This is true if the event carries generated content. Delays apply only to such events.
+    output: bool = False
 
 
 Events = Iterator[StreamEvent]
@@ -43,8 +44,12 @@ class StreamedAnswer:
             return cap
         size = len(reply.text) + len(reply.reasoning or "")
         tokens = estimate_tokens(size + sum(len(call.name + call.raw_arguments) for call in reply.calls))
-        # Clients take a full cap for a cut, and the script did not ask for one.
+        # Stay under the limit, or a client would think that the answer was cut off.
         return min(tokens, cap - 1) if cap else tokens
+
+
+def data_event(data: JsonObject, output: bool = False) -> StreamEvent:
+    return StreamEvent(b"data: %b\n\n" % encode(data), output)
 
 
 def named_event(name: str, fields: JsonObject, output: bool = False) -> StreamEvent:

@@ -1,11 +1,11 @@
-"""After a refusal, newt sends trials to find its cause. A list of answers should not have to foresee them."""
+"""After a refusal, newt sends trial requests to find its cause. A list of answers need not foresee them."""
 
 from newtkit.scripted.script import Failure, Reply
 from newtkit.scripted.seen import Seen
 
 
 class Trials:
-    """Answers trials as a host would that refuses the last message of the request that failed."""
+    """This answers trials as a host would if it objects to the last message of the refused request."""
 
     def __init__(self) -> None:
         self._refused: tuple[str, Reply | Failure] | None = None

@@ -26,7 +26,7 @@ _FAILURES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Customer:
-    """A model that plays a person with a goal. Without a `route` or a `script`, it uses the agent's route."""
+    """A model plays a person who has a goal. Without a `route` or a `script`, it uses the agent's route."""
 
     goal: str
     _: KW_ONLY
@@ -39,7 +39,7 @@ class Customer:
 
 
 class Playing(NamedTuple):
-    """A customer, and the client of the agent that plays it."""
+    """This pairs a simulated customer with the client of the agent that plays it."""
 
     customer: Customer
     client: Client
@@ -47,17 +47,17 @@ class Playing(NamedTuple):
 
 @dataclass
 class Trial:
-    """One try at a test, in a session that nothing else has used."""
+    """A trial is one run of a test, in a session that nothing else has used."""
 
     session: Session
     _playing: Playing | None = field(repr=False)
     turns: list[Outcome] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)  # the conversation, for a person to read
+    lines: list[str] = field(default_factory=list)  # These lines show the conversation in a failure's report.
     failure: str | None = None
 
     @property
     def calls(self) -> list[str]:
-        """The names of the calls that history kept, in order."""
+        """List the names of the calls that history kept, in order."""
         return [call.name for turn in self.turns for call in turn.calls]
 
     async def say(self, text: str, *, kind: Kind = "message", timeout: float = 60) -> Outcome:
@@ -76,7 +76,8 @@ class Trial:
         while True:
             try:
                 turn = await take_turn(client.session(self.session.key), heard, "message", timeout)
-            except (TurnFailed, TimeoutError) as error:  # It must not count against the agent.
+            # The simulated customer's failure must not count against the agent.
+            except (TurnFailed, TimeoutError) as error:
                 raise RuntimeError(f"the simulated customer failed: {error!r}") from error
             said, done, _ = turn.text.partition(_DONE)
             if not said.strip() or sent == customer.max_messages:
@@ -93,7 +94,7 @@ Test = Callable[[Trial], Awaitable[object]]
 
 class Cost(NamedTuple):
     tokens: int = 0
-    usd: float | None = 0  # It is None if a route has no price.
+    usd: float | None = 0  # This is None if a route has no price.
 
     def since(self, earlier: "Cost") -> "Cost":
         usd = None if self.usd is None or earlier.usd is None else self.usd - earlier.usd
@@ -106,7 +107,7 @@ class Cost(NamedTuple):
 @dataclass(frozen=True)
 class Evaluation:
     trials: Sequence[Trial]
-    cost: Cost  # the agent's, over all trials
+    cost: Cost  # This is what the agent cost, over all trials.
     customer_cost: Cost
 
     @property
@@ -150,7 +151,7 @@ async def run_trials(
 
 
 async def _attempt(test: Test, trial: Trial) -> None:
-    """An outage or a bug in the test says nothing about the agent, so it ends the whole evaluation."""
+    """Run one trial. An outage or a bug in the test says nothing about the agent, so it is raised."""
     try:
         if await test(trial) is False:
             trial.failure = "the test returned False"

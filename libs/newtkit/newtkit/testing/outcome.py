@@ -10,13 +10,13 @@ from newtkit.client import Frame, Session, Text, ToolCall, ToolResult
 
 @dataclass(frozen=True)
 class Outcome:
-    """What history kept of a turn. Ephemeral calls are not in it, but the model's requests have them."""
+    """This is what history kept of a turn. Ephemeral calls appear only in the model's requests."""
 
     text: str
     calls: list[ToolCall]
     results: list[ToolResult]
-    frame: Frame  # its `turn_completed`
-    replies: list[str]  # what the person was told, in text or through a reply tool
+    frame: Frame  # This is the turn's `turn_completed` frame.
+    replies: list[str]  # The person was told these, in text or through a reply tool.
 
 
 async def take_turn(conversation: Session, text: str, kind: Kind, timeout: float) -> Outcome:

@@ -1,4 +1,4 @@
-"""`newt serve` as a child process, on a free port and a database of its own, and a Postgres for the app."""
+"""Run `newt serve` as a child process with its own port and database, or a Postgres for the app."""
 
 import json
 import os
@@ -24,7 +24,7 @@ except ModuleNotFoundError as error:
 
 class NewtProcess(NamedTuple):
     url: str
-    pid: int  # Postgres, and with `split` the services, are its children
+    pid: int  # Postgres, and with `split` the services, are children of this process.
     log: Path
 
 

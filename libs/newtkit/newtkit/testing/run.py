@@ -1,4 +1,4 @@
-"""An agent, its model and newt, joined up for the length of a test."""
+"""Start an agent, its model and newt, connected to each other for the length of a test."""
 
 import secrets
 import sys
@@ -40,7 +40,7 @@ class Run:
     async def say(
         self, text: str, session: str = "test", *, kind: Kind = "message", timeout: float = 60
     ) -> Outcome:
-        """Send an event and wait for its turn. Raises `TurnFailed`, also where newt would wait and retry."""
+        """Send an event and wait for its turn. Raise `TurnFailed` even if newt would retry the turn."""
         return await take_turn(self.client.session(session), text, kind, timeout)
 
     async def evaluate(self, test: Test, *, min_pass_rate: float = 1, at_once: int = 1) -> Evaluation:
@@ -68,7 +68,7 @@ async def run_agent(
     report: Callable[[Evaluation], object] = print,
     **settings: Any,
 ) -> AsyncIterator[Run]:
-    """The agent and a scripted model run in this event loop, and newt in a process of its own.
+    """Run the agent and a scripted model in this event loop, and newt in a process of its own.
 
     Args:
         script: A function that answers each request, or the answers in order.
@@ -121,7 +121,8 @@ async def run_agent(
         try:
             yield Run(Client(newt.url, agent.name, token, http=http), model, playing, trials, report)
         finally:
-            print(newt.log.read_text(errors="replace"), file=sys.stderr)  # pytest shows it on a failure
+            # pytest shows this output if the test fails.
+            print(newt.log.read_text(errors="replace"), file=sys.stderr)
 
 
 def _in_order(answers: Sequence[Reply | Failure]) -> Script:

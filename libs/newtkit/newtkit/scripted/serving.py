@@ -1,17 +1,17 @@
-"""The fake model and the mock app are both served by this small HTTP server."""
+"""This small HTTP server carries the scripted model, and the load test's fake model and mock app."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-_MAX_BODY = 64 << 20
-
 
 @asynccontextmanager
-async def open_server(routes: Iterable[web.RouteDef], host: str, port: int) -> AsyncIterator[str]:
+async def open_server(
+    routes: Iterable[web.RouteDef], host: str, port: int, max_body: int = 64 << 20
+) -> AsyncIterator[str]:
     """Serve the routes, and yield the server's URL. Port 0 picks a free port."""
-    app = web.Application(client_max_size=_MAX_BODY)
+    app = web.Application(client_max_size=max_body)
     app.add_routes([*routes, web.get("/healthz", _healthy)])
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
     await runner.setup()
