@@ -165,6 +165,48 @@ async def test_refused_attempts_are_free_and_each_without_usage_costs_a_reservat
     assert [alert["percent"] for alert in agent.asked("budget")] == [80, 100]
 
 
+async def test_a_long_session_goes_on_under_a_cap_that_is_smaller_than_its_prompt_in_bytes(agent, ana):
+    agent.publish(model="fallback")
+    agent.mcp.tool("look", lambda call: "A result. " * 3000, retention="ephemeral")
+    await put(ana, session_budget=ROOMY)
+    await ana.turn("Hi.", text="Some words. " * 5000, tenant="north")
+    await ana.turn("Hi.")
+    await ana.turn(Call("look"), "Hi.")
+
+    async def leave_room(room):
+        cap = {"tokens": tokens(await usage(ana)) + room, "per": "month"}
+        await put(ana, session_budget=cap)
+
+    await leave_room(30_000)  # History has 60,000 bytes, and about 15,000 tokens.
+    await ana.turn("Hi.")
+
+    # The fallback has counted none of it, so it is asked only once there is room for all the bytes.
+    await leave_room(30_000)
+    agent.filter = lambda seen: seen.model == "anthropic-messages" and Failure(402)
+    asked = len(agent.seen)
+    await ana.ended(event := await ana.post(), fails="budget")
+    assert len(agent.seen) == asked
+    await leave_room(80_000)
+    await ana.completed(event)
+    assert agent.seen[-1].model == "openai-responses"
+
+
+async def test_a_turn_that_waited_at_its_cap_remembers_what_the_host_had_counted(agent, ana):
+    async def leave_room(room):
+        await put(ana, budget={"tokens": tokens(await usage(ana)) + room, "per": "month"})
+
+    async def look(call):
+        await put(ana, budget={"tokens": 1, "per": "month"})
+        return "Found."
+
+    agent.mcp.tool("look", look)
+    await put(ana, budget=ROOMY)
+    agent.script(Call("look"))
+    await ana.ended(event := await ana.post("Some words. " * 5000, tenant="north"), fails="budget")
+    await leave_room(30_000)
+    await ana.completed(event)
+
+
 async def test_dollars_need_a_price(agent, ana):
     await put(ana, budget={"usd": 5, "per": "month"})
     end = await ana.ended(await ana.post(tenant="north"), fails="budget")

@@ -27,7 +27,7 @@ class CutOff(Unavailable):
 
 
 class Unreserved(Unavailable):
-    """A failed attempt has used up the model call's reservation. Reserve again, and the call can go on."""
+    """The model call's reservation is used up, or too small for its next route. Reserve again to go on."""
 
 
 class OverBudget(Unavailable):

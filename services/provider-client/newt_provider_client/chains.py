@@ -11,7 +11,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from newt_provider_client.cooldown import Cooldown, timed_out
-from newt_provider_client.failure import Failure
+from newt_provider_client.failure import CancelledUnsent, Failure
 from newt_provider_client.reasoning import fresh_start, replayable
 from newt_provider_client.slots import Slots
 from newtapi.records import Attempt
@@ -65,6 +65,8 @@ class Chains:
                 unquoted.append(reasons[-1])
                 outage = outage or attempt.outcome != "garbled"
         for route in left:
+            if route.name in request.uncovered:
+                raise Unreserved(f"the call's reservation is too small for the route `{route.name}`")
             try:
                 return await _call(route, self._cooldowns[route.name], request, relay)
             except Failure as failure:
@@ -149,6 +151,9 @@ async def _attempt(route: OpenRoute, request: ModelRequest, relay: "_Relay", aga
             )
         )
         raise
+    except CancelledUnsent:
+        relay.attempt(replace(attempt, free=True))
+        raise asyncio.CancelledError from None  # `asyncio.timeout` does not know a subclass.
     finally:
         route.slots.release(request, rate_limited)
 

@@ -1,5 +1,6 @@
 """A `Failure` says why one attempt on a route failed, and so what the chain should do next."""
 
+import asyncio
 from typing import Literal
 
 from newtapi.records import Usage
@@ -16,6 +17,10 @@ Cause = Literal[
 
 OUT_OF_QUOTA = 402
 _BUSY = (OUT_OF_QUOTA, 408, 429, 503, 504, 529)
+
+
+class CancelledUnsent(asyncio.CancelledError):
+    """An attempt was cancelled before any of its body had left, so the host cannot bill it."""
 
 
 class Failure(Exception):

@@ -298,6 +298,9 @@ class LeasedSession:
         release = ending.conclude(loop.turn, failure, self._clock.now(), webhook=bool(self._agent.webhook))
         commit = release.commit
         assert commit is not None
+        if reservations := self._meter.reservations:
+            commit = replace(commit, state=replace(commit.state, counts=reservations.counts_to_keep))
+            release = replace(release, commit=commit)
         # Only now can the application look a question up, or answer it.
         answered = {arrival.event.answer.question for arrival in loop.turn.arrivals if arrival.event.answer}
         known = {question.id for question in self.claim.state.questions} - answered

@@ -13,7 +13,7 @@ from newt_runner.files.converted import Wanted
 from newtapi.files import File
 from newtcore.prompt.layers import Prompt
 from newtcore.prompt.messages import Media, Message
-from newtcore.prompt.worst_case import most_input_tokens
+from newtcore.prompt.worst_case import PromptSize
 from support.files import HEIC, LOCKED_PDF, MP3, OGG, pdf, photo
 
 WANTED = Wanted(image_edge=100, data_bytes=1 << 20)
@@ -121,7 +121,7 @@ def test_a_pdf_is_reserved_by_its_pages_and_not_by_its_size():
         media = Media(
             File("file_1", "a.pdf", "application/pdf", size), "application/pdf", "", size, "", pages
         )
-        return most_input_tokens(Prompt(b"", "", (), (Message("user", (), media=media),)), ["claude"])
+        return PromptSize(Prompt(b"", "", (), (Message("user", (), media=media),)), ["claude"]).most_tokens()
 
     assert worst(20_000, pages=100) > 100 * 3000  # Anthropic gives that as the usual cost of a page.
     assert worst(5 << 20, pages=1) < 10_000

@@ -10,6 +10,7 @@ from newtapi.records import Usage
 from newtapi.tenants import Budget
 from newtcore.ports.model import ModelReply, ModelRequest, Unheard
 from newtcore.prompt.layers import Prompt
+from newtcore.session.state import SessionState
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.routes import Model, Price, Route
 
@@ -43,8 +44,10 @@ async def test_writes_are_priced_by_their_lifetime(cache_ttl, long_cache, report
         SimpleNamespace(complete=complete),
         settings,
         SimpleNamespace(reserve=reserve),
-        SimpleNamespace(agent="a", payer=None, rehearsal=False, lease=None),
-        SimpleNamespace(charge=lambda charges, reservation: charged.extend(charges)),
+        SimpleNamespace(agent="a", payer=None, rehearsal=False, lease=None, journal=(), state=SessionState()),
+        SimpleNamespace(
+            charge=lambda charges, reservation: charged.extend(charges), entry=lambda entry: None
+        ),
         Random(0),
     )
     await meter.complete(

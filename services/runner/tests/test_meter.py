@@ -12,6 +12,7 @@ from newtapi.tenants import Budget
 from newtcore.errors import Unavailable
 from newtcore.ports.model import ModelRequest, Unheard
 from newtcore.prompt.layers import Prompt
+from newtcore.session.state import SessionState
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.routes import Model, Route
 
@@ -29,7 +30,11 @@ async def test_a_broken_attempt_costs_its_reservation_or_more_if_the_host_report
         models={"m": Model(chain=("r",))},
         agents={"a": Agent(token_env="T", budget=Budget(tokens=10**7, per="day"))},
     )
-    store, writer, claim = AsyncMock(), Mock(), Mock(agent="a", payer=None, rehearsal=False)
+    store, writer, claim = (
+        AsyncMock(),
+        Mock(),
+        Mock(agent="a", payer=None, rehearsal=False, journal=(), state=SessionState()),
+    )
     meter = Meter(SimpleNamespace(complete=complete), settings, store, claim, writer, Random(0))
     with pytest.raises(Unavailable):
         await meter.complete(ModelRequest("a", "s", "m", Prompt(b"{}", "", (), ()), 16), Unheard())

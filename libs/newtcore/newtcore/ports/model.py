@@ -24,6 +24,7 @@ class ModelRequest(Value, frozen=True):
     reserved: bool = False  # Raise `Unreserved` rather than go on after an attempt that may have been billed.
     paid: tuple[Attempt, ...] = ()  # These used up the call's earlier reservations.
     long_cache: bool = False  # The session's pace makes it worth caching history for an hour.
+    uncovered: tuple[str, ...] = ()  # Raise `Unreserved` rather than try these routes, which may cost more.
 
 
 class ModelReply(Value, frozen=True):
@@ -54,6 +55,8 @@ class ModelListener(Protocol):
         """A request to a host begins, or has failed. Its `start_ms` counts from the start of the call.
 
         One that begins has the outcome `interrupted`, which stands unless a failure or the reply follows.
+        When a reserved call is cancelled, it is repeated as `free` if nothing was sent. One without a route
+        means that attempts may have begun which the listener has not heard of.
         """
 
 

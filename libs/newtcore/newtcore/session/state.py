@@ -24,6 +24,14 @@ class Fingerprint(Value, frozen=True, array_like=True):
     reusable_tokens: int  # how much of its prompt the next turn repeats
 
 
+class PromptCount(Value, frozen=True, array_like=True):
+    """How many tokens a host counted in one prompt. It bounds what later prompts can cost a budget."""
+
+    counter: bytes  # This is a digest of the route's settings.
+    tokens: int
+    layers: tuple[bytes, ...]  # These are digests of the shared prefix, its suffix, history and scratch.
+
+
 class Passes(Value, frozen=True):
     """A compaction that reads history in several passes keeps its place here."""
 
@@ -44,6 +52,7 @@ class SessionState(Value, frozen=True):
     questions: tuple[Question, ...] = ()
     timers_set: tuple[datetime, ...] = ()  # when the agent set each timer of the last day
     last_call: Fingerprint | None = None
+    counts: tuple[PromptCount, ...] = ()  # Only a session under a budget has any.
     pauses: bool = False  # Its turns come minutes apart. See `newtcore.session.pace`.
     has_workspace: bool = False  # It has had a page or a file, so its prompts list the page tools.
     overflowed: bool = False  # a turn did not fit the model, and waits for a compaction

@@ -13,7 +13,7 @@ from newtcore.codec import Value
 from newtcore.ports.model import ModelReply
 from newtcore.ports.tools import InputRequired
 from newtcore.session.events import Arrival, Event
-from newtcore.session.state import SessionState
+from newtcore.session.state import PromptCount, SessionState
 from newtcore.storage import FORMAT
 from newtcore.turn.choices import Choices
 
@@ -157,6 +157,12 @@ class Attempted(Value, frozen=True, tag="attempted"):
     attempts: tuple[Attempt, ...]
 
 
+class Counted(Value, frozen=True, tag="counted"):
+    """A host has counted one of the turn's prompts. Only budgets write and read this entry."""
+
+    count: PromptCount
+
+
 Entry = (
     Opened
     | Steered
@@ -174,4 +180,5 @@ Entry = (
     | LeftOut
     | Withheld
     | Attempted
+    | Counted
 )

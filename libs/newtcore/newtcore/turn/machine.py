@@ -40,6 +40,7 @@ from newtcore.turn.journal import (
     Attempted,
     CarriedOut,
     Checked,
+    Counted,
     Entry,
     FileRead,
     Intended,
@@ -216,6 +217,8 @@ class Turn:
             case Attempted():
                 self.attempts += entry.attempts
                 self.usage = sum((attempt.usage for attempt in entry.attempts), self.usage)
+            case Counted():
+                pass
             case Opened():
                 raise ValueError("a turn opens only once")
             case _:

@@ -268,6 +268,7 @@ class ModelRequest(_message.Message):
     RESERVED_FIELD_NUMBER: _builtins.int
     PAID_FIELD_NUMBER: _builtins.int
     LONG_CACHE_FIELD_NUMBER: _builtins.int
+    UNCOVERED_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
     session: _builtins.str
     model: _builtins.str
@@ -291,6 +292,10 @@ class ModelRequest(_message.Message):
     def paid(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt]:
         """The attempts that used up this call's earlier reservations."""
 
+    @_builtins.property
+    def uncovered(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The reservation is too small for these routes: stop with RESOURCE_EXHAUSTED before trying one."""
+
     def __init__(
         self,
         *,
@@ -308,10 +313,11 @@ class ModelRequest(_message.Message):
         reserved: _builtins.bool = ...,
         paid: _abc.Iterable[Global___Attempt] | None = ...,
         long_cache: _builtins.bool = ...,
+        uncovered: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_effort", b"_effort", "_tenant", b"_tenant", "effort", b"effort", "prompt", b"prompt", "tenant", b"tenant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_effort", b"_effort", "_tenant", b"_tenant", "agent", b"agent", "effort", b"effort", "first_route_only", b"first_route_only", "lane", b"lane", "long_cache", b"long_cache", "max_output_tokens", b"max_output_tokens", "model", b"model", "paid", b"paid", "prompt", b"prompt", "reserved", b"reserved", "session", b"session", "stream_text", b"stream_text", "tenant", b"tenant", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_effort", b"_effort", "_tenant", b"_tenant", "agent", b"agent", "effort", b"effort", "first_route_only", b"first_route_only", "lane", b"lane", "long_cache", b"long_cache", "max_output_tokens", b"max_output_tokens", "model", b"model", "paid", b"paid", "prompt", b"prompt", "reserved", b"reserved", "session", b"session", "stream_text", b"stream_text", "tenant", b"tenant", "uncovered", b"uncovered", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__effort: _TypeAlias = _typing.Literal["effort"]  # noqa: Y015
     _WhichOneofArgType__effort: _TypeAlias = _typing.Literal["_effort", b"_effort"]  # noqa: Y015

@@ -1,6 +1,7 @@
 """Sends one request to a model's host, and feeds the streamed answer to a reader."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import aiohttp
@@ -15,6 +16,7 @@ from newt_provider_client.adapters.http import (
     quoted,
     read_up_to,
     unsent,
+    watched,
 )
 from newt_provider_client.failure import Failure
 from newt_provider_client.wire.dialect import Dialect
@@ -65,12 +67,17 @@ class HttpHost:
             listener,
         )
         try:
+            if request.reserved:
+                with watched(body) as stream:
+                    return await self._post(body, reader, again, stream)
             return await self._post(body, reader, again)
         except Failure as failure:
             failure.usage = reader.usage()
             raise
 
-    async def _post(self, body: bytes, reader: Reader, again: bool) -> ModelReply:
+    async def _post(
+        self, body: bytes, reader: Reader, again: bool, stream: AsyncIterator[bytes] | None = None
+    ) -> ModelReply:
         session = self._http.fresh if again else self._http.pooled
         watchdog = _Watchdog(self._dialect.route)
         proof: dict[str, str] = {}
@@ -82,8 +89,8 @@ class HttpHost:
                 free = False
                 async with session.post(
                     self._url,
-                    data=body,
-                    headers=self._headers | proof,
+                    data=stream or body,
+                    headers=self._headers | proof | {"content-length": str(len(body))},
                     proxy=self._proxy,
                     allow_redirects=False,
                     timeout=self._timeout,

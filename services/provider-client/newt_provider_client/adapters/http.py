@@ -1,14 +1,16 @@
 """Holds the HTTP sessions and helpers that requests to apps and to models share."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
+from newt_provider_client.failure import CancelledUnsent
 from newtcore.codec import clean, encode
 from newtinfra.settings import SettingsError
 
@@ -75,6 +77,24 @@ def unsent(error: aiohttp.ClientError) -> bool:
     return isinstance(
         error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError
     )
+
+
+@contextmanager
+def watched(body: bytes) -> Iterator[AsyncIterator[bytes]]:
+    """Give a body to post. A cancellation becomes `CancelledUnsent` until a connection has asked for it."""
+    taken = False
+
+    async def give() -> AsyncIterator[bytes]:
+        nonlocal taken
+        taken = True
+        yield body
+
+    try:
+        yield give()
+    except asyncio.CancelledError:
+        if taken:
+            raise
+        raise CancelledUnsent from None
 
 
 def describe(error: aiohttp.ClientError) -> str:

@@ -5,12 +5,22 @@ and telemetry of every other call.
 """
 
 from base64 import b64decode
+from collections.abc import AsyncIterator
 from math import ceil
 
 import aiohttp
 
 from newt_provider_client.adapters.credentials import open_credentials
-from newt_provider_client.adapters.http import Http, describe, dropped, endpoint, quoted, read_up_to, unsent
+from newt_provider_client.adapters.http import (
+    Http,
+    describe,
+    dropped,
+    endpoint,
+    quoted,
+    read_up_to,
+    unsent,
+    watched,
+)
 from newt_provider_client.failure import Failure
 from newt_provider_client.wire.dialect import openai_path
 from newt_provider_client.wire.errors import from_response
@@ -69,12 +79,19 @@ class TranscriptionHost:
         self._credentials = open_credentials(name, route, self._url)
 
     async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
+        form = self._form(request)()
+        body = await form.as_bytes()
+        with watched(body) as stream:
+            headers = {"content-type": form.content_type, "content-length": str(len(body))}
+            return await self._post(stream, headers, again)
+
+    async def _post(self, stream: AsyncIterator[bytes], headers: dict[str, str], again: bool) -> ModelReply:
         proof = await self._credentials.headers(b"")
         try:
             async with (self._http.fresh if again else self._http.pooled).post(
                 self._url,
-                data=self._form(request),
-                headers=self._route.headers | proof,
+                data=stream,
+                headers=self._route.headers | proof | headers,
                 proxy=proxy_for(self._url),
                 allow_redirects=False,
                 timeout=self._timeout,

@@ -54,9 +54,13 @@ class Told:
         self._listener = listener
         self.failed: list[Attempt] = []
         self.under_way: Attempt | None = None
+        self.cut_off = False  # Attempts may have begun that it has not heard of.
 
     def attempt(self, attempt: Attempt) -> None:
         self._listener.attempt(attempt)
+        if not attempt.route:
+            self.cut_off = True
+            return
         self.under_way = attempt if attempt.outcome == "interrupted" else None
         if self.under_way is None:
             self.failed.append(attempt)
