@@ -85,4 +85,4 @@ def _tune_collector() -> None:
     # nearly all of a turn's objects, so collecting every 700 allocations, as by default, finds little.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)

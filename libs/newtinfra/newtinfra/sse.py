@@ -27,9 +27,16 @@ class EventStream:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """Return the data of each event that the chunk completes."""
-        events = []
         data, size, limit = self._data, self._size, self._limit
-        for line in self._lines(chunk):
+        may_overflow = len(self._partial) + len(chunk) > limit
+        lines = self._lines(chunk)
+        if not (data or may_overflow or self._id is not None or any(lines[1::2])):
+            # Most chunks hold whole events of one line each, which need none of the bookkeeping below.
+            events = [event for line in lines[::2] if line[:5] == b"data:" and (event := line[5:].strip())]
+            if 2 * len(events) == len(lines):
+                return events
+        events = []
+        for line in lines:
             if not line:
                 if size > limit:
                     raise EventTooLarge

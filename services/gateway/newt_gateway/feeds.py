@@ -40,6 +40,7 @@ class _Feed:
         self.ended = False
         self.changed = asyncio.Event()
         self._room = room
+        self._alarm: asyncio.TimerHandle | None = None
 
     def hear(self, data: bytes) -> None:
         run = unpack_frames(data)
@@ -61,13 +62,32 @@ class _Feed:
         self.changed.set()
 
     def take(self, run: Frames) -> None:
-        for seq, line in enumerate(run.lines, run.last_seq - len(run.lines) + 1):
-            if seq > self.position:
-                self.queue.append((seq, line))
-                self.queued_bytes += len(line)
-                self.position, self._last = seq, (seq, line)
-                if not isinstance(read_frame(line), Received):
-                    self.runner_position = seq
+        numbered = enumerate(run.lines, run.last_seq - len(run.lines) + 1)
+        if not (new := [(seq, line) for seq, line in numbered if seq > self.position]):
+            return
+        self.queue += new
+        self.queued_bytes += sum([len(line) for _, line in new])
+        self.position, self._last = run.last_seq, new[-1]
+        for seq, line in reversed(new):
+            if not isinstance(read_frame(line), Received):
+                self.runner_position = seq
+                break
+
+    async def wait_until(self, deadline: float) -> None:
+        """Wait for a change, at most until the deadline. Timers are costly, so many waits share one."""
+        if self._alarm is None:
+            self._alarm = asyncio.get_running_loop().call_at(deadline, self._ring)
+        await self.changed.wait()
+
+    def _ring(self) -> None:
+        self._alarm = None
+        self.changed.set()
+
+    async def close(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        if self.unsubscribe:
+            await self.unsubscribe()
 
     def rewind(self) -> None:
         self.position = self.runner_position = 0
@@ -118,8 +138,7 @@ class Feeds:
             self._open[session].discard(feed)
             if not self._open[session]:
                 del self._open[session]
-            if feed.unsubscribe:
-                await feed.unsubscribe()
+            await feed.close()
 
     async def publish(self, session_id: int, frames: Frames) -> None:
         await self._bus.publish(live_subject(session_id), frames.pack())
@@ -148,16 +167,15 @@ class Feeds:
 
     async def _wait(self, session: SessionName, feed: _Feed) -> None:
         """Wait until there is something to send, or a keep-alive is due."""
-        keep_alive = asyncio.get_running_loop().time() + KEEP_ALIVE_SECONDS
+        clock = asyncio.get_running_loop().time
+        keep_alive = clock() + KEEP_ALIVE_SECONDS
         while not (feed.queue or feed.ended or self.closed):
             feed.changed.clear()
             if feed.stale and await self._catch_up(session, feed):
                 continue
-            try:
-                async with asyncio.timeout_at(keep_alive):
-                    await feed.changed.wait()
-            except TimeoutError:
+            if clock() >= keep_alive:
                 return
+            await feed.wait_until(keep_alive)
 
     async def _catch_up(self, session: SessionName, feed: _Feed) -> bool:
         """Read one page. If the store is away the feed stays open, and the next check wakes it."""

@@ -40,6 +40,9 @@ class Slots:
         The call can then go to a fallback, or its turn can give up its place in the runner and come back.
         """
         path, waiting = _groups(request), self._waiting[request.lane]
+        if not waiting.size and self._may_start(request.lane):
+            self._count(request.lane, path, 1)
+            return
         if self._timer and (rate := self._pace.rate) and waiting.ahead_of(path[:-1]) > rate * self._max_wait:
             raise _rate_limited()
         granted = asyncio.get_running_loop().create_future()
@@ -64,16 +67,22 @@ class Slots:
         self._hand_out()
 
     def _hand_out(self) -> None:
-        loop = asyncio.get_running_loop()
         for lane, waiting in self._waiting.items():
-            while waiting.size and self._free and self._allowed[lane] and not self._timer:
-                if (now := loop.time()) < self._pace.next_start:
-                    self._timer = loop.call_at(self._pace.next_start + 0.001, self._resume)
-                    return
+            while waiting.size and self._may_start(lane):
                 path, granted = waiting.pop()
-                self._pace.start(now)
                 self._count(lane, path, 1)
                 granted.set_result(None)
+
+    def _may_start(self, lane: Lane) -> bool:
+        """Return True if the lane has a free slot and the pace allows a call, which the pace then counts."""
+        if self._timer or not (self._free and self._allowed[lane]):
+            return False
+        loop = asyncio.get_running_loop()
+        if (now := loop.time()) < self._pace.next_start:
+            self._timer = loop.call_at(self._pace.next_start + 0.001, self._resume)
+            return False
+        self._pace.start(now)
+        return True
 
     def _resume(self) -> None:
         self._timer = None
@@ -82,11 +91,12 @@ class Slots:
     def _count(self, lane: Lane, path: Path, slots: int) -> None:
         self._free -= slots
         self._allowed[lane] -= slots
-        for depth in range(len(path)):
-            group = path[: depth + 1]
-            self._held[group] += slots
-            if not self._held[group]:
-                del self._held[group]
+        held = self._held
+        for group in (path[:1], path[:2], path):
+            if count := held.get(group, 0) + slots:
+                held[group] = count
+            else:
+                held.pop(group)
 
 
 def _rate_limited() -> Failure:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from newt_provider_client.service import open_provider_client
+from newt_provider_client.service import DIALECTS, open_provider_client
 from newt_provider_client.wire import dialect
 from newt_provider_client.wire.chat import Chat
 from newt_provider_client.wire.schemas import acceptable
@@ -244,6 +244,23 @@ def test_a_block_is_decoded_once_while_the_cache_has_room_for_it(monkeypatch):
     large = request(history=[*history, [event("x" * 30_000)], *([event(f"{n:01000}")] for n in range(20))])
     assert chat.render(large)[0] == chat.render(large)[0]
     assert cache.currsize <= 20_000
+
+
+@every_protocol
+def test_a_request_does_not_depend_on_the_calls_before_it(protocol):
+    def new_dialect():
+        settings = msgspec.convert(route(protocol, "http://localhost"), Route)
+        return DIALECTS[protocol](settings, dialect.new_cache())
+
+    def looked_up(call_id, found):
+        return [Message("assistant", (lookup(call_id),)), Message("user", (ToolResult(call_id, found),))]
+
+    hello, first, second = [event("hello")], looked_up("a", "long"), looked_up("b", "more")
+    shortened, steered = [*looked_up("a", "short"), *second], [*first, *second, event("wait")]
+    used = new_dialect()
+    for steps in ([], first[:1], first, first + second, steered, shortened, [], [said("hi"), event("bye")]):
+        asked = request(scratch=hello + steps)
+        assert used.render(asked)[0] == new_dialect().render(asked)[0]
 
 
 async def test_the_example_in_the_manual_opens(monkeypatch):

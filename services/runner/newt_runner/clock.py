@@ -10,11 +10,15 @@ class Clock:
     """This clock counts on from the database's time at the claim, since the machine's own may be wrong."""
 
     def __init__(self, now: datetime) -> None:
-        self._elapsed = asyncio.get_running_loop().time
-        self._zero = now - timedelta(seconds=self._elapsed())
+        self._read = asyncio.get_running_loop().time
+        self._last_reading, self._now = self._read(), now
+        self._zero = now - timedelta(seconds=self._last_reading)
 
     def now(self) -> datetime:
-        return self._zero + timedelta(seconds=self._elapsed())
+        # The event loop's clock moves in milliseconds, and a turn asks many times in each.
+        if (reading := self._read()) != self._last_reading:
+            self._last_reading, self._now = reading, self._zero + timedelta(seconds=reading)
+        return self._now
 
     def ms_since(self, moment: datetime) -> int:
         return int((self.now() - moment).total_seconds() * 1000)

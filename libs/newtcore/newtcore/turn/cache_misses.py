@@ -18,6 +18,7 @@ def explain(turn: Turn) -> tuple[tuple[ModelCallRecord, ...], Fingerprint | None
     """Return a record of each model call, and the fingerprint for the next turn's first call to match."""
     records: list[ModelCallRecord] = []
     before = carried = turn.opened.state.last_call
+    pinned, checkpoint = zlib.crc32(turn.opened.pinned.encode()), zlib.crc32(turn.history.checkpoint_block)
     for number, step in enumerate(turn.steps):
         if step.by_newt:
             continue
@@ -25,8 +26,8 @@ def explain(turn: Turn) -> tuple[tuple[ModelCallRecord, ...], Fingerprint | None
         now = Fingerprint(
             turn.opened.at + timedelta(milliseconds=replied.start_ms),
             *step.checksums,
-            zlib.crc32(turn.opened.pinned.encode()),
-            zlib.crc32(turn.history.checkpoint_block),
+            pinned,
+            checkpoint,
             f"{reply.route}/{reply.model}",
             replied.effort,
             reply.usage.input_tokens,
@@ -43,7 +44,7 @@ def explain(turn: Turn) -> tuple[tuple[ModelCallRecord, ...], Fingerprint | None
                 miss,
             )
         )
-        if step is turn.model_steps[0]:
+        if len(records) == 1:
             carried = replace(now, reusable_tokens=int(now.reusable_tokens * _share_before_scratch(turn)))
         before = now
     return tuple(records), carried

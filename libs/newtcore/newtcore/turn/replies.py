@@ -46,6 +46,8 @@ class Replies:
 
     def of(self, step: Step) -> list[ReplyText]:
         """Return the replies of a step whose calls all have their results."""
+        if not step.texts and not any(call.is_reply for call in step.calls.values()):
+            return []  # Most steps say nothing, and this saves building their history.
         return [reply for message in self.kept(step) for reply in replies_in(message)]
 
     def all(self) -> tuple[ReplyText, ...]:

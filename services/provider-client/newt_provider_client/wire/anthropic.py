@@ -98,7 +98,7 @@ class Anthropic(Dialect):
 
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
         prompt = request.prompt
-        pieces = self._pieces(prompt, head)
+        pieces = self._pieces(request, head)
         if self.route.cache_markers is not False:
             mark_for_claude(prompt, pieces, self.route.caches_for_an_hour(request.long_cache))
         body = [b',"system":[', *system, b"]"] if (system := elements(pieces[:2])) else []

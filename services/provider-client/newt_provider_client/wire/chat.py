@@ -61,7 +61,7 @@ class Chat(Dialect):
         return Piece(encode(text)[1:-1])
 
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
-        pieces = self._pieces(request.prompt, head)
+        pieces = self._pieces(request, head)
         if self._marks:
             mark_for_claude(request.prompt, pieces, self.route.caches_for_an_hour(request.long_cache))
         instructions, suffix, *messages = pieces

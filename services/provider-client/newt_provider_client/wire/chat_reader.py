@@ -98,7 +98,7 @@ class _OpenCall(RawCall):
 
     def is_followed_by(self, name: str, fragment: str) -> bool:
         """Return True if a delta with the same id and index begins another call. Hosts may repeat names."""
-        if not name or not self.name:
+        if not self.name:
             return False
         if name != self.name:
             return True
@@ -125,7 +125,9 @@ class ChatReader(Reader):
         self._counts: dict[str, int] = {}
 
     def _take(self, event: _Chunk) -> None:
-        self._count(event.usage or (event.x_groq.usage if event.x_groq else None))
+        groq = event.x_groq
+        if usage := event.usage or (groq and groq.usage):
+            self._count(usage)
         # OpenRouter follows a reply that reached its cap with an error that only says so again.
         if event.error and self._stop != "cut":
             raise from_stream(event.error)
@@ -133,18 +135,22 @@ class ChatReader(Reader):
             choice = event.choices[0]
             if choice.delta is not None:
                 self._add(choice.delta)
-            if choice.error or choice.finish_reason in _GAVE_UP:
-                raise from_stream(choice.error or "the host gave up on the reply")
-            if choice.finish_reason and self._stop in (None, "complete"):
-                self._stop = "refused" if self._refused else stop_for(choice.finish_reason.lower(), _STOPS)
-        if event.x_groq is not None and event.x_groq.error:
-            raise from_stream(event.x_groq.error)
+            if choice.error or choice.finish_reason:
+                self._end(choice)
+        if groq and groq.error:
+            raise from_stream(groq.error)
 
-    def _count(self, usage: _Usage | None) -> None:
-        if usage is not None:
-            reported = msgspec.structs.asdict(usage)
-            reported |= msgspec.structs.asdict(reported.pop("prompt_tokens_details") or CacheDetails())
-            self._counts |= {name: count(tokens) for name, tokens in reported.items() if tokens is not None}
+    def _end(self, choice: _Choice) -> None:
+        reason = choice.finish_reason or ""
+        if choice.error or reason in _GAVE_UP:
+            raise from_stream(choice.error or "the host gave up on the reply")
+        if self._stop in (None, "complete"):
+            self._stop = "refused" if self._refused else stop_for(reason.lower(), _STOPS)
+
+    def _count(self, usage: _Usage) -> None:
+        reported = msgspec.structs.asdict(usage)
+        reported |= msgspec.structs.asdict(reported.pop("prompt_tokens_details") or CacheDetails())
+        self._counts |= {name: count(tokens) for name, tokens in reported.items() if tokens is not None}
 
     def _irregular(self, data: bytes) -> None:
         if data != b"[DONE]":
@@ -177,19 +183,20 @@ class ChatReader(Reader):
         if delta.reasoning_details:
             self._begin()
             self._details += delta.reasoning_details
-        if delta.tool_calls:
-            self._begin()
-            for call in delta.tool_calls:
-                self._add_to_call(call)
+        for call in delta.tool_calls or ():
+            self._add_to_call(call)
 
     def _add_to_call(self, delta: _CallDelta) -> None:
         function = delta.function or _Function()
-        given, name, fragment = delta.id or "", function.name or "", argument_text(function.arguments)
+        given, name, fragment = delta.id or "", function.name or "", function.arguments
+        if type(fragment) is not str:
+            fragment = argument_text(fragment)
         call = self._open.get((delta.index, given))
         if call is None and fragment and not name:
             # Arguments cannot open a call, whatever id they come under.
             call = self._open.get((delta.index, ""))
-        if call is None or call.is_followed_by(name, fragment):
+        if call is None or (name and call.is_followed_by(name, fragment)):
+            self._begin()
             if not (given or name or fragment):
                 return
             call = _OpenCall(given, name, [])

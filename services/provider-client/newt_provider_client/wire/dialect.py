@@ -1,18 +1,19 @@
 """Turns a prompt into a request body, in the way that all protocols share.
 
-The shared prefix and each block of history are rendered once and kept as bytes. A call encodes only
-its scratch, and splices. A cache marker is spliced in too, at an offset that each piece remembers, so a
-piece has the same bytes with and without one.
+The shared prefix, each block of history and a turn's scratch so far are rendered once and kept as bytes.
+A call encodes only what is new, and splices. A cache marker is spliced in too, at an offset that each piece
+remembers, so a piece has the same bytes with and without one.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from newt_provider_client.wire.names import Names
 from newt_provider_client.wire.reader import Reader
@@ -24,6 +25,7 @@ from newtcore.prompt.messages import Media, Message
 from newtinfra.settings.routes import Route
 
 CACHE_BYTES = 64 << 20
+_SCRATCH_BYTES = 8 << 20  # Each route keeps this much rendered scratch.
 _ENTRY_BYTES = 400  # what Python spends on an entry besides its text
 # Both vendors look 20 blocks back from a marker for an earlier entry.
 _LOOK_BACK = 18
@@ -59,6 +61,21 @@ class _Entry(msgspec.Struct, frozen=True):
     size: int
 
 
+class _Scratch(msgspec.Struct, frozen=True):
+    """Holds the scratch of a session's latest call, which the turn's next call only adds to."""
+
+    names: Names
+    messages: tuple[Message, ...]
+    pieces: list[Piece]
+    size: int
+
+    def is_continued_by(self, messages: tuple[Message, ...], names: Names) -> bool:
+        """The rest must start with the model's message, because results are written with their calls."""
+        count = len(self.messages)
+        starts_a_step = count < len(messages) and messages[count].role == "assistant"
+        return starts_a_step and names is self.names and messages[:count] == self.messages
+
+
 _Key = tuple["Dialect", object, bytes]  # with whatever else the rendering depends on
 Cache = LRUCache[_Key, _Entry]
 
@@ -77,6 +94,7 @@ class Dialect(ABC):
     def __init__(self, route: Route, cache: Cache) -> None:
         self.route = route
         self._cache = cache
+        self._scratches: FIFOCache[tuple[str, str], _Scratch] = FIFOCache(_SCRATCH_BYTES, attrgetter("size"))
 
     @abstractmethod
     def path(self, base: str) -> str:
@@ -171,14 +189,29 @@ class Dialect(ABC):
                 offset += len(piece.data) + 1
         return Piece(b"".join(elements(pieces)), mark)
 
-    def _pieces(self, prompt: Prompt, head: Head) -> list[Piece]:
+    def _pieces(self, request: ModelRequest, head: Head) -> list[Piece]:
         """Give the instructions, the system suffix, each block of history, and each message of scratch."""
         return [
             head.instructions,
-            self._system(prompt.system_suffix),
-            *[self._block(block, head.names) for block in prompt.history],
-            *self._messages(list(map(self._as_taken, prompt.scratch)), head.names, True),
+            self._system(request.prompt.system_suffix),
+            *[self._block(block, head.names) for block in request.prompt.history],
+            *self._scratch(request, head.names),
         ]
+
+    def _scratch(self, request: ModelRequest, names: Names) -> list[Piece]:
+        messages, session = request.prompt.scratch, (request.agent, request.session)
+        earlier = self._scratches.pop(session, None)
+        if earlier is None or not earlier.is_continued_by(messages, names):
+            earlier = _Scratch(names, (), [], _ENTRY_BYTES)
+        added = messages[len(earlier.messages) :]
+        new = self._messages(list(map(self._as_taken, added)), names, True)
+        # Each text is held twice: in its message, and in its piece.
+        size = earlier.size + 2 * sum([len(piece.data) for piece in new])
+        scratch = _Scratch(names, messages, earlier.pieces + new, size)
+        # Media are too large to keep, even where the route is sent only their text.
+        if size <= _SCRATCH_BYTES and not any(message.media for message in added):
+            self._scratches[session] = scratch
+        return scratch.pieces
 
     def _as_taken(self, message: Message) -> Message:
         """Put text in the place of media that this route does not take."""

@@ -114,7 +114,7 @@ class Gemini(Dialect):
         return Piece(b",".join(joined), 0, pieces[0].opens, pieces[-1].closes) if pieces else Piece(b"")
 
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
-        pieces = self._pieces(request.prompt, head)
+        pieces = self._pieces(request, head)
         contents = self._join(pieces[2:])
         opening = [_BEGINNING] if contents.opens == "model" else []
         body = (

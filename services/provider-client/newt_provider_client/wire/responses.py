@@ -82,7 +82,7 @@ class Responses(Dialect):
         return Piece(data, len(data) - len(b"}]}") if data else 0)
 
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
-        pieces = self._pieces(request.prompt, head)
+        pieces = self._pieces(request, head)
         if self.route.cache_markers is not False:
             # The host itself marks the end of scratch.
             for at in anchors(request.prompt, pieces):
