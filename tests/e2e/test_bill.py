@@ -1,5 +1,6 @@
 """What keeps the model's bill low: a cache lifetime that suits the session, and no needless built-ins."""
 
+import dataclasses
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from newtcore.session.state import SessionState
 from newtkit.scripted import Call, Reply
 from support.mcp_servers import text
 from support.turns import prefix
-from support.world_agent import END, page, read
+from support.world_agent import END, compacting, page, read
 
 NOTE = {"uri": "file:///a.bin", "mimeType": "application/octet-stream", "blob": "aGk="}
 
@@ -67,6 +68,37 @@ async def test_page_tools_are_listed_from_the_first_file_on_and_in_a_fork(world)
     forked = await agent.session("copy").turn(END)
 
     assert ["read_file" in seen.tools for seen in turn.seen + forked.seen] == [False, True, True]
+
+
+async def test_the_tools_of_compaction_are_listed_once_history_is_long_and_then_stay(world):
+    agent = await world.agent(model="anthropic-messages", history_budget=20_000)
+    agent.checkpoints.append(Call("checkpoint", {"memory": ["We talked."]}))
+    ana = agent.session()
+
+    for tokens in (10, 9000, 12_000, 10):
+        await ana.turn("OK.", text="abc " * tokens, priority="background")
+
+    listed = [len({"checkpoint", "search_history"} & seen.tools.keys()) for seen in agent.seen]
+    assert listed == [0, 0, 2, 2, 2]
+    *_, before, compaction, after = agent.seen
+    assert compacting(compaction) and compaction.usage.cached_tokens > 9000
+    assert compaction.tools == before.tools == after.tools
+    assert after.input_tokens < 8000
+
+
+async def test_a_short_history_that_overflows_the_model_is_compacted_with_the_tool_listed(world):
+    agent = await world.agent()
+    agent.checkpoints += [Call("checkpoint", {"memory": ["We talked."]})] * 3  # one for each pass
+    ana = agent.session()
+    for _ in range(3):
+        await ana.turn("OK.", text="abc " * 2000)
+    world.model.rules = dataclasses.replace(world.model.rules, context_window=5000)
+    agent.script("It fits now.")
+
+    await ana.completed(await ana.post("And now?"))
+
+    assert {"checkpoint" in seen.tools for seen in agent.seen if compacting(seen)} == {True}
+    world.model.refusals.clear()
 
 
 def test_an_agent_chooses_its_built_ins():

@@ -97,13 +97,7 @@ async def test_the_prompt_is_instructions_pinned_skills_history_turn_context_and
 
 async def test_a_skill_is_loaded_on_demand_and_lasts_one_turn(agent, ana):
     [plain] = (await ana.turn("OK.")).seen
-    assert list(plain.tools) == [
-        "end_turn",
-        "remember",
-        "batch",
-        "checkpoint",
-        "search_history",
-    ]
+    assert list(plain.tools) == ["end_turn", "remember", "batch"]
 
     agent.publish(skills=[WRITING])
     turn = await ana.turn(Call("load_skill", {"name": "writing"}), Call("load_skill", {"name": "x"}), "OK.")

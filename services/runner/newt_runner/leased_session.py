@@ -235,6 +235,7 @@ class LeasedSession:
                 claim.model or context.model,
                 context.timezone,
                 has_workspace(context, prefix, claim.state, claim.history),
+                compaction or not claim.history.far_from_compaction(prefix.bootstrap.history_budget),
             ),
         )
         turn = Turn(claim.customer, prefix, claim.history, opened, tenant=claim.tenant)

@@ -20,6 +20,7 @@ from newtcore.errors import Invalid
 
 __all__ = [
     "BUILTINS",
+    "COMPACTION_TOOLS",
     "DURABLE",
     "OPTIONAL",
     "PAGE_TOOLS",
@@ -48,6 +49,7 @@ _ALL: tuple[type[Builtin], ...] = (
 )
 BUILTINS = {kind.tool: kind for kind in _ALL}
 PAGE_TOOLS = frozenset(kind.tool for kind in (ReadFile, Glob, Grep))
+COMPACTION_TOOLS = frozenset(kind.tool for kind in (Checkpoint, SearchHistory))
 OPTIONAL = PAGE_TOOLS | {kind.tool for kind in (Remember, Batch, SearchHistory)}
 DURABLE = frozenset(kind.tool for kind in _ALL if kind.durable)
 RESERVED = frozenset(kind.tool for kind in _ALL if kind.reserved)

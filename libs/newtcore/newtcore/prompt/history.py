@@ -16,6 +16,7 @@ from newtcore.prompt.messages import user_text
 from newtcore.storage import FORMAT
 
 _EMPTY_BLOCKS = tuple(encode(Block((), number)) for number in range(1, FORMAT + 1))
+_SHORT_TOKENS = 8000
 
 
 def checksum(content: bytes) -> int:
@@ -89,6 +90,14 @@ class History(Value, frozen=True, dict=True):
     @cached_property
     def tokens(self) -> int:
         return estimate_tokens(sum(map(len, self.shown)))
+
+    def far_from_compaction(self, budget: int) -> bool:
+        """Return True while prompts can do without the tools that write a checkpoint and search behind one.
+
+        Listing them misses the provider's cache once. So that happens while history is still cheap to write
+        again, and from the first turn on if the budget is so small that a compaction will come soon.
+        """
+        return self.checkpoint is None and self.tokens < _SHORT_TOKENS < budget / 2
 
     @cached_property
     def outline(self) -> list[_Message]:

@@ -75,8 +75,14 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
 
     @cached_property
     def without_page_tools(self) -> "Prefix":
-        kept = tuple(tool for tool in self.builtins if tool.name not in builtins.PAGE_TOOLS)
-        return replace(self, builtins=kept)
+        return self._without(builtins.PAGE_TOOLS)
+
+    @cached_property
+    def without_compaction_tools(self) -> "Prefix":
+        return self._without(builtins.COMPACTION_TOOLS)
+
+    def _without(self, names: frozenset[str]) -> "Prefix":
+        return replace(self, builtins=tuple(tool for tool in self.builtins if tool.name not in names))
 
     @cached_property
     def changes_pages(self) -> bool:

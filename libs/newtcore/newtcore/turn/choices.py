@@ -21,6 +21,7 @@ class Choices(Value, frozen=True):
     model: str | None = None
     timezone: str | None = None
     page_tools: bool = True  # If false, prompts leave them out until a page or a file comes into the turn.
+    compaction_tools: bool = True  # If false, prompts leave out `checkpoint` and `search_history`.
 
     @property
     def zone(self) -> tzinfo:

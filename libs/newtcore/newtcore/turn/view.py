@@ -26,7 +26,7 @@ class View:
         self.searches = 0  # how often something older than this turn has been left out
         self.files = TurnFiles()
         self.lists_page_tools = opened.choices.page_tools
-        self._prefix = prefix
+        self._prefix = prefix if opened.choices.compaction_tools else prefix.without_compaction_tools
         self._suffix = prefix.system_suffix(opened.pinned)
         self._compaction = opened.compaction
         self._passes = opened.state.passes if opened.compaction else None
@@ -38,7 +38,7 @@ class View:
 
     @property
     def prefix(self) -> Prefix:
-        """The prefix as the model sees it. A call of a page tool runs even while they are left out."""
+        """The prefix as the model sees it. A call of a built-in runs even while the tool is not listed."""
         return self._prefix if self.lists_page_tools else self._prefix.without_page_tools
 
     def list_page_tools(self) -> None:
