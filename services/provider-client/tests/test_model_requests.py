@@ -252,14 +252,11 @@ def test_a_request_does_not_depend_on_the_calls_before_it(protocol):
         settings = msgspec.convert(route(protocol, "http://localhost"), Route)
         return DIALECTS[protocol](settings, dialect.new_cache())
 
-    def looked_up(call_id, found):
-        return [Message("assistant", (lookup(call_id),)), Message("user", (ToolResult(call_id, found),))]
-
-    hello, first, second = [event("hello")], looked_up("a", "long"), looked_up("b", "more")
-    shortened, steered = [*looked_up("a", "short"), *second], [*first, *second, event("wait")]
+    hello, first, second = [event("hello")], step(lookup("a")), step(lookup("b"))
+    shortened, steered = step(lookup("a"), result="cut") + second, [*first, *second, event("wait")]
     used = new_dialect()
-    for steps in ([], first[:1], first, first + second, steered, shortened, [], [said("hi"), event("bye")]):
-        asked = request(scratch=hello + steps)
+    for steps in ([], first[:1], first, first + second, steered, first, shortened, [], [said("hi")]):
+        asked = request(*hello, *steps)
         assert used.render(asked)[0] == new_dialect().render(asked)[0]
 
 
