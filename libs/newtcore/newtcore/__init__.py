@@ -1,1 +1,1 @@
-"""newt's types, rules and ports. Nothing here does I/O."""
+"""This package holds newt's types, rules and ports. Nothing in it does I/O."""

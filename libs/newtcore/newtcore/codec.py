@@ -1,4 +1,4 @@
-"""JSON and text as they enter newt. Every edge decodes here, so text inside newt is always storable."""
+"""All JSON and text from outside is decoded here, so that text inside newt can always be stored."""
 
 import re
 from datetime import UTC, datetime, tzinfo
@@ -17,7 +17,7 @@ from newtcore.errors import Invalid
 T = TypeVar("T")
 
 _MAY_NEED_REPAIR = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
-# Whole pairs and escaped backslashes are matched too, so that the scan never starts inside one.
+# Valid surrogate pairs and escaped backslashes match too, so that the scan never starts inside one.
 _ESCAPE = re.compile(
     rb"\\(?:\\|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(u0000|u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 )
@@ -34,7 +34,7 @@ def repair(data: bytes) -> bytes:
 
 
 def decode(data: bytes, kind: type[T]) -> T:
-    """Decode JSON from outside. Raises `Invalid`, naming the field."""
+    """Decode JSON from outside newt. Raises `Invalid` with the name of the faulty field."""
     try:
         return restore(repair(data), kind)
     except UnicodeDecodeError as error:
@@ -66,5 +66,5 @@ def excerpt(text: str, limit: int) -> str:
 
 
 def stamp(at: datetime, zone: tzinfo = UTC) -> str:
-    """Write a time as the model reads it, in one form everywhere so that it can compare them."""
+    """Format a time for the model. All times have this one form, so that the model can compare them."""
     return at.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,11 +1,11 @@
-"""Errors that cross a port, named for what the caller must do about them."""
+"""Ports raise these errors. Each one's docstring says what the caller must do about it."""
 
 
 class NewtError(Exception):
     """All of newt's own errors derive from this one. A message never holds a credential."""
 
     def __init__(self, message: str = "", unquoted: str | None = None) -> None:
-        """A message that quotes a peer may echo a person's text. `unquoted` leaves that out, for logs."""
+        """`unquoted` is the message for logs. It quotes no peer, since a peer may echo a person's text."""
         super().__init__(message)
         self.unquoted = message if unquoted is None else unquoted
 
@@ -23,7 +23,7 @@ class NotSent(Unavailable):
 
 
 class CutOff(Unavailable):
-    """The connection to another service broke during a call, so we may not have heard all that it did."""
+    """The connection to another service broke during a call, so it may have done more than we know."""
 
 
 class Unreserved(Unavailable):
@@ -40,7 +40,7 @@ class OverBudget(Unavailable):
 
 
 class Doubtful(Unavailable):
-    """The model's host failed in a way that an outage could cause, but so could this request."""
+    """The model's host failed, and the cause could be either an outage or this particular request."""
 
 
 class Overflow(NewtError):
@@ -52,4 +52,4 @@ class Rejected(NewtError):
 
 
 class LeaseLost(NewtError):
-    """The session has another owner, or is gone. Stop, and write nothing more."""
+    """Another runner has the session's lease, or the session was deleted. Stop, and write nothing more."""

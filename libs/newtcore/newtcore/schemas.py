@@ -1,4 +1,4 @@
-"""Check values against JSON Schemas that an application or a model wrote.
+"""This module checks values against JSON Schemas that an application or a model wrote.
 
 Nothing is fetched, patterns run on RE2, and the work is counted, because a few `$ref`s can ask for years
 of it. Import this module only where it is used: jsonschema is slow to load.
@@ -28,16 +28,16 @@ from newtcore.errors import Invalid
 MAX_SCHEMA_BYTES = 32_768
 MAX_DEPTH = 32
 _PROBLEMS_SHOWN = 5
-# A check of this size takes a few milliseconds. Any other goes to a thread.
+# A check within these two limits takes a few milliseconds. A larger one goes to a thread.
 _QUICK_BYTES = 4000
 _QUICK_KEYWORDS = 200
 _SLOWEST_SECONDS = 2
-# jsonschema matches the first with Python's own engine, which can take hours.
+# jsonschema matches `patternProperties` with Python's own engine, which can take hours.
 _UNSUPPORTED = ("patternProperties", "$dynamicRef")
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False
-_NO_DOCUMENTS: Registry[Any] = Registry()  # the default one fetches a `$ref`
+_NO_DOCUMENTS: Registry[Any] = Registry()  # The default registry would fetch a `$ref` from the network.
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
@@ -48,7 +48,7 @@ class TooCostly(Invalid):
 
 
 def check_schema(schema: JsonObject, name: str) -> None:
-    """Raise `Invalid` unless values can be checked against the schema. Its time follows the schema's size."""
+    """Raise `Invalid` unless the schema is small and safe enough to check values against."""
     written = encode(schema)
     if len(written) > MAX_SCHEMA_BYTES or nested_deeper(written, MAX_DEPTH):
         raise Invalid(f"{name} may have at most {MAX_SCHEMA_BYTES} bytes and {MAX_DEPTH} levels")
@@ -80,7 +80,7 @@ def check_keywords(schema: JsonObject, name: str) -> None:
 
 
 async def find_problems(value: Any, schema: JsonObject, compute: Compute) -> list[str]:
-    """Call `problems` so that other sessions go on running."""
+    """Return the value's `problems`. A slow check moves to a thread, so that other sessions keep running."""
     if len(encode((value, schema))) <= _QUICK_BYTES:
         keywords = count()
         with suppress(TooCostly):
@@ -138,7 +138,7 @@ def _parts(schema: Any) -> Iterator[JsonObject]:
 
 
 def _plain(schema: JsonObject) -> JsonObject:
-    """Copy the schema as one document. At a `$schema`, jsonschema would change to a validator of its own."""
+    """Copy the schema without `$schema` and `$id`, at which jsonschema would drop our safe validator."""
     copy: JsonObject = restore(encode(schema), dict)
     for part in _parts(copy):
         part.pop("$schema", None)

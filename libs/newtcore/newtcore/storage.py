@@ -1,4 +1,4 @@
-"""The format of stored documents, and a way to read them that refuses what a newer newt wrote.
+"""Stored documents have a format version, and reading one fails if a newer newt wrote it.
 
 A process that read past an unknown field would erase it at its next write, or act without it.
 """
@@ -14,11 +14,11 @@ from newtcore.errors import Unavailable
 
 T = TypeVar("T")
 
-FORMAT = 2  # CONTRIBUTING.md says when it rises
+FORMAT = 2  # CONTRIBUTING.md says when to raise it.
 
 
 class Unstorable(Unavailable):
-    """The store works, but refuses what this one statement holds. It is no outage."""
+    """The store works, but refuses the data in this one statement. This is not an outage."""
 
 
 class Unreadable(Unavailable):
@@ -29,9 +29,10 @@ def read_stored(data: bytes, kind: type[T], what: str) -> T:
     """Decode a document of this format or an earlier one. `what` names it in the `Unreadable` error."""
     try:
         value = restore(data, kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):  # its message may quote a person's text
+    except (msgspec.DecodeError, UnicodeDecodeError):  # The error's message may quote a person's text.
         raise _refusal(what, "has a type or a value that this newt does not know") from None
-    for part in value if isinstance(value, list) else (value,):  # a journal write is a list of entries
+    # A write to the journal is a list of entries.
+    for part in value if isinstance(value, list) else (value,):
         if (found := getattr(part, "format", FORMAT)) > FORMAT:
             raise _refusal(what, f"has storage format {found}, and this newt reads up to {FORMAT}")
     # Nearly always the value encodes to the same bytes, which proves cheaply that nothing was skipped.
@@ -47,7 +48,7 @@ def _refusal(what: str, why: str) -> Unreadable:
 def _unknown_fields(stored: Any, value: object) -> Iterable[str]:
     if isinstance(value, msgspec.Struct):
         known = _attributes(type(value))
-        if isinstance(stored, list):  # the fields are stored by position
+        if isinstance(stored, list):  # The fields are stored by position.
             stored = dict(zip([*known, "(unnamed)"], stored, strict=False))
         for name, inner in stored.items():
             if name in known:

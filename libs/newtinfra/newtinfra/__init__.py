@@ -1,1 +1,1 @@
-"""What two or more services share."""
+"""This package holds the infrastructure that two or more services share."""

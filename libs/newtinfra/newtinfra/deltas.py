@@ -1,4 +1,4 @@
-"""A model's text in a few pieces a second, where it came token by token."""
+"""A model's text comes token by token. `MergedText` joins it into a few pieces a second."""
 
 import asyncio
 
@@ -12,7 +12,7 @@ _LONGEST_PAUSE_SECONDS = 1
 
 
 class MergedText:
-    """A `ModelListener` that passes the first text on at once, and the rest at most once an interval.
+    """This `ModelListener` passes the first text on at once, and the rest at most once an interval.
 
     The interval stretches while the event loop is behind.
 
@@ -42,14 +42,14 @@ class MergedText:
         self._listener.attempt(attempt)
 
     def flush(self) -> None:
-        """Pass on what is held, now."""
+        """Pass on the buffered text now."""
         if self._held:
             text = "".join(self._held)
             self._held.clear()
             self._listener.text(text)
 
     def close(self) -> None:
-        """Drop what is held, and stop the timer."""
+        """Drop the buffered text, and stop the timer."""
         self._held.clear()
         if self._timer:
             self._timer.cancel()

@@ -1,9 +1,9 @@
-"""Logging to standard error, as text or as JSON.
+"""newt logs to standard error, as text or as JSON.
 
 A log outlives a deleted session, so it holds no text from one. An error's message may quote a person,
 and a library's line may quote anything. Both are cut down here, so that no call site has to remember.
 
-Only the start of a record reaches the left margin, so none can be forged.
+Only a record's first line starts at the left margin, so no logged value can pass for another record.
 """
 
 import json
@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 _OURS = ("newt_cli", "newt_gateway", "newt_provider_client", "newt_runner", "newt_toolhost", "newtinfra")
 _WITHHELD = "[...]"
-_ABOUT_TYPES = re.compile(r"Expected `|Object missing required field `")  # msgspec's others quote values
+# msgspec's other errors quote values.
+_ABOUT_TYPES = re.compile(r"Expected `|Object missing required field `")
 
 
 def printable(text: str) -> str:
@@ -39,7 +40,7 @@ def printable(text: str) -> str:
 
 
 def own_words(error: BaseException) -> str:
-    """Return as much of an error as is known to quote nobody."""
+    """Return the part of an error's message that is known to hold nobody's text."""
     match error:
         case NewtError():
             return error.unquoted
@@ -58,7 +59,7 @@ def _message(record: logging.LogRecord) -> str:
     if record.name.partition(".")[0] in _OURS:
         shown = tuple(own_words(each) if isinstance(each, BaseException) else each for each in given)
         return template % shown if shown else template
-    # Of a library's line, only numbers and the words that stand in its source code.
+    # From a library's log line, we keep only numbers and the words that appear in its source code.
     source = "".join(linecache.getlines(record.pathname))
     place = f"({record.filename}:{record.lineno})"
     if template.strip() in source:
@@ -118,7 +119,7 @@ class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
 
 
 def configure_logging(level: int = logging.INFO, as_json: bool = False) -> None:
-    """`level` is for newt's own loggers. Libraries log from WARNING up."""
+    """Set up logging. `level` applies to newt's own loggers, and libraries log from WARNING up."""
     handler = _Handler()
     handler.setFormatter(Formatter(as_json))
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)

@@ -1,4 +1,4 @@
-"""What a route's tokens cost: its own `price`, or else the list price that genai-prices ships with."""
+"""A route's tokens cost its own `price`, or else the list price that the genai-prices library has."""
 
 import re
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ def price_of(route: Route, input_tokens: int = 0, for_an_hour: bool | None = Non
 
 
 def cost_of(route: Route, usage: Usage, hour_write_tokens: int) -> float | None:
-    """Return the dollars for a call of whose cache writes so many last an hour, if the price is known."""
+    """Return a call's cost in dollars, if its price is known. Cache writes that last an hour cost more."""
     if (price := price_of(route, usage.input_tokens, False)) is None:
         return None
     usd = price.of(usage)
@@ -91,7 +91,7 @@ def list_price(
 def _look_up(host: str, model: str) -> "ModelInfo | None":
     if host == "ollama" or (host == "compatible" and not _CLOSED_MODELS.match(model)):
         return None
-    from genai_prices import Usage, calc_price  # it takes 0.2 s and 12 MB
+    from genai_prices import Usage, calc_price  # The import takes 0.2 s and 12 MB.
 
     try:
         provider = None if host == "compatible" else _PROVIDERS.get(host, host)
@@ -107,7 +107,7 @@ def no_price(route: str) -> str:
 
 
 def budget_fault(settings: Settings, agent: Agent, budgets: Mapping[str, Budget | None]) -> str | None:
-    """Say what is wrong with the first of these budgets that the agent cannot have, after its key."""
+    """Return an error message for the first of these budgets that is invalid or lacks prices, if any is."""
     for key, budget in budgets.items():
         if budget and (budget.usd is None) == (budget.tokens is None):
             return f"{key}: give either `usd` or `tokens`"

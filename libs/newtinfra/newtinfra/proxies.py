@@ -1,4 +1,4 @@
-"""Chooses the HTTP proxy for a URL, from `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+"""This module chooses the HTTP proxy for a URL, from `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
 
 aiohttp's `trust_env` would also send loopback calls to the proxy, add passwords from `~/.netrc`, and read
 the environment on a thread for every request.
@@ -33,11 +33,11 @@ def app_proxy_for(settings: Settings, address: str) -> URL | None:
 
 
 def app_middlewares(settings: Settings) -> tuple[ClientMiddlewareType, ...]:
-    """Give the middlewares for a session that calls apps, MCP servers or webhooks."""
+    """Return the aiohttp middlewares for a client that calls apps, MCP servers or webhooks."""
     if not settings.network.proxy_apps:
         return ()
     for scheme in ("http", "https"):
-        proxy_for(f"{scheme}://app.invalid")  # A faulty variable stops the start, and not a call.
+        proxy_for(f"{scheme}://app.invalid")  # A faulty variable then fails at start, and not in a call.
     return (_use_proxy,)
 
 

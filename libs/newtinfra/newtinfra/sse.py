@@ -1,4 +1,4 @@
-"""Reading server-sent events. Models and MCP servers name an event inside its data, so only data is kept."""
+"""`EventStream` parses server-sent events. It keeps only their data, which names the event's type too."""
 
 import sys
 from codecs import BOM_UTF8
@@ -11,7 +11,7 @@ class EventTooLarge(Exception):
 
 class EventStream:
     def __init__(self, limit: int = sys.maxsize, mend: Callable[[bytes], bytes] = bytes) -> None:
-        """`limit` bounds one event. `mend` rewrites whole lines, many at once, before they are read."""
+        """`limit` bounds one event's bytes. `mend` may rewrite whole lines before they are parsed."""
         self.last_id: str | None = None
         self.retry_seconds = 1.0
         self._limit, self._mend = limit, mend
@@ -19,9 +19,9 @@ class EventStream:
 
     def restart(self) -> None:
         """Forget the event that a lost connection cut short."""
-        self._partial = bytearray()  # of a line that has not ended
-        self._data: list[bytes] = []  # of an event that has not ended
-        self._size = 0  # of that event's data lines
+        self._partial = bytearray()  # This holds a line that has not ended.
+        self._data: list[bytes] = []  # These are the data lines of an event that has not ended.
+        self._size = 0  # This is their size.
         self._id = self.last_id
         self._after_cr = False
 
@@ -48,7 +48,7 @@ class EventStream:
             elif line.startswith(b"data:"):
                 data.append(line[5:].removeprefix(b" "))
                 size += len(line)
-            elif line[0] in b"ir":  # the cheapest way past the `event` line that most events have
+            elif line[0] in b"ir":  # This cheaply skips the `event` line that most events have.
                 self._field(line)
         if size + len(self._partial) > limit:
             raise EventTooLarge

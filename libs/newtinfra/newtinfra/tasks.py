@@ -1,4 +1,4 @@
-"""Tasks that nobody awaits. The event loop holds a task only weakly, so something else must keep it."""
+"""The event loop holds a task only weakly, so a task that nobody awaits must be kept in a `Tasks`."""
 
 import asyncio
 from collections.abc import Coroutine

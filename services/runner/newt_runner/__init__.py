@@ -1,1 +1,1 @@
-"""The runner: it leases sessions and runs their turns."""
+"""The runner leases sessions and runs their turns."""

@@ -1,4 +1,4 @@
-"""How many sessions a runner takes, and of which kinds, so that no agent, tenant or lane starves another."""
+"""`Admission` limits the sessions that a runner claims, so that no agent, tenant or lane starves another."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from newtcore.ports.store import SUSPECT_DEATHS, Claim, ClaimLimits, Lease, Release
 
-_AT_ONCE = 256  # in one claim, which holds their histories in memory and their rows locked
-_PROBES = 3  # sessions that try a failing agent in each pause
+_AT_ONCE = 256  # One claim takes at most so many, since it loads their histories and locks their rows.
+_PROBES = 3  # After so many sessions have failed, an agent seems down, and only so many try it each second.
 _PROBE_PAUSE_SECONDS = 1
 
 
@@ -27,9 +27,10 @@ class Admission:
         self._tenants: dict[str, dict[str, _Share]] = {agent: {} for agent in agents}
         self._background = 0
         self._suspects: set[Lease] = set()
-        # since the agent's last good turn
+        # These sessions of each agent have failed since its last good turn.
         self._failing: dict[str, set[int]] = {agent: set() for agent in agents}
-        self._probes: dict[str, dict[int, float]] = {agent: {} for agent in agents}  # until when each counts
+        # Each session that is trying a failing agent counts until this time.
+        self._probes: dict[str, dict[int, float]] = {agent: {} for agent in agents}
 
     def limits(self, now: float) -> ClaimLimits | None:
         free = min(self._slots - self._running.total(), _AT_ONCE)
@@ -54,7 +55,7 @@ class Admission:
 
     @property
     def crowded(self) -> bool:
-        """Whether a due session may be waiting for one of this runner's turns to end."""
+        """Return True if a limit is reached, so that a due session may be waiting for a turn here to end."""
         return (
             self._running.total() >= self._agent_slots - self._reserved
             or self._background >= self._background_slots
@@ -77,7 +78,8 @@ class Admission:
         if claim.deaths >= SUSPECT_DEATHS:
             self._suspects.add(claim.lease)
         if self._is_down(claim.agent):
-            # It counts for one pause, and not until it ends: a slow tool or model must hold nobody up.
+            # The session counts for a second, and not until it ends, so that a slow tool or model delays
+            # nobody.
             self._probes[claim.agent][claim.lease.session_id] = now + _PROBE_PAUSE_SECONDS
 
     def answered(self, claim: Claim) -> bool:
@@ -87,12 +89,12 @@ class Admission:
         return was_down
 
     def end_throttle(self, agent: str) -> None:
-        if agent in self._failing:  # a gateway may know an agent that this runner does not
+        if agent in self._failing:  # A gateway may know an agent that this runner does not.
             self._failing[agent].clear()
             self._probes[agent].clear()
 
     def clear(self, claim: Claim) -> bool:
-        """Note that the turn has advanced. Return True if it was a suspect, so that the next may run."""
+        """Note the turn's progress. Return True if that frees the one slot for turns that have crashed."""
         suspected = claim.lease in self._suspects
         self._suspects.discard(claim.lease)
         return suspected

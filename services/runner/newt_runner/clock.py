@@ -1,4 +1,4 @@
-"""Time as a turn sees it."""
+"""A turn takes its times and its id from here."""
 
 import asyncio
 from datetime import datetime, timedelta

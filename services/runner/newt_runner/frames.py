@@ -1,4 +1,4 @@
-"""The frames that a runner puts on a session's live feed."""
+"""A runner puts frames on a session's live feed through `Feed`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,7 +88,7 @@ def _ids(arrivals: Sequence[Arrival]) -> tuple[str, ...]:
 
 @dataclass
 class TextToFeed:
-    """A `ModelListener` that puts the text of one model call on the feed."""
+    """This `ModelListener` puts the text of one model call on the feed."""
 
     feed: Feed
     has_started: bool = False
@@ -107,4 +107,4 @@ class TextToFeed:
             self.feed.text_reset()
 
     def attempt(self, attempt: Attempt) -> None:
-        """`Attempts` keeps these, and the feed shows none."""
+        """Ignore the attempt, because the feed shows none."""

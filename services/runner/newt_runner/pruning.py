@@ -1,4 +1,4 @@
-"""Delete what `[retention]` no longer keeps. History, and open or dead events, are never among it."""
+"""This job deletes what `[retention]` no longer keeps. It never deletes history, or open or dead events."""
 
 import asyncio
 import logging
@@ -13,11 +13,11 @@ log = logging.getLogger(__name__)
 Kind = Literal["events", "frames", "tombstones", "prefixes", "files", "session_spending", "budget_alerts"]
 
 BATCH = 1000
-_FILES_BATCH = 10  # Each may have a hundred chunks.
-_PREFIX_DAYS = 7  # a runner stores a prefix again for each day that it uses it
+_FILES_BATCH = 10  # Each file may have a hundred chunks.
+_PREFIX_DAYS = 7  # A runner stores a prefix again on each day that it uses it.
 _BUDGET_DAYS = 40  # No budget's period is longer.
 _ROUND_SECONDS = 60
-_BREATH_SECONDS = 0.05  # between batches, so that a backlog does not crowd out turns
+_BREATH_SECONDS = 0.05  # A pause between batches leaves Postgres to the turns.
 
 
 class Prunable(Protocol):
@@ -29,14 +29,14 @@ async def prune(store: Prunable, retention: Retention) -> None:
     days_kept: dict[Kind, float] = {
         "events": retention.inbox_days,
         "frames": retention.live_days,
-        "tombstones": retention.live_days,  # as long as a reader's cursor is good
+        "tombstones": retention.live_days,  # They last as long as a feed's cursor is valid.
         "prefixes": _PREFIX_DAYS,
         "files": retention.unused_file_days,
         "session_spending": _BUDGET_DAYS,
         "budget_alerts": _BUDGET_DAYS,
     }
     backlog = [kind for kind, days in days_kept.items() if days]
-    while backlog:  # in turns, so that one kind's backlog delays no other
+    while backlog:  # The kinds take turns, so that one kind's backlog delays no other.
         kind = backlog.pop(0)
         batch = _FILES_BATCH if kind == "files" else BATCH
         if await store.prune(kind, timedelta(days=days_kept[kind]), batch) >= batch:

@@ -1,7 +1,7 @@
 """A runner that cannot reach the toolhosts or the provider-clients leaves sessions to runners that can.
 
-It cannot know whether there are any. So it stands aside rather than stops: it still takes the sessions that
-have stayed unclaimed for a while, and their turns fail where people can see it, and are tried again.
+It cannot know whether there are any, so it goes on standby and does not stop. It still claims the sessions
+that have stayed unclaimed for a while. Their turns then fail where people can see it, and are tried again.
 """
 
 import asyncio
@@ -13,11 +13,11 @@ from newtcore.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-Ping = Callable[[], Awaitable[None]]  # raises `Unavailable`, or `TimeoutError` if nothing answers
+Ping = Callable[[], Awaitable[None]]  # It raises `Unavailable`, or `TimeoutError` if nothing answers.
 
 _PAUSE_SECONDS = 1
 _RETRY_SECONDS = 0.25
-_DOUBTS = 3  # A runner concludes more than one round shows only after this many in a row.
+_DOUBTS = 3  # A failure that may be temporary counts only after so many rounds in a row.
 
 
 async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
@@ -38,7 +38,8 @@ async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
             log.info("this runner reaches tools and models again")
             runner.stand_aside(False)
             handed_over = False
-        # Open calls would hang until gRPC gives up. Only once: if no runner can work, turns must get to fail.
+        # Open calls would hang until gRPC gives up. Turns are handed over only once, so that they can fail if
+        # no runner reaches the services.
         if silent_rounds >= _DOUBTS and not handed_over:
             runner.hand_over()
             handed_over = True

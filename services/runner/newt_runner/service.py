@@ -1,4 +1,4 @@
-"""Wire the runner."""
+"""`open_runner` connects the runner to its adapters, and starts its background jobs."""
 
 import asyncio
 import os
@@ -37,7 +37,7 @@ async def open_runner(
     models: Models,
     providers: ContextProviders,
     toolhost: Toolhost,
-    pings: Sequence[Ping] = (),  # of the services that run apart
+    pings: Sequence[Ping] = (),  # There is one for each service that runs as another process.
 ) -> AsyncIterator[None]:
     """Run turns until the block ends, and then hand them to other runners."""
     variable = settings.database.listen_url_env
@@ -65,7 +65,7 @@ async def open_runner(
         if hooked := [name for name, agent in settings.agents.items() if agent.webhook]:
             endpoints = await stack.enter_async_context(_endpoints(settings, settings.agents))
             webhooks = Webhooks(hooked, PostgresWebhookQueue(database), endpoints)
-            # The runner that commits a webhook is the first to look for it, so none needs to be notified.
+            # The runner that commits a webhook also sends it, so no notification is needed.
             runner.on_webhook = webhooks.poke
             jobs.append((webhooks.stop, _start(webhooks.run())))
         agents = settings.agents.items()
@@ -88,7 +88,7 @@ async def open_runner(
 
 
 def _endpoints(settings: Settings, agents: dict[str, Agent]) -> AbstractAsyncContextManager[Endpoints]:
-    from newt_runner.adapters.endpoints import open_endpoints  # without webhooks, no HTTP client is needed
+    from newt_runner.adapters.endpoints import open_endpoints  # Only webhooks need an HTTP client.
     from newtinfra.proxies import app_middlewares
 
     return open_endpoints(agents, *app_middlewares(settings))

@@ -1,4 +1,4 @@
-"""The runner's metrics and spans, derived from claims, results and releases."""
+"""The runner's metrics and spans are derived here from claims, results and releases."""
 
 import logging
 import zlib
@@ -41,7 +41,7 @@ _ROOM = Gauge("newt_leases_limit", "Sessions that this runner may hold.")
 _LOST = Counter("newt_leases_lost_total", "Leases that this runner lost before it gave them back.", "agent")
 _TAKEN_OVER = Counter("newt_leases_taken_over_total", "Sessions claimed after an owner's death.", "agent")
 
-_MS = 1_000_000  # nanoseconds
+_MS = 1_000_000  # A millisecond has so many nanoseconds.
 _FAILED = ("error", "unknown")
 
 
@@ -56,7 +56,7 @@ def announce(settings: Settings) -> None:
 
 
 def _call_span(call: PlannedCall) -> int:
-    return 1 << 63 | zlib.crc32(call.id.encode())  # the same for every attempt, and every owner
+    return 1 << 63 | zlib.crc32(call.id.encode())  # Every attempt and every runner derives the same id.
 
 
 def call_traceparent(call: PlannedCall) -> str:
@@ -98,7 +98,7 @@ def report_call(turn: Turn, call: PlannedCall, result: Returned) -> None:
 
 
 class LeaseReport:
-    """What came of one lease. The turn's own span is left to the owner that ends the turn."""
+    """This reports one lease's metrics and spans. Only the lease that ends a turn emits the turn's span."""
 
     def __init__(self, claim: Claim, turn_id: str) -> None:
         self._scope = Scope(claim.agent, claim.key, turn_id)
@@ -116,7 +116,7 @@ class LeaseReport:
         _WAITS.add(1, self._claim.agent, code)
 
     def end(self, turn: Turn | None, release: Release | None) -> None:
-        """`release` is None if the lease was lost."""
+        """Report the end of the lease. `release` is None if the lease was lost."""
         claim = self._claim
         _HELD.add(-1, claim.agent)
         _LOST.add(release is None, claim.agent)
@@ -165,7 +165,7 @@ class LeaseReport:
         if claim.tenant:
             attributes["newt.tenant"] = claim.tenant
         if record:
-            # By the database's clock, which an earlier owner shares with us.
+            # Both times are from the database's clock, so they hold even if another runner began the turn.
             start_ns -= (claim.now - record.started_at) // timedelta(milliseconds=1) * _MS
             attributes |= {
                 "gen_ai.usage.input_tokens": record.usage.input_tokens,

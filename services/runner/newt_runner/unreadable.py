@@ -1,4 +1,4 @@
-"""Leave a session alone if a newer newt has stored something in it that this one does not understand."""
+"""A runner gives a session back unchanged if a newer newt has stored something in it that it cannot read."""
 
 import asyncio
 import logging
@@ -12,10 +12,10 @@ from newtcore.storage import Unreadable
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WAIT_SECONDS = 30  # a newer runner can take the session only when the wait is over
+_LONGEST_WAIT_SECONDS = 30  # It is short, since a newer runner too must wait before it claims.
 _BLOCKS_REMEMBERED = 32_768
 
-_understood: set[int] = set()  # hashes of blocks; hashing one is much cheaper than reading it again
+_understood: set[int] = set()  # It holds the hashes of readable blocks. Hashing is cheaper than reading.
 
 
 async def only_readable(store: Store, claims: Sequence[Claim]) -> list[Claim]:

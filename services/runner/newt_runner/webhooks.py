@@ -1,10 +1,10 @@
-"""Tell an application how each turn ended: at least once, and in order for a session.
+"""Webhooks tell an application how each turn ended, at least once and in order within a session.
 
 The store offers only a session's oldest undelivered webhook, and hides it from other runners while one
 tries. So a runner that dies costs a delay and perhaps a repeat, and never the order.
 
-Nor can one session delay another. Each agent has slots of its own for each `Lane`, and a request that is
-slow gives its slot to the next one while it goes on waiting for its answer.
+One session cannot delay another either. Each agent has slots of its own for each `Lane`, and a slow request
+gives its slot to the next one while it goes on waiting for its answer.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from newtcore.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 16  # slots, for each lane of each agent
+AT_ONCE = 16  # Each lane of each agent has so many slots.
 _SLOT_SECONDS = 0.25
 ANSWER_SECONDS = 10
 _HOLD_SECONDS = ANSWER_SECONDS + 2
@@ -32,29 +32,30 @@ _GRACE_SECONDS = 5
 
 class Lane(IntEnum):
     NEW = 0
-    BACKLOG = 1  # it waited behind another of its session, and more wait behind it
+    BACKLOG = 1  # The webhook waited behind another of its session, and more wait behind it.
     RETRY = 2
 
 
 AgentLane = tuple[str, int]
 
-_MOST_OPEN: Mapping[int, int] = {Lane.NEW: 256, Lane.BACKLOG: 64, Lane.RETRY: 64}  # with those that are slow
+# These limits also count the slow requests, which have given up their slots.
+_MOST_OPEN: Mapping[int, int] = {Lane.NEW: 256, Lane.BACKLOG: 64, Lane.RETRY: 64}
 
 
 class Delivery(Value, frozen=True):
     agent: str
     session_id: int
-    number: int  # the turn's, within its session
-    attempt: int  # from 1
+    number: int  # This is the turn's number within its session.
+    attempt: int  # The first attempt is 1.
     body: bytes
     lane: int = Lane.NEW
 
 
 class WebhookQueue(Protocol):
-    """A method raises `Unavailable` if it may or may not have happened."""
+    """This stores undelivered webhooks. A method that raises `Unavailable` may still have had its effect."""
 
     async def take(self, room: Mapping[AgentLane, int], hold_seconds: float) -> Sequence[Delivery]:
-        """Take due webhooks, up to each lane's room. Each counts an attempt, and is due again later."""
+        """Take due webhooks, up to each lane's `room`. They are due again after `hold_seconds`."""
 
     async def delivered(self, delivery: Delivery) -> bool:
         """Drop the webhook, and return True if that made the session's next one due."""
@@ -65,7 +66,7 @@ class WebhookQueue(Protocol):
 
 class Endpoints(Protocol):
     async def post(self, agent: str, body: bytes) -> None:
-        """Raises `Unavailable` unless the application accepted it."""
+        """Post the body to the agent's webhook. Raises `Unavailable` unless the application accepted it."""
 
 
 class Webhooks:
@@ -75,13 +76,14 @@ class Webhooks:
         self._open: Counter[AgentLane] = Counter()
         self._queue = queue
         self._endpoints = endpoints
-        self._flying: dict[asyncio.Task[None], None] = {}  # ordered, unlike a set
-        self._crowded: set[AgentLane] = set()  # lanes that may have more due than they had room for
+        self._flying: dict[asyncio.Task[None], None] = {}  # A dict keeps the order, which a set does not.
+        # These lanes may have more webhooks due than they had room for.
+        self._crowded: set[AgentLane] = set()
         self._look = asyncio.Event()
         self._stopping = False
 
     def poke(self) -> None:
-        """A webhook has become due."""
+        """Look for due webhooks now."""
         self._look.set()
 
     def stop(self) -> None:
@@ -95,7 +97,8 @@ class Webhooks:
                 self._look.clear()
                 with suppress(Unavailable):
                     await self._start_due()
-                # The sweep finds what nobody announces: ended waits, and what a dead runner left.
+                # A check each second finds the webhooks that nobody announces, such as those of a dead
+                # runner.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_SWEEP_SECONDS):
                         await self._look.wait()
@@ -114,7 +117,8 @@ class Webhooks:
         }
         if not asked:
             return
-        # Counted from when we asked, so a runner that was paused sends nothing that is now another's.
+        # The time counts from before we ask, so a runner that was paused sends nothing that another has
+        # taken.
         deadline = asyncio.get_running_loop().time() + ANSWER_SECONDS
         deliveries = await self._queue.take(asked, _HOLD_SECONDS)
         self._crowded -= asked.keys()
@@ -140,7 +144,7 @@ class Webhooks:
 
         slow = asyncio.get_running_loop().call_later(_SLOT_SECONDS, make_room)
         try:
-            with suppress(Unavailable):  # it is due again when the hold ends
+            with suppress(Unavailable):  # The webhook is then due again after `_HOLD_SECONDS`.
                 if error := await self._post(delivery, deadline):
                     await self._put_back(delivery, error)
                 elif await self._queue.delivered(delivery):

@@ -1,1 +1,1 @@
-"""Files: their names, their types, and what the model reads about them."""
+"""This package holds the rules for the names and types of a session's files."""

@@ -1,4 +1,4 @@
-"""How a file is named, and how the model is told of it."""
+"""These functions give a file its id and a safe name, and describe it to the model."""
 
 import mimetypes
 import re
@@ -29,7 +29,7 @@ def plain_type(content_type: str) -> str:
 
 
 def plain_name(name: str, media_type: str) -> str:
-    """Return a name that is one segment of a path, and that cannot break out of its marker."""
+    """Return a name that is one segment of a path, and that is safe inside the line that `marker` writes."""
     last = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])[-_NAME_CHARS:]
     kept = "".join(char if char.isprintable() and char not in "[]<>" else "_" for char in last).strip(" .")
     return kept or f"file{mimetypes.guess_extension(media_type) or ''}"

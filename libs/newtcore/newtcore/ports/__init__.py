@@ -1,1 +1,1 @@
-"""The interfaces through which the runner reaches the store, the models, the tools, the app and the feed."""
+"""The runner reaches the store, models, tools, the app and the feed through these interfaces."""

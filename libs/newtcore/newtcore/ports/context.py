@@ -1,4 +1,4 @@
-"""The port through which newt asks a context provider about an agent and a session."""
+"""newt asks an app's context provider about an agent and a session through this port."""
 
 from typing import Protocol
 
@@ -7,7 +7,7 @@ from newtapi.context import Bootstrap, Key, Page, TurnContext
 
 
 class ContextProviders(Protocol):
-    """Every failure, a malformed answer included, is `Unavailable`. Pages obey `check_pages`."""
+    """A method raises `Unavailable` for any failure or malformed answer. Pages have passed `check_pages`."""
 
     async def bootstrap(self, agent: str) -> Bootstrap: ...
 

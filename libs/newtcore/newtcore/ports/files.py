@@ -1,4 +1,4 @@
-"""What a runner asks of the place where sessions' files are kept. Each method may raise `Unavailable`."""
+"""A runner reads and stores sessions' files through this port. Each method may raise `Unavailable`."""
 
 from collections.abc import AsyncGenerator, Sequence
 from typing import Protocol
@@ -10,13 +10,13 @@ class FileStore(Protocol):
     async def find(self, session_id: int, file_id: str) -> File | None: ...
 
     async def listed(self, session_id: int) -> Sequence[File]:
-        """Return the files that an event or a kept tool result has named."""
+        """Return the files that an event, or a tool result in history, refers to."""
 
     def content(self, session_id: int, file_id: str) -> AsyncGenerator[bytes, None]:
         """Yield the file in small chunks, or nothing if it is gone."""
 
     async def save_result(self, session_id: int, name: str, media_type: str, data: bytes, kept: bool) -> File:
-        """Store a file from a tool's result. Unless history has `kept` the result, the file is pruned."""
+        """Store a file from a tool's result. It is pruned later, unless `kept` says that history has it."""
 
     async def transcript(self, session_id: int, file_id: str) -> str | None: ...
 

@@ -1,7 +1,7 @@
-"""The live feed between its writers and the gateways, and the bus that carries it.
+"""The bus carries a session's live frames from the process that wrote them to the gateways.
 
-The bus is only a shortcut: a frame gets its number in the store, and a reader that sees a gap, or
-hears nothing for a while, reads the store.
+The bus only saves time. Each frame is numbered in Postgres, and a reader that sees a gap in the numbers, or
+gets nothing for a while, reads Postgres.
 """
 
 from collections.abc import Awaitable, Callable
@@ -11,14 +11,14 @@ import msgspec
 
 from newtcore.codec import Value
 
-_MAX_PACKED = 512 * 1024  # NATS refuses more than 1 MiB by default
+_MAX_PACKED = 512 * 1024  # NATS refuses more than 1 MiB by default.
 
 
 class Frames(Value, frozen=True, array_like=True):
-    """A run of a session's frames, each one line of JSON."""
+    """One message on the bus holds consecutive frames of a session, each as one line of JSON."""
 
     last_seq: int
-    lines: tuple[bytes, ...]  # empty when they were too large to carry: read the store
+    lines: tuple[bytes, ...]  # It is empty if the frames are too large, and the reader must ask Postgres.
     # Frames that are not stored have no numbers. They belong straight after frame `last_seq`.
     stored: bool = True
 
@@ -32,7 +32,7 @@ Unsubscribe = Callable[[], Awaitable[None]]
 
 
 class Bus(Protocol):
-    """A bus delivers a message at most once, and never raises because the broker is away."""
+    """A bus delivers a message at most once, and never raises because the broker is down."""
 
     async def publish(self, subject: str, data: bytes) -> None: ...
 

@@ -1,4 +1,4 @@
-"""One call to a model, and the port that makes it."""
+"""The runner calls a model through the `Models` port, with these requests and replies."""
 
 from typing import Literal, Protocol
 
@@ -12,44 +12,45 @@ from newtcore.prompt.messages import Part
 class ModelRequest(Value, frozen=True):
     agent: str
     session: str
-    model: str  # an alias from [models]
+    model: str  # This is an alias from [models].
     prompt: Prompt
     max_output_tokens: int
     effort: Effort | None = None
     lane: Lane = "interactive"
     stream_text: bool = False
-    first_route_only: bool = False  # a trial must not be answered by a fallback
+    first_route_only: bool = False  # A trial sets this, because a fallback's answer would prove nothing.
     tenant: str | None = None
     weight: float = 1  # It sets the tenant's share of a busy route.
-    reserved: bool = False  # Raise `Unreserved` rather than go on after an attempt that may have been billed.
-    paid: tuple[Attempt, ...] = ()  # These used up the call's earlier reservations.
-    long_cache: bool = False  # The session's pace makes it worth caching history for an hour.
+    # With this set, an attempt that fails and may be billed raises `Unreserved`, and is not retried.
+    reserved: bool = False
+    paid: tuple[Attempt, ...] = ()  # These failed attempts used up the call's earlier reservations.
+    long_cache: bool = False  # The session's turns are so far apart that an hour's caching pays.
     uncovered: tuple[str, ...] = ()  # Raise `Unreserved` rather than try these routes, which may cost more.
 
 
 class ModelReply(Value, frozen=True):
-    """Tool names are the real ones. Call ids are the host's, so they may be empty or repeat."""
+    """This is a model's answer. Its call ids come from the host, so they may be empty or repeat."""
 
-    parts: tuple[Part, ...]  # no blank text
+    parts: tuple[Part, ...]  # No text part is blank.
     stop: Literal["complete", "cut", "refused"] = "complete"
-    # Positions in `parts` of calls whose arguments were not a JSON object. Those hold {} instead.
+    # These are the positions in `parts` of calls whose arguments were not a JSON object, and are now {}.
     malformed: tuple[int, ...] = ()
     usage: Usage = Usage()
     route: str = ""
     model: str = ""
     estimated: bool = False  # The host did not report all of `usage`.
-    hour_write_tokens: int | None = None  # the cache writes that last an hour, if the host says
+    hour_write_tokens: int | None = None  # So many of the cache writes last an hour, if the host says.
 
 
 class ModelListener(Protocol):
     def started(self) -> None:
-        """The model has begun to produce output. Called at most once."""
+        """The model has begun to produce output. This is called at most once."""
 
     def text(self, delta: str) -> None:
         """More of the reply's text has come. This is called only if `stream_text` was asked for."""
 
     def reset(self) -> None:
-        """An attempt failed after some text: discard it, the next attempt starts over."""
+        """An attempt failed after some text. Discard that text, because the next attempt starts over."""
 
     def attempt(self, attempt: Attempt) -> None:
         """A request to a host begins, or has failed. Its `start_ms` counts from the start of the call.
@@ -61,7 +62,7 @@ class ModelListener(Protocol):
 
 
 class Unheard:
-    """This listener ignores everything, for a call whose text nobody is shown."""
+    """This listener ignores everything. It is for model calls whose text nobody sees."""
 
     def started(self) -> None: ...
 
@@ -74,4 +75,7 @@ class Unheard:
 
 class Models(Protocol):
     async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
-        """Raises `Unavailable`, `Doubtful`, `Overflow` or `Rejected`. Cancelling ends the host's request."""
+        """Call the model. Raises `Unavailable`, `Doubtful`, `Overflow` or `Rejected`.
+
+        Cancelling the task ends the request to the host.
+        """

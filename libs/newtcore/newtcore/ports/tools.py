@@ -1,7 +1,7 @@
-"""MCP tools, skills and resources, and the port that reaches them.
+"""The runner reaches MCP tools, skills and resources through the `Toolhost` port.
 
-A request names all that it needs, so any toolhost can serve it. Servers over stdio are the exception:
-they come from the agent's settings, and a request refers to one by name alone.
+A request holds everything that is needed to serve it, so any toolhost can. The exception is a server over
+stdio: the toolhost finds it in the agent's settings, and a request gives only its name.
 """
 
 from collections.abc import AsyncGenerator
@@ -23,7 +23,7 @@ class Tool(Value, frozen=True):
     retention: Retention = "durable"
     idempotent: bool = False
     invalidates: tuple[Key, ...] = ()
-    optional: bool = False  # No turn waits for its server.
+    optional: bool = False  # A turn does not wait when this tool's server is down.
     approval: Approver = "model"
     approval_seconds: int = APPROVAL_SECONDS
     reply: str = ""  # It names the argument that holds what the agent says to the person.
@@ -35,13 +35,13 @@ class Tool(Value, frozen=True):
 
 
 class ServedSkill(Value, frozen=True):
-    name: str  # {server}/{skill path}
+    name: str  # It has the form {server}/{skill path}.
     description: str
     server: str
 
 
 class Servers(Value, frozen=True):
-    """An agent's servers at one bootstrap version. Its stdio servers follow these."""
+    """These are the MCP servers that one version of an agent's bootstrap lists. Stdio servers are not."""
 
     agent: str
     version: str
@@ -50,8 +50,8 @@ class Servers(Value, frozen=True):
 
 Availability = Literal[
     "up",
-    "down",  # It is optional, and did not answer.
-    "needs_token",  # It wants a session's token, and got none that it accepts.
+    "down",  # The server is optional, and did not answer.
+    "needs_token",  # The server wants a session's token, and got none that it accepts.
 ]
 
 
@@ -61,18 +61,18 @@ class ServerState(Value, frozen=True):
 
 
 class ToolSet(Value, frozen=True):
-    digest: str  # of everything that was listed
-    tools: tuple[Tool, ...] = ()  # in the order of the servers, then by name
-    skills: tuple[ServedSkill, ...] = ()  # by name
+    digest: str  # It is a hash of everything that the servers listed.
+    tools: tuple[Tool, ...] = ()  # They are in the order of the servers, then by name.
+    skills: tuple[ServedSkill, ...] = ()  # They are sorted by name.
     instructions: str = ""  # These are the first server's.
-    servers: tuple[ServerState, ...] = ()  # Only those that are up were listed.
-    ttl_ms: int = 0  # List again after this time. Zero sets no time.
+    servers: tuple[ServerState, ...] = ()  # Only the servers that are up have tools and skills here.
+    ttl_ms: int = 0  # The tools must be listed again after this time. Zero means no limit.
 
 
 class Input(Value, frozen=True):
-    """Answers to an `input_required` result."""
+    """A repeated call carries these answers to the questions that its tool asked."""
 
-    answers: JsonObject  # request id: its fields, or "decline"
+    answers: JsonObject  # It maps each request's id to the form's fields, or to "decline".
     state: str | None = None
 
 
@@ -80,7 +80,7 @@ class ToolRequest(Value, frozen=True):
     server: str
     name: str
     arguments: JsonObject
-    retention: Retention  # what the runner assumed, with `idempotent`; a mismatch is refused unsent
+    retention: Retention  # The toolhost refuses the call if this or `idempotent` is out of date.
     idempotent: bool
     idempotency_key: str
     traceparent: str
@@ -89,37 +89,38 @@ class ToolRequest(Value, frozen=True):
 
 
 class CallGroup(Value, frozen=True):
-    """Calls that run together."""
+    """The toolhost runs the calls of one group concurrently."""
 
     servers: Servers
     session: str
     calls: tuple[ToolRequest, ...]
     skills_loaded: tuple[str, ...] = ()
     pages_read: tuple[PageRead, ...] = ()
-    pseudonym_key: bytes = b""  # It keys the pseudonyms that third parties get. Turns of 0.1.0 have none.
+    # It keys the pseudonyms that third parties get. It is empty in turns that version 0.1.0 began.
+    pseudonym_key: bytes = b""
     tenant: str | None = None
     parent: Parent | None = None
-    files: tuple[File, ...] = ()  # These have come into the turn so far.
+    files: tuple[File, ...] = ()  # The turn has received these files so far.
 
 
 class InputRequired(Value, frozen=True):
-    requests: JsonObject  # request id: the elicitation's params
+    requests: JsonObject  # It maps each request's id to the params of an MCP elicitation.
     state: str | None = None
 
 
 Status = Literal[
     "ok",
-    "error",  # the server said no, or the call was refused before it was sent
-    "question",  # nothing was done: the tool wants to ask the person first
-    "unreached",  # certainly not sent: the server cannot be reached
-    "broken",  # may have started: the connection was lost
-    "unknown",  # may have started, and must not be made again: past its deadline, or a failed task
-    "unauthorized",  # certainly not run: the server wants the session's token, and got none that it accepts
+    "error",  # The server reported a failure, or the toolhost refused to send the call.
+    "question",  # The tool did nothing, because it wants to ask the person first.
+    "unreached",  # The call was not sent, because the server cannot be reached.
+    "broken",  # The call may have started, but the connection was lost.
+    "unknown",  # The call may have started, and must not be repeated. It timed out, or its task failed.
+    "unauthorized",  # The call did not run, because the server accepts no token of this session.
 ]
 
 
 class Attachment(Value, frozen=True):
-    """An image, a recording or a document in a tool's result."""
+    """An attachment is an image, a recording or a document in a tool's result."""
 
     name: str
     media_type: str
@@ -128,10 +129,10 @@ class Attachment(Value, frozen=True):
 
 class ToolOutcome(Value, frozen=True):
     status: Status
-    # What the model reads. For the last four statuses only the cause: the runner words the rest.
+    # The model reads this. For the last four statuses it is only the cause, and the runner adds the advice.
     content: str
     summary: str | None = None
-    invalidate: tuple[Key, ...] = ()  # the result's own; the runner adds the tool's
+    invalidate: tuple[Key, ...] = ()  # The result names these stale pages. The runner adds the tool's own.
     pages: tuple[Page, ...] = ()
     question: InputRequired | None = None
     stale: bool = False  # The caller's list of tools is out of date.
@@ -141,12 +142,12 @@ class ToolOutcome(Value, frozen=True):
 
 
 class CallListener(Protocol):
-    """`index` is the call's position in its group."""
+    """The toolhost reports on a group's calls through this. `index` is a call's position in the group."""
 
     def progress(self, index: int, message: str) -> None: ...
 
     def became_task(self, index: int, task: str) -> None:
-        """An idempotent call became an MCP task. It outlives its caller, since a repeat may find it again."""
+        """The server runs an idempotent call as an MCP task, which stays alive for a repeat to find."""
 
     def finished(self, index: int, outcome: ToolOutcome) -> None: ...
 
@@ -158,27 +159,27 @@ class Resource(Value, frozen=True):
 
 class Resources(Value, frozen=True):
     listed: tuple[Resource, ...]  # These are all of the session's resources.
-    pages: tuple[Page, ...]  # those that were asked for
+    pages: tuple[Page, ...]  # These are only the resources that were asked for.
 
 
 class Toolhost(Protocol):
     """Each method raises `Unavailable` when it cannot do its work."""
 
     async def load(self, servers: Servers, credentials: dict[str, str]) -> ToolSet:
-        """Connect and list. One session's `credentials` serve to list the servers that want a token."""
+        """Connect to the servers and list their tools. A server that wants a token gets `credentials`."""
 
     async def until_stale(self, servers: Servers, digest: str) -> None:
-        """Return once the tool set is no longer known to be the one with that digest."""
+        """Wait until the servers' tools may differ from the list that has this digest."""
 
     async def call(self, group: CallGroup, listener: CallListener) -> None:
         """Make each call once, and report each outcome as it comes. Cancelling cancels the calls.
 
-        `Unavailable` means that the toolhost itself was lost: any unanswered call may have started,
-        unless it is `NotSent`.
+        `Unavailable` means that the connection to the toolhost was lost. Unless the error is `NotSent`, any
+        call without an outcome may have started.
         """
 
     async def cancel_task(self, servers: Servers, server: str, task: str, token: str) -> None:
-        """Ask the server to stop a task that `became_task` named. It is asked once, and briefly."""
+        """Ask the server to stop a task that `became_task` named. The request is not retried."""
 
     async def read_skill(self, servers: Servers, name: str, file: str | None) -> str:
         """Return the skill's verified text. Raises `Invalid` for a refused path or a failed check."""
@@ -191,7 +192,7 @@ class Toolhost(Protocol):
     def watch_resources(
         self, servers: Servers, session: str, uris: tuple[str, ...], tenant: str | None = None
     ) -> AsyncGenerator[str | None, None]:
-        """Yield None once subscribed; then the URI of each resource that changes, or None when the list does.
+        """Yield None once subscribed, and then each changed resource's URI, or None if the list changed.
 
-        Ends quietly if the server offers or grants no subscription, and raises `Unavailable` if one is cut.
+        The stream ends at once if the server has no subscriptions, and raises `Unavailable` if it is cut.
         """

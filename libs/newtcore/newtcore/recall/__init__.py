@@ -1,1 +1,1 @@
-"""Search of a session's whole history: how text becomes terms, and how entries are ranked."""
+"""This package searches a session's whole history. It turns text into terms, and ranks messages by them."""

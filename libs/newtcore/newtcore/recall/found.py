@@ -1,4 +1,4 @@
-"""What a search of history looks at, and what it returns."""
+"""A search of history takes and returns these types."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -9,21 +9,21 @@ from newtcore.recall.terms import searchable_text
 
 
 class Found(NamedTuple):
-    """One entry of history."""
+    """This is one message of history, with its position (`seq`) and its turn."""
 
     seq: int
     turn: str
     message: Message
-    at: datetime | None  # when the turn's latest event before it arrived. A staff reply has no event.
+    at: datetime | None  # The event before it in its turn arrived then. A staff reply has no event.
 
 
 class Results(NamedTuple):
-    hits: list[int]  # seqs, best first
-    entries: dict[int, Found]  # by seq: the hits, and the entries around them
+    hits: list[int]  # These are the positions of the hits, best first.
+    entries: dict[int, Found]  # It holds the hits and the messages around them, by position.
 
 
 class View(NamedTuple):
-    """The text that a reader may search. Each view has its own index, so hidden text sways no ranking."""
+    """A view picks the text that a reader may search. Each has its own index, so hidden text never counts."""
 
     name: str
     text: Callable[[Found], str]

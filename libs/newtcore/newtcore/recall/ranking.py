@@ -1,6 +1,6 @@
-"""Rank entries by BM25, with credit for query words that the entries around them hold.
+"""Messages are ranked by BM25, with extra credit for query words in the messages around them.
 
-A message in a conversation leans on its neighbours: the answer "Peanuts." does not repeat the question.
+A message in a conversation depends on its neighbours: the answer "Peanuts." does not repeat the question.
 """
 
 import heapq
@@ -8,35 +8,35 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import chain, islice, zip_longest
 
-# For one term: the entries that hold it, by seq, each with its `weight`.
+# A term's postings map the position of each message that has it to its `weight` there.
 Postings = dict[int, int]
 Pause = Callable[[], Awaitable[None]]
 
-_SATURATION = 1.2  # BM25's k1
-_LENGTH_EFFECT = 0.3  # BM25's b
-_LONG = 100  # terms. Up to here length counts for nothing, since a longer message usually says more.
+_SATURATION = 1.2  # This is BM25's k1.
+_LENGTH_EFFECT = 0.3  # This is BM25's b.
+_LONG = 100  # Up to so many terms, length does not count against a message, since a longer one says more.
 _AKIN = 0.5
-# The share of a term's score that an entry gets from the entry this far from it.
+# A message gets this share of a term's score from the message at this distance from it.
 _FROM_NEIGHBOUR = dict.fromkeys(range(-8, 9), 0.3) | {-2: 0.5, -1: 0.6, 0: 1, 1: 0.4, 2: 0.4}
 _SHORTLIST = 100
 _SLICE = 5000
 
 
 def weight(count: int, length: int) -> int:
-    """Rate from 1 to 100 how much a term matters to an entry of `length` terms that has it `count` times."""
+    """Rate from 1 to 100 how much a term matters to a message of `length` terms that has it `count` times."""
     damping = _SATURATION * (1 + _LENGTH_EFFECT * max(length / _LONG - 1, 0))
     return math.ceil(100 * count / (count + damping))
 
 
 class Matches:
-    """The entries that hold one term of a query, and those that hold another form of it."""
+    """This collects the messages that have one term of a query, and those that have another form of it."""
 
     def __init__(self) -> None:
         self.exact: Postings = {}
         self.akin: Postings = {}
 
     def scored(self, entries: int) -> list[tuple[Postings, float]]:
-        """Return both kinds, each with what one unit of weight is worth."""
+        """Return the exact and the similar postings, each with the score of one unit of its weights."""
 
         def rarity(count: int) -> float:
             return math.log((entries + 1) / (min(count, entries) + 0.5))
@@ -46,16 +46,16 @@ class Matches:
 
 
 async def rank(query: Sequence[Matches], entries: int, pause: Pause) -> list[int]:
-    """Return the seqs of the best entries, best first. Each holds a term itself, and the newer wins a tie."""
+    """Return the positions of the best messages, best first. Each has a query term, and newer wins a tie."""
     terms = [[kind for kind in matches.scored(entries) if kind[0]] for matches in query]
     every = sorted(chain.from_iterable(terms), key=lambda kind: len(kind[0]))
     best = await _shortlist(every, pause)
     ranked, near = _around(best, 2), _around(best, 2 + max(_FROM_NEIGHBOUR))
     scores = dict.fromkeys(chain.from_iterable(postings.keys() & ranked for postings, _ in every), 0.0)
     for kinds in terms:
-        credit: dict[int, float] = {}  # a term counts once for an entry, from wherever it counts most
+        credit: dict[int, float] = {}  # A term counts once for a message, from wherever it counts most.
         for postings, worth in kinds:
-            # A term that is everywhere, such as a name, says nothing about the entries around it.
+            # A term that is everywhere, such as a name, says nothing about the messages around it.
             shares = {0: 1} if len(postings) > max(entries // 10, 20) else _FROM_NEIGHBOUR
             for seq in postings.keys() & near:
                 score = worth * postings[seq]
@@ -69,10 +69,10 @@ async def rank(query: Sequence[Matches], entries: int, pause: Pause) -> list[int
 
 
 async def _shortlist(rarest_first: Iterable[tuple[Postings, float]], pause: Pause) -> list[int]:
-    """Return the entries that score most by their own terms."""
+    """Return the messages that score highest without credit from their neighbours."""
     own: dict[int, float] = {}
     for postings, worth in rarest_first:
-        # Going through a very common term is most of the cost, and seldom adds an entry to a full list.
+        # Going through a very common term is most of the cost, and seldom adds a message to a full list.
         only_known = len(postings) > _SLICE and len(own) >= _SHORTLIST
         seqs = iter(own if only_known else postings)
         while some := list(islice(seqs, _SLICE)):
@@ -80,7 +80,8 @@ async def _shortlist(rarest_first: Iterable[tuple[Postings, float]], pause: Paus
                 own[seq] = own.get(seq, 0) + worth * postings.get(seq, 0)
             await pause()
     best: list[tuple[float, int]] = []
-    pairs = zip(reversed(own.values()), reversed(own), strict=True)  # mostly newest first, so few displace
+    # Going from the newest to the oldest means that few later pairs displace one in the heap.
+    pairs = zip(reversed(own.values()), reversed(own), strict=True)
     for _ in range(0, len(own), _SLICE):
         best = heapq.nlargest(_SHORTLIST, chain(best, islice(pairs, _SLICE)))
         await pause()
@@ -92,5 +93,5 @@ def _around(seqs: Iterable[int], reach: int) -> set[int]:
 
 
 def interleave(rankings: Sequence[Sequence[int]]) -> list[int]:
-    """Merge the rankings of several wordings, so that each wording's best hits are kept."""
+    """Merge the rankings of several queries, so that each query's best hits are kept."""
     return list(dict.fromkeys(seq for seqs in zip_longest(*rankings) for seq in seqs if seq is not None))

@@ -1,4 +1,4 @@
-"""Turn text in any language into search terms.
+"""These functions turn text in any language into search terms.
 
 Terms are stored, so a change to how they are made needs a migration that empties `history_terms`.
 """
@@ -16,10 +16,10 @@ from newtcore.prompt.messages import Message
 MAX_QUERY_CHARS = 1000
 _MAX_QUERY_TERMS = 64
 
-# Latin, Greek and Cyrillic accents, and the optional vowel marks of Hebrew and Arabic.
+# This matches Latin, Greek and Cyrillic accents, and the optional vowel marks of Hebrew and Arabic.
 _MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
-_PLAIN_LETTERS = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")  # Unicode does not decompose these
-# Thai, Lao, Burmese, Khmer, kana, Han and Hangul, which do not put a space between a word and the next.
+_PLAIN_LETTERS = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")  # Unicode does not decompose these.
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul do not reliably put spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _IDEOGRAPH = re.compile("[\u3400-\u9fff]")
@@ -36,7 +36,7 @@ to us was we were what when where which who whom why will with would you your
 """
 
 
-_STEMMER = Stemmer.Stemmer("english", 0)  # without its own cache, which is several times slower than this one
+_STEMMER = Stemmer.Stemmer("english", 0)  # Its own cache is off, because `lru_cache` is several times faster.
 
 
 @lru_cache(32_768)
@@ -53,23 +53,23 @@ def terms(text: str) -> list[str]:
         text = unicodedata.normalize("NFC", text).translate(_PLAIN_LETTERS)
         words = _WORD.findall(_RUN.sub(" ", text))
         pairs = [run[at : at + 2] for run in _RUN.findall(text) for at in range(max(len(run) - 1, 1))]
-        pairs += _IDEOGRAPH.findall(text)  # one of these is often a word
+        pairs += _IDEOGRAPH.findall(text)  # One ideograph is often a whole word.
     return [*map(_stem, words), *pairs]
 
 
 def query_terms(query: str) -> list[str]:
-    """Return its distinct terms, without English function words unless it has nothing else."""
+    """Return the query's distinct terms, without words such as "the" unless it has no others."""
     every, ignored = dict.fromkeys(terms(query[:MAX_QUERY_CHARS])), set(terms(_FUNCTION_WORDS))
     return ([term for term in every if term not in ignored] or list(every))[:_MAX_QUERY_TERMS]
 
 
 def family(term: str) -> str:
-    """Return what all forms of a word share. A number has no other forms: 12345 is not 12346."""
+    """Return the start that all forms of a word share. A number is kept whole: 12345 is not 12346."""
     return term[:3] if term.isalpha() or not _DIGIT.search(term) else term
 
 
 def akin(term: str, other: str) -> bool:
-    """True if two terms of a family differ only in their endings, as a word's forms do in many languages."""
+    """Return True if two terms differ only in their endings, as a word's forms do in many languages."""
     longer = max(len(term), len(other))
     shared = next((at for at in range(longer) if term[at : at + 1] != other[at : at + 1]), longer)
     # Three Latin letters are too often the start of an unrelated word.
@@ -77,12 +77,12 @@ def akin(term: str, other: str) -> bool:
 
 
 def pieces(text: str) -> Iterator[str]:
-    """Cut a long text between words, into parts that each take about a millisecond."""
+    """Cut a long text between words, into parts that each take about a millisecond to index."""
     return (piece[0] for piece in _PIECE.finditer(text))
 
 
 def searchable_text(message: Message) -> str:
-    """Return what was said and done: text, the names and arguments of calls, and their results."""
+    """Return a message's text, the names and arguments of its calls, and their results."""
     found = []
     for part in message.parts:
         match part:
@@ -96,7 +96,7 @@ def searchable_text(message: Message) -> str:
 
 
 def _plain(value: object) -> str:
-    """Write the value as text. In JSON, the word after a line break would start with the escape's n."""
+    """Write the value as plain text. In JSON, the escape of a line break would stick to the next word."""
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_plain(each)}" for key, each in value.items())
     return ", ".join(map(_plain, value)) if isinstance(value, list) else str(value)

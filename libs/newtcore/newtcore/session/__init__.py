@@ -1,1 +1,1 @@
-"""What a session keeps beside its history: events, open questions, state and turn records."""
+"""Beside its history, a session keeps these: events, open questions, timers and a little state."""

@@ -1,4 +1,4 @@
-"""What an application posts to a session."""
+"""An application posts events to a session, and they wait in its inbox as these types."""
 
 from datetime import datetime
 from typing import Any
@@ -7,20 +7,20 @@ from newtapi.content import Kind, Lane, Policy
 from newtapi.files import File
 from newtcore.codec import JsonObject, Value
 
-CHILD_PREFIX = "newt/child/"  # of the ids of the events that pass between a parent and its children
+CHILD_PREFIX = "newt/child/"  # The events between a parent and its children have ids that start so.
 
 
 class Answer(Value, frozen=True):
-    """A person's answer to a question, as the application saw it and not as the model read it."""
+    """The application posted this answer to a tool's question. The model had no hand in it."""
 
     question: str
-    answers: JsonObject  # request id: its fields, or "decline"
+    answers: JsonObject  # It maps each request's id to the form's fields, or to "decline".
     staff: bool = False  # It answers a question that only staff may answer.
     by: str | None = None
 
 
 class TimerRule(Value, frozen=True):
-    """The named timer of which an event is one occurrence."""
+    """An event that a named timer fires carries the timer's name and schedule in this form."""
 
     name: str
     cron: str | None = None
@@ -35,33 +35,32 @@ class Event(Value, frozen=True):
     policy: Policy = "steer"
     priority: Lane = "interactive"
     meta: Any = None
-    deliver_at: datetime | None = None  # set on a timer
+    deliver_at: datetime | None = None  # Only a timer's event has this.
     answer: Answer | None = None
-    by_agent: bool = False  # a timer that the agent set for itself
+    by_agent: bool = False  # The agent set this timer for itself.
     timer: TimerRule | None = None
-    output_schema: JsonObject | None = None  # Its turn ends only with a result that keeps to this.
+    output_schema: JsonObject | None = None  # The turn must end with a result that matches this schema.
 
     @property
     def timer_name(self) -> str:
-        """The name by which the agent knows this timer. It stays the same from one occurrence to the next."""
+        """Return the name by which the agent knows this timer. It is the same each time the timer fires."""
         return self.timer.name if self.timer else self.id
 
     @property
     def alone(self) -> bool:
-        """Return True if the event needs a turn to itself."""
         return self.output_schema is not None
 
     files: tuple[File, ...] = ()
 
     @property
     def awaited(self) -> bool:
-        """Whether somebody is waiting for the answer. Nobody waits for a timer, whatever its priority."""
+        """Return True if somebody waits for the answer. Nobody waits for a timer, whatever its priority."""
         return self.priority == "interactive" and self.deliver_at is None
 
 
 class Arrival(Value, frozen=True):
-    """An event in the inbox."""
+    """An arrival is an event that has been accepted into a session's inbox."""
 
-    inbox_id: int  # grows within a session, in the order of acceptance
-    at: datetime  # when it was accepted; for a timer, when it is due
+    inbox_id: int  # It grows within a session, in the order of acceptance.
+    at: datetime  # The event was accepted at this time, or, for a timer, is due at it.
     event: Event

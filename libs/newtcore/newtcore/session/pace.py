@@ -1,4 +1,4 @@
-"""Whether a session's history is worth an hour in the provider's cache, where the default is five minutes."""
+"""A host caches a prompt for five minutes, or at a higher price for an hour. This module chooses which."""
 
 from datetime import datetime, timedelta
 
@@ -9,10 +9,10 @@ _LONG_CACHE_LIFE = timedelta(hours=1)
 
 
 def pauses(state: SessionState, now: datetime) -> bool:
-    """Return True if the session's latest pause outlasted the short lifetime, but not the long one.
+    """Return True if the session's latest pause was over five minutes, but under an hour.
 
-    A quick answer changes nothing: the longer life costs extra only for what each turn adds to history,
-    while one miss costs all of history.
+    A shorter pause keeps the earlier choice. The hour costs extra only for what each turn adds to history,
+    while one cache miss costs all of history.
     """
     if state.last_call is None or (gap := now - state.last_call.at) <= SHORT_CACHE_LIFE:
         return state.pauses

@@ -1,4 +1,4 @@
-"""Questions that tools have asked, which a session keeps until they are answered, withdrawn or expired."""
+"""A session keeps each question that a tool has asked, until it is answered, withdrawn or expired."""
 
 from typing import get_args
 
@@ -14,11 +14,11 @@ class Question(Value, frozen=True):
     id: str
     tool: str
     arguments: JsonObject
-    requests: JsonObject  # request id: the elicitation's params
+    requests: JsonObject  # It maps each request's id to the params of an MCP elicitation.
     state: str | None = None
-    # The newest inbox id when the person could first have been asked. Only later events can answer.
+    # This was the newest inbox id when the person could first see the question. Only later events answer it.
     asked_after: int | None = None
-    answers: JsonObject | None = None  # Only format 1 kept an answer here, for the model's next call.
+    answers: JsonObject | None = None  # Only version 0.1.0 kept an answer here, for the model's next call.
     approver: Approver = "model"  # The agent's setting counts too, if it has become stricter since.
 
 

@@ -1,4 +1,4 @@
-"""The little that a session carries from turn to turn, outside its history."""
+"""A session carries this small state from turn to turn, outside its history."""
 
 from datetime import datetime
 
@@ -11,17 +11,17 @@ from newtcore.session.questions import Question
 
 
 class Fingerprint(Value, frozen=True, array_like=True):
-    """Enough about a model call to say why the next one missed the provider's cache."""
+    """A fingerprint keeps enough of a model call to say why the next one missed the host's cache."""
 
     at: datetime
-    instructions: int  # checksums
+    instructions: int  # This and the next four are checksums of parts of the prompt.
     tools: int
     skills: int
     pinned: int
     checkpoint: int
     model: str
     effort: Effort | None
-    reusable_tokens: int  # how much of its prompt the next turn repeats
+    reusable_tokens: int  # The next turn's prompt repeats so many tokens of this one.
 
 
 class PromptCount(Value, frozen=True, array_like=True):
@@ -33,34 +33,34 @@ class PromptCount(Value, frozen=True, array_like=True):
 
 
 class Passes(Value, frozen=True):
-    """A compaction that reads history in several passes keeps its place here."""
+    """A compaction that reads history in several turns (passes) keeps its place here."""
 
-    room: int  # the bytes of history that one pass shows
-    unread: int  # how many of the oldest live blocks it has still to read
-    offset: int = 0  # how much it has read of the first of them, if that one is larger than `room`
+    room: int  # One pass shows the model so many bytes of history.
+    unread: int  # So many of the oldest blocks in the prompt are still to be read.
+    offset: int = 0  # So much of the first unread block has been read, if it is larger than `room`.
 
 
 class Owed(Value, frozen=True):
-    """A typed result that is still to be given."""
+    """An event asked for a typed result with `output_schema`, and no turn has given it yet."""
 
-    event: str  # the id of the event that asked for it
+    event: str  # This is the id of that event.
     schema: JsonObject
-    questions: tuple[str, ...] = ()  # It is due once none of the questions with these ids is open.
+    questions: tuple[str, ...] = ()  # The result waits until the questions with these ids are closed.
 
 
 class SessionState(Value, frozen=True):
     questions: tuple[Question, ...] = ()
-    timers_set: tuple[datetime, ...] = ()  # when the agent set each timer of the last day
+    timers_set: tuple[datetime, ...] = ()  # The agent set its timers of the last day at these times.
     last_call: Fingerprint | None = None
     counts: tuple[PromptCount, ...] = ()  # Only a session under a budget has any.
-    pauses: bool = False  # Its turns come minutes apart. See `newtcore.session.pace`.
-    has_workspace: bool = False  # It has had a page or a file, so its prompts list the page tools.
-    overflowed: bool = False  # a turn did not fit the model, and waits for a compaction
+    pauses: bool = False  # The session's turns come minutes apart. See `newtcore.session.pace`.
+    has_workspace: bool = False  # The session has had a page or a file, so it gets read_file, glob and grep.
+    overflowed: bool = False  # A turn did not fit the model, and waits for a compaction.
     passes: Passes | None = None
-    withheld: tuple[int, ...] = ()  # the checksums of what prompts leave out, since the provider refuses it
-    # Format 1 kept here the checksum of a block that a `Withheld` entry would leave out.
+    withheld: tuple[int, ...] = ()  # The host refuses the content with these checksums, so prompts omit it.
+    # Version 0.1.0 kept here the checksum of the block that a `Withheld` entry leaves out.
     refused_block: int | None = field(default=None, name="suspect")
     owed: tuple[Owed, ...] = ()
     parent: Parent | None = None
-    depth: int = 0  # how many ancestors the session has
-    delegated: tuple[datetime, ...] = ()  # when the agent started each job of the last day
+    depth: int = 0  # The session has so many ancestors.
+    delegated: tuple[datetime, ...] = ()  # The agent started its jobs of the last day at these times.

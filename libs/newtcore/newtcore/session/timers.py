@@ -1,7 +1,7 @@
-"""The rules of named timers.
+"""These are the rules of named timers.
 
-A timer is stored as its next occurrence: one open event that carries the timer's name. The write that ends
-an occurrence also stores the following one, so no crash can break the chain or fork it.
+A timer is stored as its next occurrence, which is one event in the inbox that carries the timer's name. The
+write that ends an occurrence also stores the following one, so a crash can neither lose nor double it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,11 +22,11 @@ ID_PREFIX = "newt/timer/"
 
 
 class TimerChange(Value, frozen=True):
-    """Make `event` the named timer's next occurrence, or with None remove the timer."""
+    """This makes `event` the named timer's next occurrence. If `event` is None, it removes the timer."""
 
     name: str
     event: Event | None
-    # The inbox id of the occurrence before. If the timer has since been moved or removed, nothing changes.
+    # This is the inbox id of the occurrence before. If the timer has since moved or gone, nothing changes.
     follows: int | None = None
 
 
@@ -40,21 +40,21 @@ def first_occurrence(name: str, timer: NewTimer, now: datetime) -> Event:
 
 
 def late(arrivals: Iterable[Arrival], now: datetime) -> list[Arrival]:
-    """Return the occurrences that have expired."""
+    """Return the timer events that are more than their `expires_seconds` overdue."""
     return [each for each in arrivals if (grace := _grace(each.event)) and each.at + grace < now]
 
 
 def after_expiry(expired: Sequence[Arrival], now: datetime) -> tuple[TimerChange, ...]:
-    """A later occurrence that was missed too still fires, if it has not expired itself."""
+    """Move each expired timer to its first occurrence that has not expired, even if that is overdue too."""
     return tuple(change for each in expired for change in _following(each, now - _grace(each.event)))
 
 
 def after_turn(
     ended: Iterable[Arrival], resumed_at: datetime, asked: Iterable[TimerChanges], now: datetime
 ) -> tuple[TimerChange, ...]:
-    """Continue the timers that fired in a turn, and then make the changes that its tools asked for.
+    """Schedule the next occurrence of each timer that fired in a turn, then apply its tools' changes.
 
-    A firing stands for all occurrences up to `resumed_at`, when the turn started or last resumed.
+    One firing covers all occurrences up to `resumed_at`, when the turn started or last resumed.
     """
     changes = [change for each in ended for change in _following(each, resumed_at)]
     for name, new in {name: new for result in asked for name, new in result.items()}.items():
@@ -65,9 +65,10 @@ def after_turn(
 def keeping_due(
     changes: Iterable[TimerChange], upcoming: Iterable[Arrival], now: datetime
 ) -> list[TimerChange]:
-    """A repeating timer that keeps its schedule also keeps an occurrence that is due, with its new text.
+    """Keep a repeating timer's due occurrence when a tool changes the timer's text but not its schedule.
 
-    A change that rewrites that occurrence goes first. If the store makes it, the original change is a repeat.
+    An extra change, which gives that occurrence the new text, goes before the tool's own. If the store
+    applies it, the tool's change then finds the same definition and does nothing.
     """
     due = {
         rule.name: each for each in upcoming if (rule := each.event.timer) and rule.cron and each.at <= now
@@ -118,7 +119,7 @@ def _following(arrival: Arrival, after: datetime) -> list[TimerChange]:
 
 
 def _due_at(event: Event, at: datetime) -> Event:
-    """The id ends with a digest of the timer's definition, by which the store knows a repeated request."""
+    """Return the timer's event for that time. Its id ends in a hash of the definition, to detect repeats."""
     assert event.timer is not None
     definition = event.text, event.meta, event.timer, None if event.timer.cron else at
     digest = sha256(msgspec.json.encode(definition, order="sorted")).hexdigest()[:12]

@@ -1,1 +1,1 @@
-"""The app's pages, as the files that an agent reads during a turn."""
+"""The workspace holds the pages that the app renders, which an agent reads as files during a turn."""

@@ -1,7 +1,7 @@
-"""A turn's pages, and which of them are stale.
+"""`Workspace` holds a turn's pages, and knows which of them are stale.
 
-Fetching takes time, and a tool can change a page meanwhile. So a fetch starts with a ticket, and its
-answer counts only for pages that nothing has touched since.
+Fetching takes time, and a tool can change a page meanwhile. So each change advances a counter (`clock`), a
+fetch notes the counter when it starts, and its answer counts only for pages that have not changed since.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ class Workspace:
     def __init__(self, pages: Iterable[Page] | None) -> None:
         self.pages = {page.path: page for page in pages or ()}
         self.stale: set[str] = set()
-        self.listed = pages is not None  # false while there may be pages that we have never seen
+        self.listed = pages is not None  # It is false while there may be pages that we have never seen.
         self.clock = 0
         self._touched: dict[str, int] = {}
         self._invalidated: dict[Key, int] = {}
@@ -38,8 +38,8 @@ class Workspace:
         return paths
 
     def change(self, began: int, prefixes: tuple[Key, ...], pages: Sequence[Page]) -> list[str]:
-        """Apply the result of a call that was sent at `clock` time `began`. Return the changed paths."""
-        # Answers can overtake each other, so of two calls that touched a page neither copy is trusted.
+        """Apply the result of a call that began when `clock` was `began`, and return the changed paths."""
+        # Results can overtake each other, so if two calls changed a page, neither one's copy is trusted.
         since = self._invalidated_since(began)
         doubtful = {p.path for p in pages if self._touched.get(p.path, 0) > began or covered(p.key, since)}
         changed = set(self.invalidate(prefixes))
@@ -56,7 +56,7 @@ class Workspace:
         return [prefix for prefix, clock in self._invalidated.items() if clock > moment]
 
     def ticket(self, wanted: Iterable[str]) -> Ticket | None:
-        """Return what to fetch so that these paths and the list of pages are fresh, if anything."""
+        """Return what must be fetched to update these paths and the list of pages, if anything."""
         if not self.listed:
             return Ticket(EVERY_PAGE, frozenset(self.stale), self.clock)
         keys = {self.pages[path].key for path in self.stale.intersection(wanted)}

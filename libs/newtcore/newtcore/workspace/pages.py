@@ -1,4 +1,4 @@
-"""Pages: the application's state, as files that an agent reads."""
+"""Pages from an application are checked here before a turn uses them."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Whether a session has anything for the page tools to read. Prompts leave them out until it has."""
+"""Prompts omit read_file, glob and grep until the session has a page or a file for them to read."""
 
 from newtapi.context import TurnContext
 from newtcore.prompt.history import History
@@ -7,7 +7,7 @@ from newtcore.session.state import SessionState
 
 
 def has_workspace(context: TurnContext, prefix: Prefix, state: SessionState, history: History) -> bool:
-    """Once true, it stays true, since each change of the tools misses the provider's cache."""
+    """Return True if the session needs those tools. It stays so, since a change of tools misses the cache."""
     if state.has_workspace or context.pages is None or context.pages or prefix.changes_pages:
         return True
     # A fork has its source's history and files, but not its state.

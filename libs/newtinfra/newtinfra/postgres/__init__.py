@@ -1,1 +1,1 @@
-"""Postgres: the pool, migrations, group commit and the embedded server."""
+"""This package holds the connection pool, migrations, SQL functions and group commit for Postgres."""

@@ -1,8 +1,8 @@
-"""Search a session's history, for the gateway and the runner alike.
+"""The gateway and the runner both search a session's history through `HistorySearch`.
 
-History only grows, and the index covers its start in segments that never change. A search reads its terms
-from those, indexes the rest of history in memory, and stores each further segment that is full. No commit
-writes the index. A runner extends it in the background for long sessions, so that little is left to a search.
+History only grows, so its older part is indexed in segments that never change. A search reads its terms from
+those, indexes the rest of history in memory, and stores each new segment that is full. A turn's commit never
+writes the index. A runner extends it in the background for long sessions, to keep searches quick.
 """
 
 import asyncio
@@ -25,12 +25,12 @@ from newtcore.recall.ranking import Matches, Postings, interleave, rank, weight
 from newtcore.recall.terms import akin, family, pieces, query_terms, terms
 from newtinfra.postgres.database import Database
 
-_SEGMENT_BYTES = 128_000  # of history. Every search indexes up to this much again.
+_SEGMENT_BYTES = 128_000  # A segment covers so much history. A search indexes up to this much in memory.
 _SEGMENT_BLOCKS = 1000
-_BUCKETS = 64  # rows of a segment. A search reads only those that can hold its terms.
+_BUCKETS = 64  # A segment is stored in so many rows. A search reads only those that can hold its terms.
 _SLICE_CHARS = 4000
 _SLICE_TERMS = 2000
-_SLICE_BYTES = 32_000  # of stored terms
+_SLICE_BYTES = 32_000  # A search lets other tasks run after decoding so many bytes of stored terms.
 _SESSIONS_REMEMBERED = 10_000
 
 _STORED = """
@@ -84,7 +84,7 @@ class HistorySearch:
                 self._indexing = asyncio.create_task(self._index_waiting())
 
     async def _index_waiting(self) -> None:
-        """One session at a time takes at most one connection from the turns."""
+        """Index the waiting sessions one at a time, so that indexing uses at most one connection."""
         while self._to_index:
             session_id, _ = self._to_index.popitem()
             with suppress(Unavailable):  # A later turn or a search makes up for it.
@@ -116,10 +116,11 @@ class HistorySearch:
             seqs = {seq + step for seq in hits for step in range(-around, around + 1)}
             blocks = await self._database.fetch(_BLOCKS_AT, session_id, seqs)
             entries = {entry.seq: entry async for entry in _entries(blocks) if entry.seq in seqs}
-            return Results([seq for seq in hits if seq in entries], entries)  # none, if it was just erased
+            # A session that was just erased has no entries.
+            return Results([seq for seq in hits if seq in entries], entries)
 
     async def _match(self, session_id: int, view: View, wanted: "_Wanted") -> int:
-        """Fill in the wanted terms' matches from all of history, and return its number of entries."""
+        """Collect the wanted terms' matches from all of history, and return its number of messages."""
         size, done, storing = 0, 0, True
         rows = await self._database.fetch(_STORED, session_id, view.name, wanted.buckets)
         for until_seq, bucket in rows:
@@ -145,12 +146,12 @@ class HistorySearch:
                         _STORE, session_id, view.name, size, await _encoded(postings)
                     )
             except Unavailable:
-                storing = False  # the search can do without, and a later segment must not leave a hole
+                storing = False  # The search can do without. Storing a later segment would leave a gap.
         return size
 
 
 class _Wanted:
-    """The terms of a search, and their matches so far."""
+    """This holds the terms of a search, and their matches so far."""
 
     def __init__(self, wanted: Iterable[str]) -> None:
         self.matches = {term: Matches() for term in wanted}
@@ -158,10 +159,11 @@ class _Wanted:
         self._families: defaultdict[str, list[str]] = defaultdict(list)
         for term in self.matches:
             self._families[family(term)].append(term)
-        self._targets: dict[str, list[Postings]] = {}  # for a term of the index, where its postings belong
+        # It says which matches get each indexed term's postings.
+        self._targets: dict[str, list[Postings]] = {}
 
     def among(self, indexed: Iterable[str]) -> list[str]:
-        """Return the terms that are wanted ones, or forms of them."""
+        """Return those of the indexed terms that are search terms, or other forms of them."""
         alike = [term for term in indexed if family(term) in self._families]
         for term in set(alike).difference(self._targets):
             self._targets[term] = [
@@ -197,11 +199,11 @@ async def _entries(blocks: Iterable[Record]) -> AsyncIterator[Found]:
 
 
 async def _index(blocks: Sequence[Record], view: View) -> tuple[dict[str, Postings], int]:
-    """Return the blocks' postings by term, and the seq that follows the blocks."""
+    """Return the blocks' postings by term, and the position in history that follows the blocks."""
     postings: defaultdict[str, Postings] = defaultdict(dict)
     done = 0
     async for entry in _entries(blocks):
-        # Each piece of a long entry is weighed alone, so a word in it counts as in a page-long one.
+        # Each part of a long message is weighed separately, so its words count as in a message of one page.
         for piece in pieces(view.text(entry)):
             found = terms(piece)
             seq, once = entry.seq, weight(1, len(found))

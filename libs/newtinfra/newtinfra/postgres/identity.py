@@ -1,4 +1,4 @@
-"""A name for a running database that no copy of it shares."""
+"""This module gives a running database a name that no copy of it shares."""
 
 from newtinfra.postgres.database import Database
 

@@ -1,4 +1,4 @@
-"""Bring a database up to date at start: numbered migrations for its tables, then the current functions."""
+"""At start, newt updates the database: first numbered migrations for its tables, then the SQL functions."""
 
 from contextlib import suppress
 from importlib.resources import files
@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS newt_functions (
     installed boolean PRIMARY KEY DEFAULT true CHECK (installed)  -- there is one row at most
 )
 """
-# The script was planned from what we read before we had the lock.
+# The script was planned before we had the lock, so it fails if another process has migrated since.
 _UNCHANGED = """
 DO $$ BEGIN
     IF (SELECT count(*) FROM newt_migrations) <> {}
@@ -62,6 +62,6 @@ async def migrate(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
         for version in sorted(known.keys() - applied):
             script += [f"INSERT INTO newt_migrations VALUES ({version})", known[version].read_text("utf-8")]
         script.append(functions.replacing(names, types))
-        with suppress(asyncpg.SerializationError):  # another process was first
+        with suppress(asyncpg.SerializationError):  # Another process migrated first.
             # One message is one transaction, which a process that is paused or slow cannot leave open.
             await connection.execute("\n;\n".join(script))

@@ -1,4 +1,4 @@
-"""A change to a timer, as the gateway and the runner both pass it to the SQL functions."""
+"""The gateway and the runner both pass a timer's change to the SQL functions in this form."""
 
 from newtcore.codec import encode
 from newtcore.session.timers import TimerChange

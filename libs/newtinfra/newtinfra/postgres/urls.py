@@ -1,6 +1,7 @@
-"""Reads Postgres URLs as hosts hand them out.
+"""This module adapts the Postgres URLs of hosting services for asyncpg.
 
-They are written for libpq. asyncpg sends a parameter that it does not know to the server, which refuses it.
+Those URLs are written for libpq. asyncpg sends any parameter that it does not know to the server, which
+refuses it.
 """
 
 import ssl
@@ -18,7 +19,7 @@ _LOCAL = ("localhost", "127.0.0.1", "::1", None)
 
 
 def connect_arguments(url: str, timeout: float) -> dict[str, Any]:
-    """Give the `dsn` and `timeout` for asyncpg. Raises `ValueError` if the URL is not valid."""
+    """Return the `dsn` and `timeout` for asyncpg. Raises `ValueError` if the URL is not valid."""
     address, _, query = url.partition("?")
     options = {name: value for name, value in parse_qsl(query) if name not in _FOR_OTHER_CLIENTS}
     timeout = max(0, int(options.pop("connect_timeout", 0))) or timeout

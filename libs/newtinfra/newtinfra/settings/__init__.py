@@ -1,4 +1,4 @@
-"""`server.toml`."""
+"""This package reads and checks `server.toml`."""
 
 from newtinfra.settings.base import SettingsError, secret
 from newtinfra.settings.tables import Settings

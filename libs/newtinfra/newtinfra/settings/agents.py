@@ -1,4 +1,4 @@
-"""`[agents.NAME]`."""
+"""These are the settings under `[agents.NAME]`."""
 
 from typing import Annotated, Literal
 
@@ -30,7 +30,7 @@ class OAuthClient(Table, frozen=True, kw_only=True):
 
 
 class HttpServer(_Server, frozen=True, kw_only=True):
-    """`[agents.NAME.servers.SERVER]`: an MCP server with a secret of its own."""
+    """`[agents.NAME.servers.SERVER]` describes an MCP server that has a secret of its own."""
 
     url: Url
     headers: dict[str, str] = {}
@@ -40,29 +40,29 @@ class HttpServer(_Server, frozen=True, kw_only=True):
 
 
 class StdioServer(_Server, frozen=True, kw_only=True):
-    """`[agents.NAME.stdio.SERVER]`: an MCP server that the toolhost starts."""
+    """`[agents.NAME.stdio.SERVER]` describes an MCP server that the toolhost starts."""
 
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     cwd: str | None = None
-    pass_env: tuple[str, ...] = ()  # names of the variables that it may see
+    pass_env: tuple[str, ...] = ()  # The server may see the environment variables with these names.
 
 
 class Agent(Table, frozen=True, kw_only=True):
     token_env: str
-    previous_token_env: str | None = None  # also accepted, while callers move to a new token
-    app_token_env: str | None = None  # what newt sends to the app, if not the callers' token
+    previous_token_env: str | None = None  # This token is accepted too, while callers move to a new one.
+    app_token_env: str | None = None  # If it is set, newt sends the app this token, and not the callers'.
     context_provider: Url | None = None
     mcp: Url | None = None
-    model: str | None = None  # with `mcp`
+    model: str | None = None  # It is set only together with `mcp`.
     servers: dict[str, HttpServer] = {}
     stdio: dict[str, StdioServer] = {}
     transcription: str | None = None  # It names the route that turns recordings into text.
     live_stream: bool = False
     builtin_tools: tuple[_BuiltinTool, ...] | None = None  # None offers all of them.
     schedule: bool = False
-    delegates: tuple[str, ...] = ()  # the agents that it may hand jobs to
+    delegates: tuple[str, ...] = ()  # The agent may hand jobs to these agents.
     webhook: Url | None = None
-    budget: Budget | None = None  # for each tenant that has none of its own
+    budget: Budget | None = None  # It applies to each tenant that has no budget of its own.
     session_budget: Budget | None = None
     budget_webhook: Url | None = None
     collect_seconds: Annotated[float, Meta(ge=0, le=3600)] = 0

@@ -1,4 +1,4 @@
-"""What every table of `server.toml` is made of."""
+"""The tables of `server.toml` are built from these types and helpers."""
 
 import os
 import re
@@ -21,13 +21,13 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
 
 def secret(variable: str, key: str) -> str:
-    """Return the variable that `key` names. Each service reads only the secrets it needs."""
+    """Return the value of the environment variable that the setting `key` names, or raise `SettingsError`."""
     value = os.environ.get(variable, "").strip()
     if value:
         return value
     if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):
         raise SettingsError(f"{key}: the environment variable {variable} is not set")
-    # Not repeated, because it may be the secret itself, pasted in the wrong place.
+    # The name is not shown, because it may be the secret itself, pasted in the wrong place.
     raise SettingsError(f"{key}: names no environment variable that is set. Give its name, not its value")
 
 

@@ -1,4 +1,4 @@
-"""What types alone cannot say about `server.toml`."""
+"""These checks of `server.toml` cover what the types of its settings cannot express."""
 
 import re
 from collections.abc import Collection

@@ -1,7 +1,7 @@
-"""`[cluster]`: how the services find and trust each other when they run apart.
+"""`[cluster]` says how the services find and trust each other when they run as separate processes.
 
-The token changes with no downtime in three rolling restarts, each finished before the next begins:
-the new token as the spare; the two swapped; no spare. Give NATS the new token after the first.
+Three rolling restarts change the token without downtime. The first adds the new token as the spare, the
+second swaps the two, and the third removes the spare. Give NATS the new token after the first.
 """
 
 import os
@@ -14,16 +14,16 @@ from msgspec import Meta
 from newtinfra.settings.base import Seconds, SettingsError, Table, secret
 
 Address = Annotated[str, Meta(pattern=r"^[^\s/@]+:\d{1,5}$")]
-_TOKEN = re.compile(r"[!-~]{16,1024}")  # it travels in a header
+_TOKEN = re.compile(r"[!-~]{16,1024}")  # The token must be valid in a header.
 
 
 class Tls(Table, frozen=True, kw_only=True):
     """With this table, gRPC and NATS both need TLS, since both carry the token. Files are PEM."""
 
-    ca: str | None = None  # whom a client trusts; the public authorities when absent
-    cert: str | None = None  # toolhost and provider-client present this one
+    ca: str | None = None  # Clients trust this authority, or without it the public ones.
+    cert: str | None = None  # The toolhost and the provider-client present this certificate.
     key: str | None = None
-    server_name: str | None = None  # the name in every server's certificate, when not its address
+    server_name: str | None = None  # Every server's certificate has this name, if not its address.
 
     def read(self, name: Literal["ca", "cert", "key"]) -> bytes:
         path = getattr(self, name)
@@ -40,16 +40,16 @@ class Tls(Table, frozen=True, kw_only=True):
 
 class Cluster(Table, frozen=True, kw_only=True):
     token_env: str = "NEWT_CLUSTER_TOKEN"
-    # Set only during a rotation. Servers accept this token too, and it is tried on NATS.
+    # This variable is set only during a rotation. Servers accept its token too, and it is tried on NATS.
     spare_token_env: str = "NEWT_CLUSTER_SPARE_TOKEN"
     nats: Annotated[str, Meta(pattern=r"^(nats|tls)://[^\s/@]+$")] = "nats://127.0.0.1:4222"
     toolhost: Address = "127.0.0.1:7881"
     provider_client: Address = "127.0.0.1:7882"
     toolhost_listen: Address = "127.0.0.1:7881"
     provider_client_listen: Address = "127.0.0.1:7882"
-    # How long a silent peer goes unasked, and then how long it has to answer.
+    # A silent peer is pinged after this time, and then has as long again to answer.
     keepalive_seconds: Seconds = 10
-    # How long a stopping toolhost or provider-client lets its calls finish.
+    # A stopping toolhost or provider-client gives its calls this long to finish.
     drain_seconds: Seconds = 20
     tls: Tls | None = None
 

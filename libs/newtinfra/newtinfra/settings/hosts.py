@@ -1,4 +1,4 @@
-"""The habits of model hosts, as defaults for a route's settings.
+"""Each model host has its quirks. This module turns them into defaults for a route's settings.
 
 A route's host is known by its URL, or named by `host`. The host's settings come first, then those of each
 matching row of `_MODELS` in order, and last what the route itself says.
@@ -22,8 +22,8 @@ Habits = dict[str, Any]
 class Host:
     address: str  # This pattern matches the URL's host name, with or without its port.
     protocol: str = CHAT
-    paths: dict[str, str] = field(default_factory=dict)  # Where each protocol is, if the URL does not say.
-    habits: dict[str, Habits] = field(default_factory=dict)  # These are by protocol too.
+    paths: dict[str, str] = field(default_factory=dict)  # These paths complete a URL, by protocol.
+    habits: dict[str, Habits] = field(default_factory=dict)  # These settings are by protocol too.
     cloud: str | None = None  # A route without a key uses this cloud's credentials.
 
 
@@ -129,7 +129,7 @@ _PATH_PROTOCOLS = {
 
 
 def with_habits(route: dict[str, Any]) -> dict[str, Any]:
-    """Fill in what a route's table leaves unsaid. A faulty table is left for validation to describe."""
+    """Add its host's defaults to a route's table. A faulty table is left for validation to describe."""
     try:
         url, model = urlsplit(route["base_url"]), route["model"].lower()
         found = next(name for name, host in HOSTS.items() if _is_at(host, url.hostname or "", url.port))
@@ -146,7 +146,7 @@ def with_habits(route: dict[str, Any]) -> dict[str, Any]:
         habits.pop("send_effort", None)
     if host.cloud and "key_env" not in route:
         habits["credentials"] = host.cloud
-    # A gateway lays out its paths as it likes, so only the host's own address is completed.
+    # A proxy lays out its paths as it likes, so only the host's own address is completed.
     if name == found and path in ("", "/v1", "/api", "/openai") and protocol in host.paths:
         route = route | {"base_url": url._replace(path=host.paths[protocol]).geturl()}
     return habits | route

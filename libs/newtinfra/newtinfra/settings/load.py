@@ -1,4 +1,4 @@
-"""Reading `server.toml`. An error names the full key and never repeats a value, which may be a secret."""
+"""This module reads `server.toml`. An error names the full key, but never a value, which may be secret."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from newtinfra.settings.tables import Settings
 _OVERRIDES = "NEWT_CONFIG_OVERRIDES"
 _TRACING_ENDPOINT = "NEWT_TRACING_ENDPOINT"
 
-# msgspec speaks of Python's and JSON's types.
+# msgspec's errors name Python's and JSON's types, and these are TOML's words for them.
 _TOML_WORDS = {
     " | null": "",
     "Expected": "expected",
@@ -55,17 +55,17 @@ def load_settings(path: str | Path | None = None) -> Settings:
         settings = replace(settings, tracing=replace(settings.tracing, endpoint=endpoint))
     if not settings.database.embedded:
         return settings
-    # Beside the file, so that a start from another folder does not silently begin an empty database.
+    # The path is relative to the file, so that a start from another folder does not begin an empty database.
     folder = file.absolute().parent / os.path.expanduser(settings.database.embedded)  # noqa: PTH111
     return replace(settings, database=replace(settings.database, embedded=str(folder)))
 
 
 def parse_settings(text: str, overrides: str = "") -> Settings:
-    """`overrides` is TOML too, and each of its keys takes the place of the same key in `text`."""
+    """Parse and check the settings. Each key in the TOML of `overrides` replaces the same key in `text`."""
     document, over = _parse(text, "not valid TOML"), _parse(overrides, f"{_OVERRIDES} is not valid TOML")
     match document, over:
         case {"database": dict(database)}, {"database": {"url_env": _}}:
-            database.pop("embedded", None)  # the two exclude each other, and TOML cannot unset a key
+            database.pop("embedded", None)  # The two exclude each other, and TOML cannot unset a key.
     tables = _merged(document, over)
     match tables:
         case {"routes": dict(routes)}:
@@ -85,13 +85,14 @@ def _parse(text: str, complaint: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text.removeprefix("\N{BYTE ORDER MARK}"))
     except tomllib.TOMLDecodeError as error:
-        pasted = re.search("[\u00a0\u200b\u2018\u2019\u201c\u201d]", text)  # from a web page or a chat
+        # Web pages and chats insert these.
+        pasted = re.search("[\u00a0\u200b\u2018\u2019\u201c\u201d]", text)
         hint = f". The file has a {unicodedata.name(pasted[0]).lower()}: retype it" if pasted else ""
         raise SettingsError(f"{complaint}: {error}{hint}") from None
 
 
 def _table(table: object, kind: type[msgspec.Struct], key: str) -> Any:
-    """msgspec's own errors leave out the name in `[routes.NAME]`, so tables are walked here."""
+    """Check a table key by key, because msgspec's own errors leave out the name in `[routes.NAME]`."""
     table = _convert(table, dict[str, Any], key)
     assert isinstance(table, dict)
     fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}

@@ -1,4 +1,4 @@
-"""`[routes.NAME]` and `[models.ALIAS]`."""
+"""These are the settings under `[routes.NAME]` and `[models.ALIAS]`."""
 
 from typing import Annotated, Any, Literal
 
@@ -23,7 +23,7 @@ MEDIA_KINDS: dict[str, MediaKind] = {
     "audio/flac": "flac",
 }
 
-# These protocols have no way to write the other kinds.
+# These protocols can carry only these kinds of media.
 _WRITABLE = {MESSAGES: ("image", "pdf"), RESPONSES: ("image", "pdf"), CHAT: ("image", "pdf", "mp3", "wav")}
 _ONLY_FOR = {
     "pdf_part": (CHAT,),
@@ -48,7 +48,7 @@ _LIFETIMES = {
     GEMINI: (),
     TRANSCRIPTION: (),
 }
-# Other hosts offer the hour for only some of their models, or not at all.
+# Other hosts cache for an hour with only some of their models, or not at all.
 _HOUR_HOSTS = ("anthropic", "compatible")
 _WRITTEN_BY_NEWT = {
     "contents",
@@ -66,7 +66,7 @@ Rate = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class Price(Table, frozen=True, kw_only=True):
-    """What a million tokens cost, in US dollars."""
+    """A price says what a million tokens cost, in US dollars."""
 
     input: Rate
     output: Rate
@@ -85,12 +85,12 @@ class Price(Table, frozen=True, kw_only=True):
         return sum(count * rate for count, rate in zip(counts, self.rates, strict=True)) / 1e6
 
     def at_most(self, usage: Usage) -> float:
-        """Return the cost if all of the input is billed at the dearest of its rates."""
+        """Return the cost if all of the input is billed at the highest of its rates."""
         return (usage.input_tokens * max(self.rates[:3]) + usage.output_tokens * self.output) / 1e6
 
 
 class Route(Table, frozen=True, kw_only=True):
-    """These are the defaults for an unknown host. `hosts.with_habits` supplies those of a known one."""
+    """A route is one model at one host. These defaults are for a host that `hosts.py` does not know."""
 
     protocol: Literal[
         "anthropic-messages", "openai-responses", "openai-chat", "gemini", "openai-transcription"
@@ -100,7 +100,7 @@ class Route(Table, frozen=True, kw_only=True):
     host: str = "compatible"
     credentials: Literal["key", "aws", "google", "azure"] = "key"
     key_env: str | None = None
-    key_header: HeaderName | None = None  # carries the bare key, in place of a bearer token
+    key_header: HeaderName | None = None  # This header carries the bare key, in place of a bearer token.
     headers: dict[HeaderName, HeaderValue] = {}
     extra_body: dict[str, Any] = {}
     max_concurrent: Count = 64
@@ -112,7 +112,7 @@ class Route(Table, frozen=True, kw_only=True):
     total_seconds: Seconds = 600
     max_retry_wait_seconds: Annotated[float, Meta(ge=0, le=600)] = 10
 
-    effort: str | None = None  # sent with every call, whatever the agent asks for
+    effort: str | None = None  # It is sent with every call, whatever the agent asks for.
     send_effort: bool = True
     effort_updates: bool = False
     encrypted_reasoning: bool = True
@@ -120,7 +120,7 @@ class Route(Table, frozen=True, kw_only=True):
 
     cache_markers: bool | None = None  # None means on, except in openai-chat.
     cache_ttl: str | None = None
-    cache_key: Literal["agent", "session", "none"] | None = None  # None: the protocol's default
+    cache_key: Literal["agent", "session", "none"] | None = None  # None means the protocol's default.
 
     drop_schema_keywords: tuple[str, ...] = ()
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
@@ -138,13 +138,13 @@ class Route(Table, frozen=True, kw_only=True):
         return MEDIA_KINDS.get(media_type) in self.media
 
     def caches_for_an_hour(self, long_cache: bool) -> bool:
-        """An explicit `cache_ttl` wins over the lifetime that the session's pace asks for."""
+        """Return True if a call is cached for an hour. `cache_ttl` overrides the runner's `long_cache`."""
         if self.cache_ttl:
             return self.cache_ttl == "1h"
         return long_cache and self.protocol == MESSAGES and self.host in _HOUR_HOSTS
 
     def most_output_tokens(self, asked: int) -> int:
-        """Return the most that a reply can have. `extra_body` may override the cap that a call asks for."""
+        """Return the most tokens that a reply can have. `extra_body` may override the call's own limit."""
         config = self.extra_body.get("generationConfig")
         given = self.extra_body | (config if isinstance(config, dict) else {})
         caps = (cap for name in _CAPS if isinstance(cap := given.get(name), int))

@@ -1,4 +1,4 @@
-"""The tables of `server.toml`, with their defaults."""
+"""These are the tables of `server.toml`, with their defaults."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from newtinfra.settings.cluster import Cluster
 from newtinfra.settings.routes import Model, Route
 from newtinfra.settings.telemetry import Health, Log, Metrics, Tracing
 
-Days = Annotated[float, Meta(ge=0, le=36_500)]  # 0 keeps for ever
+Days = Annotated[float, Meta(ge=0, le=36_500)]  # 0 means that nothing is deleted.
 
 
 class ServerTls(Table, frozen=True, kw_only=True):

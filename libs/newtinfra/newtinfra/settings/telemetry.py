@@ -1,4 +1,4 @@
-"""`[log]`, `[health]`, `[metrics]` and `[tracing]`."""
+"""These are the settings under `[log]`, `[health]`, `[metrics]` and `[tracing]`."""
 
 from typing import Annotated, Literal
 

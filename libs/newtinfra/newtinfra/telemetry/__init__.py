@@ -1,4 +1,4 @@
-"""Metrics and traces. Until `open_telemetry` turns them on, they record nothing and import no library."""
+"""This package has metrics and traces. Until `open_telemetry` turns them on, they cost nothing."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -7,7 +7,7 @@ from newtinfra.settings import Settings
 
 
 def observed(settings: Settings) -> bool:
-    """Whether a service has any reason to wrap its ports."""
+    """Return True if metrics or traces are on, so that a service should wrap its ports to measure them."""
     return bool(settings.metrics.listen or settings.tracing.endpoint)
 
 

@@ -1,4 +1,4 @@
-"""Carry a turn's scope over gRPC, with a span at each end of the call."""
+"""These classes tell the other end of a gRPC call which turn it works for, and make a span at each end."""
 
 from typing import TYPE_CHECKING
 
@@ -24,9 +24,9 @@ def _id(span: "Span") -> int:
 
 
 class Calling:
-    """Wrap a call in `with Calling(path) as scope:`. It changes no context, so a generator may use it.
+    """The client wraps a call in `with Calling(path) as scope:`. It sets no context, so a generator may too.
 
-    The scope is sent with tracing off too: the other service's log names the turn.
+    The scope, which names the turn, is sent even with tracing off, because the other service logs it.
     """
 
     def __init__(self, path: str) -> None:
@@ -45,7 +45,7 @@ class Calling:
 
 
 class Answering:
-    """Wrap the work for a call in `with Answering(path, scope):`."""
+    """The server wraps its work for a call in `with Answering(path, scope):`."""
 
     def __init__(self, path: str, sent: bytes) -> None:
         self._scope = self._span = None

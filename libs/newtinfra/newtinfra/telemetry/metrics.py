@@ -1,24 +1,25 @@
-"""Metrics that a module can declare at import, and that do nothing until they are served."""
+"""A module declares its metrics at import. They do nothing unless the process serves metrics."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)  # seconds
+QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)  # These buckets are in seconds.
 SLOW = (0.01, 0.05, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 900)
 
 Reading = Callable[[], Awaitable[None]]
 
 
 class Metric:
-    """Label values must come from the settings or from a fixed list, never from a session or a model."""
+    """This declares a metric. Its label values must come from a fixed list, never from a session or model."""
 
     def __init__(self, name: str, meaning: str, *labels: str, buckets: tuple[float, ...] = SLOW) -> None:
         self.name, self.meaning, self.labels, self.buckets = name, meaning, labels, buckets
 
 
 class Meter:
-    # prometheus_client's object for a metric with these label values. None while metrics are off.
+    # This returns prometheus_client's object for a metric and its label values. It is None while metrics are
+    # off.
     series: Callable[[Metric, tuple[str, ...]], Any] | None = None
 
     def __init__(self) -> None:

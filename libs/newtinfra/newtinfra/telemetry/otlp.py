@@ -1,4 +1,4 @@
-"""Export spans by OTLP over HTTP. A collector that is slow or down costs spans, and never a turn's time."""
+"""Spans are exported by OTLP over HTTP. A slow or dead collector loses spans, but never delays a turn."""
 
 import asyncio
 import socket
@@ -23,12 +23,12 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from newtinfra.settings.telemetry import Tracing
 from newtinfra.telemetry.spans import Attributes, Kind, tracer
 
-_BATCH_MS = 1000  # a process that is killed loses at most this much
-_FLUSH_SECONDS = 2  # at shutdown
+_BATCH_MS = 1000  # A process that is killed loses at most this much.
+_FLUSH_SECONDS = 2  # Shutdown waits at most this long for the collector.
 
 
 class SpanStarter(IdGenerator):
-    """Starts spans under the ids that newt derives. The SDK takes ids only from its generator."""
+    """This starts spans with the ids that newt derives. The SDK takes ids only from an `IdGenerator`."""
 
     def __init__(self, resource: Resource) -> None:
         self.provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self)
@@ -52,7 +52,7 @@ class SpanStarter(IdGenerator):
         start_ns: int | None = None,
         links: Sequence[tuple[int, int]] = (),
     ) -> Span:
-        """The caller has checked that the trace is sampled. Each link is a trace and a span."""
+        """Start a span in a trace that the caller knows to be sampled. A link is a trace id and a span id."""
         self._trace, self._span_id, context = trace, span_id, Context()
         if parent:
             context = otel.set_span_in_context(otel.NonRecordingSpan(_ids(trace, parent)), context)

@@ -1,4 +1,4 @@
-"""Serve the process's metrics at /metrics."""
+"""This module serves the process's metrics at /metrics."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from newtinfra.telemetry.metrics import Gauge, Histogram, Metric, meter
 log = logging.getLogger(__name__)
 
 _INFO = Gauge("newt_info", "1, with what this process runs.", "service", "version")
-_MAX_SERIES = 2000  # of one metric: an application may rename its tools with every deploy
+_MAX_SERIES = 2000  # This limits one metric, since an app may rename its tools with every deploy.
 
 
 class _Registry(prometheus_client.CollectorRegistry):
@@ -51,7 +51,7 @@ async def serve_metrics(listen: str, service: str) -> AsyncIterator[None]:
     render, one_at_a_time = make_aiohttp_handler(registry), asyncio.Lock()
 
     async def scrape(request: web.Request) -> web.StreamResponse:
-        async with one_at_a_time:  # so that scrapers never hold more than one of Postgres's connections
+        async with one_at_a_time:  # Scrapers then never use more than one connection to Postgres.
             for reading in tuple(meter.readings):
                 await reading()
             return await render(request)

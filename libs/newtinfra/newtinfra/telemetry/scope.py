@@ -1,7 +1,7 @@
-"""Which turn the running code works for, and under which span.
+"""A `Scope` tells logs and spans which turn the running code works for, and under which span.
 
-A turn's id is its trace's id, and its own span's id follows from that. So every runner that ever holds
-the turn adds to one trace, with nothing stored for it.
+A turn's id is also its trace's id, and gives the id of its root span. So every runner that ever holds the
+turn adds to one trace, and nothing needs to be stored for that.
 """
 
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ _current: ContextVar["Scope | None"] = ContextVar("scope", default=None)
 
 
 class Scope:
-    """`with scope:` makes it current, also for the tasks that start inside."""
+    """`with scope:` makes the scope current, also for the tasks that start inside the block."""
 
     __slots__ = ("_open", "_token", "agent", "session", "span", "trace", "turn")
 
@@ -20,7 +20,7 @@ class Scope:
         self.session = session
         self.turn = turn
         self.trace = int(turn.replace("-", ""), 16)
-        self.span = span or self.trace & (1 << 64) - 1  # never 0: it holds the UUID's variant
+        self.span = span or self.trace & (1 << 64) - 1  # It is never 0, since it holds the UUID's variant.
 
     def __enter__(self) -> Self:
         self._open = True

@@ -1,4 +1,4 @@
-"""Starts and ends OpenTelemetry's spans, and imports nothing of it while tracing is off.
+"""This module starts and ends OpenTelemetry's spans, and does not import the library while tracing is off.
 
 No OpenTelemetry provider or span is ever made current. Libraries would join in with spans of their own,
 which hold URLs and error texts, and the MCP SDK would replace the `traceparent` that a tool is sent.
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 Attributes = dict[str, str | int | float | bool | list[str]]
 Kind = Literal["INTERNAL", "CLIENT", "SERVER", "PRODUCER"]
 
-CONTENT_CHARS = 10_000  # of each text, with `[tracing] content`
-_RANDOM = 1 << 56  # a version 7 UUID ends with at least this much randomness
+CONTENT_CHARS = 10_000  # With `[tracing] content`, a span holds so much of each text.
+_RANDOM = 1 << 56  # A version 7 UUID ends with at least this much randomness.
 
 
 class Tracer:
     on = False
-    start: "SpanStarter"  # set only while tracing is on
+    start: "SpanStarter"  # It is set only while tracing is on.
     settings = Tracing()
 
     def samples(self, trace: int) -> bool:
@@ -44,7 +44,7 @@ tracer = Tracer()
 
 
 def fail_span(span: "Span", kind: str) -> None:
-    """`kind` is a word for the failure, and never an error's text."""
+    """Mark the span as failed. `kind` must be a fixed word, since an error's text may quote a person."""
     from opentelemetry.trace import StatusCode
 
     span.set_attribute("error.type", kind)
@@ -53,7 +53,7 @@ def fail_span(span: "Span", kind: str) -> None:
 
 def end_span(span: "Span", error: BaseException | None) -> None:
     if isinstance(error, Exception):
-        if span.is_recording() and span.status.is_ok:  # or it has a better word for the failure already
+        if span.is_recording() and span.status.is_ok:  # Otherwise the span already names its failure better.
             fail_span(span, type(error).__name__)
     elif error:
         span.set_attribute("newt.interrupted", True)
@@ -84,6 +84,6 @@ def child_span(name: str, kind: Kind, attributes: Attributes) -> Iterator["Span 
 
 
 def accept_span(agent: str, key: str, session_id: int, event_id: str) -> tuple[int, int]:
-    """Return the trace and span ids of an event's accept. The runner derives them too, to link its turn."""
+    """Return the trace and span ids for accepting an event. The runner derives them too, to link to it."""
     digest = sha256(encode((agent, key, session_id, event_id))).digest()
     return int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])

@@ -1,1 +1,1 @@
-"""What the runner touches outside its process."""
+"""These adapters connect the runner to Postgres, the other services and applications' webhooks."""

@@ -1,4 +1,4 @@
-"""Applications' webhook endpoints, over HTTP."""
+"""This adapter posts webhooks to applications over HTTP."""
 
 import hashlib
 import hmac
@@ -13,7 +13,7 @@ from newtcore.errors import Unavailable
 from newtinfra.settings import SettingsError
 from newtinfra.settings.agents import Agent
 
-_IDLE_SECONDS = 1.5  # less than servers allow, so that we never post on a connection as they close it
+_IDLE_SECONDS = 1.5  # Servers keep idle connections longer, so we never post on one as it closes.
 
 
 class HttpEndpoints:
@@ -36,7 +36,8 @@ class HttpEndpoints:
         except aiohttp.ClientError as error:
             # Its message may quote the URL's query, or what the server sent.
             raise Unavailable(f"the request failed ({type(error).__name__})") from None
-        # Not the answer's body either: servers echo the credential and the text that they were sent.
+        # The answer's body stays out of the error too, since servers echo the token and the text that they
+        # got.
         if 300 <= status < 400:
             raise Unavailable(f"the endpoint answered {status}, and newt follows no redirect")
         if not 200 <= status < 300:
@@ -52,7 +53,7 @@ def _token(name: str, agent: Agent) -> str:
 
 def _headers(token: str, body: bytes) -> dict[str, str]:
     """Sign the request as the Standard Webhooks specification says, with the token's bytes as the key."""
-    # A body names its turn, and is the same at each attempt. So its digest is the id that finds repeats.
+    # A body names its turn and is the same at each attempt, so its hash lets the app recognise a repeat.
     message_id, now = f"msg_{hashlib.sha256(body).hexdigest()[:32]}", str(int(time.time()))
     signature = hmac.digest(token.encode(), f"{message_id}.{now}.".encode() + body, "sha256")
     return {

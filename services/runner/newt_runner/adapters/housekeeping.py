@@ -1,4 +1,4 @@
-"""The webhook queue and pruning, on Postgres.
+"""These adapters keep the webhook queue in Postgres, and delete old rows.
 
 These statements skip locked rows, so they can do without the session's lock and still never deadlock.
 """
@@ -35,8 +35,8 @@ _EXPIRED: dict[Kind, str] = {
         SELECT ctid FROM events WHERE state = 'consumed' AND consumed_at < now() - $1::interval
         ORDER BY consumed_at LIMIT $2
     """,
-    # With all that precede it: `at` is when a write began, so it may not follow the order of the numbers,
-    # and a reader must find no hole.
+    # All earlier frames go too, so that a reader finds no gap: `at` is when a write began, and may not follow
+    # the order of the frames' numbers.
     "frames": """
         SELECT f.ctid FROM (
             SELECT session_id, max(last_seq) AS through
@@ -88,7 +88,7 @@ class PostgresPrunable:
         self._database = database
 
     async def prune(self, kind: Kind, age: timedelta, limit: int) -> int:
-        # A row that changes meanwhile moves, and so is spared.
+        # A row that changes meanwhile gets a new ctid, and so is not deleted.
         status = await self._database.execute(
             f"""
             DELETE FROM {kind} WHERE ctid = ANY (ARRAY(

@@ -1,4 +1,4 @@
-"""Erase the sessions that have been idle for `retention.idle_days`."""
+"""This job erases the sessions that have been idle for `retention.idle_days`."""
 
 import asyncio
 import logging
@@ -9,19 +9,19 @@ from newtinfra.postgres.database import Database
 
 log = logging.getLogger(__name__)
 
-# A round reads the table a page at a time, so that no statement runs for long.
-# Children go with their parent.
+# The table is read 5,000 rows at a time, so that no statement runs for long. Child sessions are erased with
+# their parent.
 _PAGE = """
 SELECT max(id),
        coalesce(array_agg(id) FILTER (WHERE parent_id IS NULL AND active_at < now() - $2::interval), '{}')
 FROM (SELECT id, parent_id, active_at FROM sessions WHERE id > $1 ORDER BY id LIMIT 5000) page
 """
 _IDLE = "SELECT id FROM sessions s WHERE id = ANY ($1) AND is_idle(s, $2)"
-_BREATH_SECONDS = 0.05  # between pages, so that a round does not crowd out turns
+_BREATH_SECONDS = 0.05  # A pause between statements leaves Postgres to the turns.
 
 
 async def erase_idle(database: Database, age: timedelta) -> int:
-    """Make one round, and return how many sessions it erased."""
+    """Go through all sessions once, erase the idle ones, and return their number."""
     erased, after = 0, 0
     while after is not None:
         [(after, old)] = await database.fetch(_PAGE, after, age)

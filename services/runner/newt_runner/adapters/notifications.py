@@ -1,4 +1,4 @@
-"""Listen to Postgres for news of sessions and agents, and reconnect whenever the connection is cut."""
+"""This adapter listens for Postgres's notifications, and reconnects whenever the connection is cut."""
 
 import asyncio
 import logging
@@ -39,7 +39,7 @@ async def _listen_until_cut(database: Database, url: str, hints: asyncio.Queue[S
         connection.add_termination_listener(lambda _: cut.set_result(None))
         await connection.add_listener("newt_retry", lambda _c, _p, _n, agent: hints.put_nowait([str(agent)]))
         await connection.add_listener("newt_wake", lambda _c, _p, _n, text: hints.put_nowait(_ids(str(text))))
-        hints.put_nowait([])  # for whatever happened while nobody listened
+        hints.put_nowait([])  # Sessions may have become due while nobody listened.
         while not (await asyncio.wait([cut], timeout=_PING_SECONDS))[0]:
             await connection.execute("SELECT 1", timeout=_PING_SECONDS)
     finally:

@@ -1,1 +1,1 @@
-"""Get an agent's prefix, and a turn's context and pages, from the app."""
+"""This package gets an agent's prefix, and a turn's context and pages, from the app."""

@@ -1,4 +1,4 @@
-"""Keep the prompt's prefix the same while a server cannot be listed, and tell the model instead."""
+"""While an MCP server is down, its tools stay in the prompt to keep it cached, and a note tells the model."""
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ def absent_servers(toolset: ToolSet) -> set[str]:
 
 
 def with_last_known(toolset: ToolSet, servers: Servers, last: Prefix | None) -> ToolSet:
-    """Add the tools and skills that an absent server had in the last prefix, unless its entry has changed."""
+    """Add the tools and skills that a server had before it went down, unless its settings have changed."""
     if last is None or not (absent := absent_servers(toolset)):
         return toolset
     absent -= {entry.name for entry in servers.listed if entry not in last.servers.listed}

@@ -1,4 +1,4 @@
-"""Check what an application's `/turn` has chosen."""
+"""These functions check the model, time zone and tools that an application's `/turn` has chosen."""
 
 import logging
 from collections.abc import Container
@@ -25,7 +25,7 @@ def check_choices(context: TurnContext, models: Container[str]) -> None:
 
 
 def known_tools(context: TurnContext, prefix: Prefix) -> tuple[str, ...] | None:
-    """Return the turn's tools that exist. A server that drops a tool must not silence those who name it."""
+    """Return those of the chosen tools that exist. A missing tool is only logged, so the turn still runs."""
     if context.tools is None:
         return None
     named = set(context.tools)

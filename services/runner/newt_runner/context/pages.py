@@ -1,4 +1,4 @@
-"""Keep a turn's workspace fresh."""
+"""`Pages` fetches a turn's stale pages from the app when the turn reads them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
@@ -11,7 +11,7 @@ from newtinfra.tasks import Tasks
 
 Fetch = Callable[["Pages", tuple[Key, ...]], Awaitable[Iterable[Page]]]
 
-_MAX_FETCHES = 4  # for one read; more are needed only if its page changes during each
+_MAX_FETCHES = 4  # One read fetches at most so often, if its page changes during each fetch.
 
 
 class Pages:
@@ -33,7 +33,7 @@ class Pages:
         self.tasks.spawn(load())
 
     async def fresh(self, paths: Collection[str] | None) -> Mapping[str, Page]:
-        """Return all pages, with these (or, for None, all) up to date. Raises `Unavailable`."""
+        """Return all pages, after updating those at `paths` (None means all). Raises `Unavailable`."""
         for _ in range(_MAX_FETCHES):
             wanted = self.workspace.stale if paths is None else paths
             if self._failure is None and self.workspace.ticket(wanted) is None:
@@ -46,7 +46,7 @@ class Pages:
 
     def refresh_behind(self, paths: Collection[str]) -> None:
         async def refresh() -> None:
-            with suppress(Unavailable):  # the page stays stale, and a read will report it
+            with suppress(Unavailable):  # The page stays stale, and a read will report the failure.
                 await self.fresh(paths)
 
         if not self.workspace.stale.isdisjoint(paths):

@@ -1,4 +1,4 @@
-"""Where an agent's context comes from: a context provider, or its one MCP server."""
+"""An agent's context comes from one of two sources: a context provider, or its one MCP server."""
 
 import asyncio
 from contextlib import aclosing
@@ -15,7 +15,7 @@ from newtcore.ports.tools import Servers, Toolhost, ToolSet
 _MCP_VERSION = "mcp"
 _MAX_CUTS = 2  # After this many cut subscriptions in a turn, a server counts as offering none.
 _MAX_READS = 3  # One fetch reads a listing that keeps changing at most this often.
-_BEGIN_SECONDS = 2  # a proxy that buffers streams never passes on that a subscription has begun
+_BEGIN_SECONDS = 2  # A proxy that buffers streams never reports that a subscription has begun.
 
 
 class Source(Protocol):
@@ -67,15 +67,15 @@ class McpSource:
 
 @dataclass
 class _Experience:
-    """What one turn's subscription tells the next turn about the server."""
+    """This remembers from turn to turn whether an MCP server supports subscriptions."""
 
-    subscribes: bool = True  # and says so promptly, so that it pays to subscribe before reading
+    subscribes: bool = True  # The server confirms them promptly, so it pays to subscribe before reading.
 
 
 class _Resources:
-    """A session's resources as pages, with a subscription that follows the latest listing.
+    """This reads a session's MCP resources as pages, and subscribes to changes of the listed ones.
 
-    What was read before a subscription began may have changed unheard, so it is read again or made stale.
+    A page that was read before the subscription began may have changed, so it is read again or marked stale.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class _Resources:
 
     async def fetch(self, pages: Pages, keys: tuple[Key, ...]) -> tuple[Page, ...]:
         if self._keys is None and self._server.subscribes and self._cuts < _MAX_CUTS:
-            await self._read(pages, ())  # only lists, and subscribes
+            await self._read(pages, ())  # With no keys, this only lists and subscribes.
         for _ in range(_MAX_READS):
             found, too_early = await self._read(pages, keys)
             if not too_early:
@@ -130,9 +130,10 @@ class _Resources:
                     self._server.subscribes = True
                     if not begun.done():
                         begun.set_result(None)
-                    elif uri is None or uri in keys:  # also a beginning that nobody waited for
+                    # None is a changed list, or a subscription that began late.
+                    elif uri is None or uri in keys:
                         pages.workspace.invalidate(EVERY_PAGE if uri is None else (keys[uri],))
         except Unavailable:
             self._cuts += 1
             self._keys = None
-            pages.workspace.invalidate(EVERY_PAGE)  # a change may have gone unheard
+            pages.workspace.invalidate(EVERY_PAGE)  # We may have missed a change.

@@ -1,1 +1,1 @@
-"""Reads the files of a session for its turns."""
+"""This package reads a session's files for its turns."""

@@ -1,7 +1,7 @@
-"""The converter: a program that reads one file on standard input, and writes it as a model takes it.
+"""This program reads one file on standard input, and writes it in a form that a model accepts.
 
-Decoders are C code that works on strangers' bytes. In a process of its own, one that crashes, hangs or
-eats memory costs that file and nothing else. Each library is imported only for a file of its kind.
+Decoders are C code that works on strangers' bytes. They run in a process of their own, so a crash, a hang or
+a leak costs only that file. Each library is imported only for a file of its kind.
 """
 
 import io
@@ -17,7 +17,7 @@ from newt_runner.files.converted import Converted, Wanted
 from newtcore.codec import clean, encode, restore
 
 _MEMORY_BYTES = 1 << 30
-_MAX_PIXELS = 80_000_000  # This many may be decoded. A JPEG is scaled down while it is decoded.
+_MAX_PIXELS = 80_000_000  # At most so many are decoded. A JPEG is scaled down while it is decoded.
 _MAX_DECLARED_PIXELS = 260_000_000
 _PNG_BYTES = 1 << 20
 _NATIVE_PAGES = 100  # Hosts refuse more.
@@ -25,7 +25,7 @@ _MAX_TEXT_CHARS = 32 << 20
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "TIFF", "BMP")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
-# A file's label is often wrong, so its first bytes say what it is.
+# A file's declared type is often wrong, so its first bytes decide.
 _SIGNATURES = {
     "image": rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
     rb"|....ftyp(hei[cxms]|hev[cx]|m[is]f1|avi[fs])",
@@ -34,7 +34,7 @@ _SIGNATURES = {
     "audio/ogg": rb"OggS\0",
     "audio/wav": rb"RIFF....WAVE",
     "audio/mpeg": rb"ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
-    # A video's container has the same brands, so its track gives it away.
+    # A video has the same container, so only its video track tells it apart.
     "audio/mp4": rb"....ftypM4[AB] |....ftyp(?!.*hdlr.{8}vide)",
     "audio/webm": rb"\x1aE\xdf\xa3(?!.{0,4096}V_(VP|AV1|MPEG))",
     "audio/flac": rb"fLaC[\0\x80]",
@@ -65,12 +65,13 @@ def _text(data: bytes, wanted: Wanted) -> Converted:
     except UnicodeDecodeError as error:  # Only now is it guessed, since a guess can misread even valid UTF-8.
         import chardet
 
-        # The detector reads only so much, and plain ASCII tells it nothing. Rounding keeps UTF-16 in step.
+        # The detector reads only a little, so it starts near the first bad byte. Rounding keeps UTF-16
+        # aligned.
         telling = data[max(error.start - 1000, 0) // 4 * 4 :]
         era = chardet.EncodingEra.MODERN_WEB
         guess = chardet.detect(telling, encoding_era=era, prefer_superset=True)["encoding"]
         text = data.decode(guess, errors="replace") if guess else ""
-    if text.count("\0") * 10 >= len(text):  # Some exports pad a field with a few.
+    if text.count("\0") * 10 >= len(text):  # Some text exports pad a field with a few NULs.
         return Converted(problem="it is not an image, a PDF, a recording or text")
     return Converted(text=clean(text[: wanted.text_chars]), guessed_encoding=guess or "")
 
@@ -164,7 +165,7 @@ def main() -> None:
     os.nice(10)
     with suppress(OSError):  # If memory runs out, Linux should end this process, and not the runner.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold the customer's file.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold the person's file.
     with suppress(ValueError):  # macOS takes no such limit, and a lower one may be set already.
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
     converted = convert(sys.stdin.buffer.read(), restore(sys.argv[1].encode(), Wanted))

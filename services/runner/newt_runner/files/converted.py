@@ -1,4 +1,4 @@
-"""What the runner and its converter say to each other."""
+"""The runner sends its converter process a `Wanted`, and gets back a `Converted`."""
 
 from newtcore.codec import Value
 

@@ -1,4 +1,4 @@
-"""Runs the converter for all of a runner's sessions, within bounds on processes, time and memory."""
+"""`Converter` runs convert.py for all of a runner's sessions, within limits on processes, time and memory."""
 
 import asyncio
 import logging
@@ -26,20 +26,21 @@ _SMALL_BYTES = 2 << 20
 
 
 class Converter:
-    """This converts files in child processes. Slow files share a process, so that others need not wait."""
+    """This converts files in child processes. Slow files queue for one extra process, so quick ones go on."""
 
     def __init__(self, store: FileStore, processes: int) -> None:
         self.store = store
         self._quick = asyncio.Semaphore(processes)
         self._slow = asyncio.Semaphore(1)
-        # Each model call of a turn sends its files again. A file that has dropped out is converted again.
+        # Each model call of a turn sends its files again, so they are cached. An evicted file is converted
+        # again.
         self._kept: TTLCache[tuple[int, str, Wanted], Converted] = TTLCache(
             _KEPT_BYTES, _KEPT_SECONDS, getsizeof=_size
         )
         self._small, self._large = _Room(), _Room()
 
     async def convert(self, session_id: int, file_id: str, wanted: Wanted) -> Converted:
-        """Raises `Unavailable` if the store does. Whatever is wrong with the file is in the result."""
+        """Convert the file. A bad file gives a `problem`, and a database outage raises `Unavailable`."""
         key = session_id, file_id, wanted
         if (converted := self._kept.get(key)) is None:
             converted = await self._in_its_turn(*key)
@@ -61,7 +62,7 @@ class Converter:
             if (await asyncio.wait([task], timeout=_QUICK_SECONDS))[0]:
                 return task.result()
             if must_wait := self._slow.locked():
-                await running.aclose()  # It would hold its memory while it waits, so it starts again later.
+                await running.aclose()  # A waiting process would hold its memory, so it starts again later.
             await place.aclose()
             await place.enter_async_context(self._slow)
             try:
@@ -70,7 +71,7 @@ class Converter:
                 return Converted(problem="it takes too long to open")
 
     def room_for(self, size: int) -> AbstractAsyncContextManager[None]:
-        """Wait until the model calls under way hold few enough bytes. Photos do not wait for large files."""
+        """Wait until the running model calls hold few enough bytes of media. Small files queue apart."""
         return (self._small if size <= _SMALL_BYTES else self._large).take(size)
 
 
@@ -103,8 +104,8 @@ def _size(converted: Converted) -> int:
 @asynccontextmanager
 async def _process(wanted: Wanted) -> AsyncIterator[Process]:
     command = sys.executable, "-I", "-m", "newt_runner.files.convert", encode(wanted)
-    # It gets no secret from the environment, and its errors, which may quote the file, are dropped.
-    # With more arenas, a decoder's threads would each reserve a part of the bounded address space.
+    # The process gets no secret from the environment, and its errors, which may quote the file, are dropped.
+    # With more malloc arenas, a decoder's threads would each reserve a part of the limited address space.
     try:
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env={"MALLOC_ARENA_MAX": "1"}
@@ -127,7 +128,7 @@ async def _exchange(process: Process, chunks: AsyncGenerator[bytes, None]) -> Co
             if process.stdin.is_closing():
                 break
             process.stdin.write(chunk)
-            with suppress(ConnectionError):  # It has died, as its status will say.
+            with suppress(ConnectionError):  # The process has died, as its status will say.
                 await process.stdin.drain()
     process.stdin.close()
     written = await process.stdout.read()

@@ -1,4 +1,4 @@
-"""Reads a session's files for one turn, and puts their data into that turn's model calls."""
+"""`SessionFiles` reads a session's files for one turn, and puts their data into that turn's model calls."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -34,7 +34,7 @@ Transcribe = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 @dataclass
 class SessionFiles:
-    """It also implements `Models`. Journals and history hold no file's data, so each call gets it here."""
+    """This wraps the `Models` port to add files' data to each call, since journals and history hold none."""
 
     converter: Converter
     models: Models
@@ -53,7 +53,7 @@ class SessionFiles:
         return await self.converter.convert(self.session_id, file.id, wanted)
 
     async def read(self, file: File, transcribe: Transcribe) -> FileRead:
-        """Raises `Unavailable` if the store does. Whatever is wrong with the file is in the result."""
+        """Read the file for the model. A bad file gives a `problem`, and an outage raises `Unavailable`."""
         converted = await self._converted(file)
         media_type, size, native = converted.media_type, len(converted.data), self.turn.files.native
         read = FileRead(file.id, self._start_of(converted.text), problem=converted.problem)
@@ -71,7 +71,7 @@ class SessionFiles:
         return replace(read, media_type=media_type, bytes=size) if taken and fits else read
 
     def _start_of(self, text: str) -> str:
-        """Return the start of a file's text. All the files of a turn share the room of one tool result."""
+        """Return the start of a file's text. Together, a turn's files may be as long as one tool result."""
         most = self.turn.prefix.options.result_chars
         room = min(max(most // len(self.turn.files.all), _LEAST_CHARS), most)
         if len(text) <= room:
@@ -119,7 +119,7 @@ class SessionFiles:
         media = replace(media, media_type=converted.media_type, data=converted.data)
         return replace(message, media=replace(media, pages=converted.pages, text_bytes=converted.text_bytes))
 
-    # For tools
+    # Tools use the methods below.
 
     async def find(self, file_id: str) -> File | None:
         return await self.converter.store.find(self.session_id, file_id)

@@ -1,4 +1,4 @@
-"""The current text of each SQL function, one file each, and of their composite types in `types.sql`.
+"""This folder holds the current text of each SQL function, and their composite types in `types.sql`.
 
 `changes.txt` gains a line whenever a file changes, so its length says which of two newts has the newer
 functions. `scripts/sql` adds the lines, and a test fails until it has.
@@ -33,16 +33,16 @@ def unrecorded_changes() -> list[str]:
 
 
 def replacing(old_names: list[str], old_types: str) -> str:
-    """Return a script that puts these functions in the place of the installed ones, and records that."""
+    """Return a script that replaces the installed functions with these, and records their version."""
     functions = sources()
     types = functions.pop("types")
     script = [f"DROP FUNCTION IF EXISTS {name}" for name in old_names]
-    # Types that are the same stay, so that runners which know them can finish their turns.
+    # Unchanged types stay, so that older runners can finish their turns.
     if types != old_types:
         script += [f"DROP TYPE {name}" for name in reversed(re.findall(r"CREATE TYPE (\w+)", old_types))]
         script.append(types)
     script += [
-        "SET LOCAL check_function_bodies = off",  # so a function may call one that comes after it
+        "SET LOCAL check_function_bodies = off",  # A function may then call one that is created later.
         *functions.values(),
         "DELETE FROM newt_functions",
         f"INSERT INTO newt_functions VALUES ({version()}, ARRAY{list(functions)}, $t${types}$t$)",
