@@ -1,1 +1,1 @@
-"""The gateway: the event API and the live feed. It never runs a turn."""
+"""The gateway serves the event API and the live feed. It never runs a turn."""

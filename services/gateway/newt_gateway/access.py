@@ -1,8 +1,8 @@
-"""Who may call: an application with its agent's token, or a browser with a token for one session.
+"""Check who is calling: an application with its agent's token, or a browser with a session token.
 
-A session token is `st.SESSION_ID.EXPIRY.SIGNATURE`. Nothing is stored for it, so any gateway accepts it.
-It is signed with the agent's token that asked for it, and so dies when that is rotated out. A session's
-id is never used again, so it also dies with its session.
+A session token is `st.SESSION_ID.EXPIRY.SIGNATURE`. Nothing is stored for it, so any gateway accepts it. The
+signature depends on the agent token that asked for it, so it stops working when that token is retired. A
+session's id is never reused, so it also stops working when its session is deleted.
 """
 
 import hmac
@@ -26,10 +26,10 @@ _SESSION_TOKEN = re.compile(rb"st\.(\d{1,18})\.(\d{1,12})\.[\w-]{43}")
 
 
 class SessionTicket(NamedTuple):
-    """What a valid session token says."""
+    """This stands for a browser that has shown a valid session token."""
 
     session_id: int
-    expires: int  # Unix time
+    expires: int  # This is in Unix time.
 
     def check_time(self) -> None:
         if time.time() >= self.expires:
@@ -59,7 +59,10 @@ class Access:
             raise Unauthorized("the bearer token is missing, or is not valid for this agent")
 
     async def identify(self, session: SessionName, token: bytes) -> SessionTicket | None:
-        """Return a session token's claims, or None for the agent's own. A forged token costs no query."""
+        """Check the token. Return the browser that holds it, or None for the agent's own token.
+
+        The signature is checked first, so a forged token costs no query.
+        """
         if not (parts := _SESSION_TOKEN.fullmatch(token)):
             self.check(session.agent, token)
             return None
@@ -67,7 +70,8 @@ class Access:
         signed = (self._sign(digest, session, ticket) for digest in self._digests.get(session.agent, ()))
         if not any(hmac.compare_digest(token, each) for each in signed):
             raise Unauthorized("the session token is not valid for this session")
-        ticket.check_time()  # first, so that a token that has expired cannot use up its successor's share
+        # This comes first, so that an expired token cannot use up the session's rate limit.
+        ticket.check_time()
         self._allowances.count_request(ticket.session_id)
         await self.confirm(session, ticket)
         return ticket
@@ -89,7 +93,7 @@ class Access:
 
 
 def _digest(token: bytes) -> bytes:
-    """Hash a token, so that the time that a comparison takes does not show even its length."""
+    """Hash a token, so that the time that a comparison takes does not reveal even its length."""
     return sha256(token).digest()
 
 

@@ -1,4 +1,4 @@
-"""How much the holders of a session's tokens may do: `[limits.session_token]`.
+"""Enforce `[limits.session_token]`, which caps how much browsers may do in one session.
 
 The counts belong to the session and not to a token, so a new token does not reset them. Each gateway
 counts for itself, in memory, and a refused request costs no write.
@@ -19,15 +19,15 @@ from newtinfra.settings.tables import SessionTokenLimits
 T = TypeVar("T")
 
 _MINUTE = 60
-_COUNTS = 100_000  # past this many, the count that was used longest ago is forgotten
+_COUNTS = 100_000  # Beyond this many counts, the least recently used one is forgotten.
 _FEED_RETRY_SECONDS = 5
 
 
 class Allowances:
     def __init__(self, limits: SessionTokenLimits) -> None:
         self._limits = limits
-        # For each session and limit, the time at which its allowance is whole again. That is at most a
-        # minute away, so an entry that expires has nothing left to say.
+        # For each session and limit, this holds the time at which all use so far will have been paid off.
+        # That is at most a minute away, so an entry can expire then.
         self._whole_at: TTLCache[tuple[int, str], float] = TTLCache(_COUNTS, _MINUTE)
         self._open = Counter[Hashable]()
 
@@ -35,9 +35,9 @@ class Allowances:
         self._spend(session_id, requests_per_minute=1)
 
     def count_message(self, session_id: int, size: int) -> None:
-        """Count something of `size` bytes that wakes the agent."""
+        """Count a message or an answer of `size` bytes. Either one starts a turn."""
         largest = min(self._limits.message_bytes, self._limits.bytes_per_minute)
-        if size > largest:  # waiting would not help, so this is no 429
+        if size > largest:  # Waiting would not help, so this is not a 429.
             raise TooLarge(f"the message is larger than {largest} bytes (limits.session_token.message_bytes)")
         self._spend(session_id, messages_per_minute=1, bytes_per_minute=size)
 
@@ -54,7 +54,7 @@ class Allowances:
             raise TooMany(reason, _FEED_RETRY_SECONDS)
 
     async def counted(self, group: Hashable, stream: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
-        """The stream takes its place at the first read, so one that is never read has none to give back."""
+        """Count the stream as open from its first read. One that is never read would never be counted out."""
         async with aclosing(stream):
             self.check_room(group)
             self._open[group] += 1
@@ -67,7 +67,10 @@ class Allowances:
                     del self._open[group]
 
     def _spend(self, session_id: int, **amounts: int) -> None:
-        """Take all of the amounts or none. A minute's worth may go at once, and it comes back steadily."""
+        """Charge all of the amounts, or raise `TooMany` and charge none.
+
+        Each limit is a token bucket that holds a minute's worth and refills steadily.
+        """
         now, spent, waits = monotonic(), {}, {}
         for name, amount in amounts.items():
             owed = max(self._whole_at.get((session_id, name), now) - now, 0)

@@ -1,4 +1,4 @@
-"""Questions that tools have asked, and the answers that come through the API."""
+"""List the questions that tools have asked, and accept answers to them through the API."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -25,17 +25,17 @@ from newtinfra.settings.agents import Agent
 
 class OpenQuestion(NamedTuple):
     question: Question
-    key: str  # of the session in whose list it appears
+    key: str  # This is the key of the session in whose list the question appears.
     asked_at: datetime
     expires_at: datetime
     answered: bool
-    asker: SessionName  # That is this session, or one of its descendants.
+    asker: SessionName  # The session that asked is the listed one, or one of its descendants.
     asker_id: int
 
 
 class ApprovalStore(Protocol):
     async def of_session(self, session: SessionName) -> tuple[int, list[OpenQuestion]]:
-        """Return the session's id, and the open questions of it and of its descendants."""
+        """Return the session's id, and the open questions that it or its descendants have asked."""
 
     async def find_answer(self, session_id: int, event_id: str) -> Arrival | None:
         """Find an answer that the session or one of its descendants has been given."""
@@ -49,10 +49,13 @@ class ApprovalStore(Protocol):
         limit: int,
         tenant: str | None,
     ) -> Listed[OpenQuestion]:
-        """List the questions of the agent's sessions and their descendants, by their agent and approver."""
+        """List the questions of the agent's sessions and their descendants.
+
+        Only questions whose asking agent and approver are a pair in `askers` are listed.
+        """
 
     async def clear_answer(self, session: SessionName, question_id: str) -> None:
-        """Forget an earlier answer that was not carried out, so that the question can take another."""
+        """Forget an earlier answer that no turn acted on, so that the question can be answered again."""
 
     async def withdraw(self, session: SessionName, question_id: str) -> None: ...
 
@@ -103,9 +106,9 @@ class OpenApprovals:
     async def answer(
         self, session: SessionName, question_id: str, given: Answers, ticket: SessionTicket | None
     ) -> Accepted:
-        """Store an answer, for the next turn to carry out. The first stands, unless the question reopens.
+        """Store an answer as an event, for the next turn to act on.
 
-        Giving it again is harmless, also once it has been carried out.
+        The first answer stands unless the question reopens. Sending the same one again is always harmless.
         """
         check_storable(question_id, "the approval's id")
         if given.by is not None:
@@ -118,13 +121,15 @@ class OpenApprovals:
             question = found.question
             _check(question, given.answers)
             if ticket:
-                from newt_gateway.forms import check_form  # jsonschema is slow to import
+                # The import is late because jsonschema is slow to load.
+                from newt_gateway.forms import check_form
 
                 check_form(question, given.answers)
             await self._store.clear_answer(found.asker, question_id)
             answer = Answer(question_id, given.answers, self._approver(found) == "staff", given.by)
-            # It is queued, since a running turn's model has not been told that newt will make the call.
-            event = Event(event_id, _words(question, answer), "signal", "queue", answer=answer)
+            # The answer waits for the next turn, since a running turn's model does not know that newt will
+            # make the call.
+            event = Event(event_id, _signal_text(question, answer), "signal", "queue", answer=answer)
             accepted = await self._inbox.accept(found.asker, event, only_in=found.asker_id)
             if not accepted.duplicate:
                 return accepted
@@ -146,7 +151,8 @@ class OpenApprovals:
         return session_id, [q for q in questions if self._approver(q) != "staff"]
 
     def _approver(self, found: OpenQuestion) -> Approver:
-        agent = self._agents.get(found.asker.agent)  # A child's agent may have left the settings.
+        # A child's agent may have been removed from the settings.
+        agent = self._agents.get(found.asker.agent)
         return stricter(found.question.approver, agent.approvals if agent else "staff")
 
     def _approval(self, found: OpenQuestion) -> Approval:
@@ -164,7 +170,7 @@ class OpenApprovals:
 
 
 def _check(question: Question, answers: JsonObject) -> None:
-    """An answer cannot be corrected later, so refuse one that the tool certainly cannot use."""
+    """Refuse an answer that the tool certainly cannot use, since it cannot be corrected later."""
     if answers.keys() != question.requests.keys():
         raise Invalid(f"`answers` must have exactly these keys: {', '.join(question.requests)}")
     for request_id, fields in answers.items():
@@ -174,8 +180,8 @@ def _check(question: Question, answers: JsonObject) -> None:
                     raise Invalid(f"the answer to `{request_id}` lacks: {', '.join(missing)}")
 
 
-def _words(question: Question, answer: Answer) -> str:
-    """Word the signal. The model trusts a signal as the application's, so mark the person's own words."""
+def _signal_text(question: Question, answer: Answer) -> str:
+    """Write the signal's text. The model trusts a signal as the app's, so mark the person's own words."""
     by = f" ({answer.by})" if answer.by else ""
     if answer.staff:  # What staff write in their form is for the tool alone.
         return f"Staff{by} answered the question from `{question.tool}`."

@@ -1,4 +1,4 @@
-"""What a session token may say and see.
+"""Restrict what a browser, which holds a session token, may post and see.
 
 Each rule lists what is allowed, so a frame or a field that newt gains stays hidden until it is named here.
 """
@@ -28,7 +28,8 @@ FRAME_FIELDS = {
     "turn_completed": ("event_ids",),
     "turn_failed": ("event_ids", "code", "will_retry"),
 }
-_REQUEST_FIELDS = ("mode", "message", "requestedSchema", "url")  # what a tool writes for the person
+# A tool writes these fields of a question for the person to read.
+_REQUEST_FIELDS = ("mode", "message", "requestedSchema", "url")
 
 
 def check_plain(event: NewEvent) -> None:

@@ -1,10 +1,10 @@
-"""One message from a chat window, and the answer to it.
+"""Post one message from a chat window, and stream the agent's answer to it.
 
-The feed gives the answer as it is written, and history then gives whatever the feed did not. So an agent
-without `live_stream`, a repeated message and a reader that missed frames all take one path.
+The live feed gives the answer as it is written, and history then fills in whatever the feed did not. So one
+path serves an agent without `live_stream`, a repeated message and a reader that missed frames.
 
-An answer is the agent's replies after the message, until the turn ends or takes a later message of the
-same chat. What follows is that message's answer: a window that waits for both shows it once, in its place.
+An answer is the agent's replies after the message, until the turn ends or takes a later message of the same
+chat. Replies after that answer the later message, so a window that waits for both shows each once.
 """
 
 from collections.abc import AsyncGenerator
@@ -27,25 +27,25 @@ from newtcore.errors import Unavailable
 from newtcore.prompt.layers import read_block
 from newtcore.prompt.messages import replies_in
 
-Chunks = AsyncGenerator[list[JsonObject], None]  # an empty batch asks for a keep-alive
+Chunks = AsyncGenerator[list[JsonObject], None]  # An empty batch asks the adapter to send a keep-alive.
 
 _RECENT_TURNS = 20
 
 
 class _Answer:
-    """The answer to one event, as far as the frames have told it."""
+    """This builds the answer to one event from the frames of the live feed."""
 
     def __init__(self, event_id: str, chat_prefix: str) -> None:
         self.event_id = event_id
         self.chat_prefix = chat_prefix
         self.writer = Writer()
-        self.replies = 0  # written so far, of the turn that has the event
+        self.replies = 0  # This counts the replies written so far in the turn that has the event.
         self.over = False
-        self.overtaken = False  # by a later message of the chat
+        self.overtaken = False  # This is true if a later message of the same chat joined the turn.
         self.code: str | None = None
         self._turn: str | None = None
 
-    def hear(self, frame: frames.Frame) -> None:
+    def receive(self, frame: frames.Frame) -> None:
         mine = self.event_id
         match frame:
             case frames.TurnCompleted(event_ids=ids) if mine in ids:
@@ -97,12 +97,14 @@ class Chats:
     ) -> Chunks:
         """Post a message and stream its answer. A repeat gets the same answer, or retries a dead event."""
         message_id, text = request.said()
-        head = (await self._store.heads([session])).get(session)  # first, so that no frame is missed
+        # Read the feed's position before posting, so that no frame is missed.
+        head = (await self._store.heads([session])).get(session)
         event_id = f"chat/{request.id}/{message_id}"
         accepted = await self._inbox.post(
             session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), ticket
         )
-        if accepted.conflict:  # an edit. History only grows, so it is a new message
+        # The message was edited. History only grows, so the edit is posted as a new message.
+        if accepted.conflict:
             event_id = f"chat/{request.id}/{sha256(encode([message_id, text, *files])).hexdigest()[:16]}"
             accepted = await self._inbox.post(
                 session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), ticket
@@ -134,11 +136,12 @@ class Chats:
                 async for batch in batches:
                     for _, line in batch:
                         if not answer.over:
-                            answer.hear(frames.read_frame(line))
-                    # No frame tells of an event that is held, filed, withdrawn or answered long ago.
+                            answer.receive(frames.read_frame(line))
+                    # No frame reports that an event is held, moved to history, withdrawn or long answered, so
+                    # ask the store.
                     if not answer.over and (first or not batch):
                         with suppress(Unavailable):
-                            await self._look(session, session_id, answer)
+                            await self._check_event(session, session_id, answer)
                     if answer.over:
                         await self._complete(session, session_id, answer)
                         break
@@ -152,7 +155,7 @@ class Chats:
         writer.end(answer.code)
         yield writer.take()
 
-    async def _look(self, session: SessionName, session_id: int, answer: _Answer) -> None:
+    async def _check_event(self, session: SessionName, session_id: int, answer: _Answer) -> None:
         state = await self._events.state(session_id, answer.event_id)
         answer.over = state != "open"
         if state == "held":

@@ -1,4 +1,4 @@
-"""The AI SDK's UI message stream, which `useChat` reads: its request, and the chunks of one answer."""
+"""Read the request and write the response of the AI SDK's UI message stream, which `useChat` speaks."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ from newtcore.errors import Invalid
 class UiPart(Value, frozen=True):
     type: str
     text: str = ""
-    url: str = ""  # Only a file has this and a name.
+    url: str = ""  # Only a file part has a URL and a filename.
     filename: str | None = None
 
 
@@ -24,14 +24,14 @@ class UiMessage(Value, frozen=True):
 
 
 class ChatRequest(Value, frozen=True):
-    """Only the last message counts: the session has its own history, which a page cannot rewrite."""
+    """Only the last message is used, because the session has its own history, which a page cannot rewrite."""
 
     messages: Annotated[list[UiMessage], Meta(min_length=1)]
-    id: str = ""  # the chat's
+    id: str = ""  # This is the chat's id.
     rehearsal: bool = False
 
     def said(self) -> tuple[str, str]:
-        """The new message's id and text."""
+        """Check the new message, and return its id and its text."""
         message = self.messages[-1]
         if message.role != "user" or not message.id:
             raise Invalid("the last of `messages` must have the role `user` and an `id`")
@@ -50,7 +50,7 @@ class ChatRequest(Value, frozen=True):
 
 
 class Writer:
-    """A writer of chunks. Each reply is a step of its own, since the protocol can retract only steps."""
+    """This writes an answer in chunks. Each reply is a step, since the protocol can retract only steps."""
 
     def __init__(self) -> None:
         self._chunks: list[JsonObject] = [{"type": "start"}]
@@ -64,7 +64,7 @@ class Writer:
 
     def delta(self, text: str) -> None:
         if not self._preview:
-            if not (text := text.lstrip()):  # some models write a blank line before a tool call
+            if not (text := text.lstrip()):  # Some models write a blank line before a tool call.
                 return
             if not self._in_step:
                 self._put("start-step")

@@ -1,4 +1,4 @@
-"""The refusals that only the gateway makes. Each adapter gives them its protocol's status."""
+"""Only the gateway raises these errors. Each adapter maps them to its protocol's statuses."""
 
 from newtcore.errors import NewtError, Unavailable
 from newtcore.storage import Unreadable
@@ -9,7 +9,7 @@ class Unauthorized(NewtError):
 
 
 class Forbidden(NewtError):
-    """A session token is valid, and may not do this."""
+    """The session token is valid, but may not do this."""
 
 
 class NotFound(NewtError):
@@ -21,11 +21,11 @@ class Conflict(NewtError):
 
 
 class Exists(Conflict):
-    """The session to be made is there already."""
+    """The session that was to be created already exists."""
 
 
 class InboxFull(NewtError):
-    """Nothing was stored. Send it again once a turn has made room."""
+    """The inbox is full, so nothing was stored. The caller can try again once a turn has made room."""
 
 
 class TooMany(NewtError):
@@ -37,7 +37,7 @@ class TooMany(NewtError):
 
 
 class TooLarge(NewtError):
-    """The request is past a limit on size."""
+    """The request is larger than a limit allows."""
 
 
 def no_session() -> NotFound:
@@ -48,6 +48,6 @@ def other_tenant() -> Conflict:
     return Conflict("the session already belongs to another tenant")
 
 
-def store_away(cause: Unavailable | None = None) -> Unavailable:
-    """Make the error that a caller sees. The driver's own may name hosts and users, so it is only logged."""
+def database_unavailable(cause: Unavailable | None = None) -> Unavailable:
+    """Make the error that a caller sees. The driver's own may name hosts and users, so it is left out."""
     return Unavailable(str(cause) if isinstance(cause, Unreadable) else "Postgres does not answer")

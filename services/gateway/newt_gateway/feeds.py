@@ -1,8 +1,8 @@
-"""Live feeds: each stored frame once and in order, whatever the bus loses, repeats or reorders.
+"""Serve live feeds, which deliver each stored frame once and in order even if the bus does not.
 
-A feed subscribes, then reads the store. From the bus it takes only what continues its numbers.
-Anything else (a gap, a full queue, a session created or deleted, the periodic check) just marks it
-stale, and a stale feed reads the store. So a wrong hint costs a query, and never a frame.
+A feed subscribes to the bus, and then reads the store. From the bus it takes only frames that continue its
+numbering. Anything else (a gap, a full queue, a session created or deleted, the periodic check) marks it
+stale, and a stale feed reads the store again. So a wrong hint costs a query, but never loses a frame.
 """
 
 import asyncio
@@ -18,11 +18,13 @@ from newtcore.ports.live import Bus, Frames, Unsubscribe, live_subject, unpack_f
 
 CHECK_SECONDS = 2.0
 KEEP_ALIVE_SECONDS = 15.0
-_QUEUED_BYTES = 256 << 10  # a reader that is further behind catches up from the store
-_READS_AT_ONCE = 3  # thousands of readers that reconnect together must not queue ahead of writes
-_SESSIONS_SUBJECT = "newt.sessions"  # carries the name of a session that was created or deleted
+_QUEUED_BYTES = 256 << 10  # A reader that falls further behind than this catches up from the store.
+_READS_AT_ONCE = 3  # The limit keeps thousands of readers that reconnect together from delaying writes.
+# This subject carries the name of each session that is created or deleted.
+_SESSIONS_SUBJECT = "newt.sessions"
 
-FeedLine = tuple[int | None, bytes]  # a frame's number, if it is stored, and its JSON
+# A line is a frame's number, or None if the frame is not stored, and its JSON.
+FeedLine = tuple[int | None, bytes]
 
 
 class _Feed:
@@ -30,29 +32,32 @@ class _Feed:
         self.only = only
         self.session_id: int | None = None
         self.unsubscribe: Unsubscribe | None = None
-        self.position = cursor  # the last frame that was queued
-        self.runner_position = cursor  # the last queued frame that is not a `received`
+        self.position = cursor  # This is the number of the last frame that was queued.
+        # This is the number of the last queued frame that a runner wrote, which excludes `received`.
+        self.runner_position = cursor
         self.queue: list[FeedLine] = []
         self.queued_bytes = 0
         self.stale = True
-        self.went_back = False  # a failover or a restore has taken back frames that the reader has had
-        self._last = (0, b"")  # the number and text of the last stored frame that was queued
+        # This is set if a failover or a restore has undone frames that the reader already has.
+        self.went_back = False
+        self._last = (0, b"")  # These are the number and the text of the last stored frame that was queued.
         self.ended = False
         self.changed = asyncio.Event()
         self._room = room
         self._alarm: asyncio.TimerHandle | None = None
 
-    def hear(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         run = unpack_frames(data)
         seq, line = self._last
         if run.stored and seq and 0 <= run.last_seq - seq < len(run.lines):
             self.went_back |= run.lines[seq - run.last_seq - 1] != line
         if self.went_back:
-            self.doubt()
+            self.mark_stale()
             return
         fits = len(self.queue) + len(run.lines) <= self._room and self.queued_bytes < _QUEUED_BYTES
         if not run.stored:
-            # The runner does not know of events accepted since its last write, and they supersede nothing.
+            # An unstored frame, such as a text delta, is dropped if the runner has stored a later one. A
+            # later `received` does not count, since the runner may not know of it.
             if fits and self.runner_position <= run.last_seq <= self.position:
                 self.queue += [(None, line) for line in run.lines]
                 self.queued_bytes += len(data)
@@ -98,7 +103,7 @@ class _Feed:
             return self.session_id is not None
         return self.stale or head.session_id != self.session_id or head.live_seq != self.position
 
-    def doubt(self) -> None:
+    def mark_stale(self) -> None:
         self.stale = True
         self.changed.set()
 
@@ -119,10 +124,10 @@ class Feeds:
     async def follow(
         self, session: SessionName, cursor: int, only: int | None = None
     ) -> AsyncGenerator[list[FeedLine], None]:
-        """The frames after `cursor`, until the session is deleted or the gateway stops.
+        """Yield batches of the frames after `cursor`, until the session is deleted or the gateway stops.
 
-        The first batch comes at once, and may be empty. A later empty one asks for a keep-alive.
-        With a session's id in `only`, it never follows another session that has taken the name.
+        The first batch comes at once, and may be empty. A later empty one asks for a keep-alive. If `only`
+        gives a session's id, the feed never follows a new session that has taken the same name.
         """
         feed = _Feed(cursor, self._room, only)
         self._open.setdefault(session, set()).add(feed)
@@ -156,7 +161,7 @@ class Feeds:
 
     @asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:
-        unsubscribe = await self._bus.subscribe(_SESSIONS_SUBJECT, self._hear_of)
+        unsubscribe = await self._bus.subscribe(_SESSIONS_SUBJECT, self._session_changed)
         checking = asyncio.create_task(self._check_for_ever())
         try:
             yield
@@ -178,8 +183,9 @@ class Feeds:
             await feed.wait_until(keep_alive)
 
     async def _catch_up(self, session: SessionName, feed: _Feed) -> bool:
-        """Read one page. If the store is away the feed stays open, and the next check wakes it."""
-        feed.stale = False  # before reading: a hint that comes meanwhile must count
+        """Read one page from the store. If that is down, return False; the periodic check will try again."""
+        # This is cleared before the read, so that a hint which arrives during the read is not lost.
+        feed.stale = False
         try:
             if feed.session_id is None:
                 await self._attach(session, feed)
@@ -197,9 +203,9 @@ class Feeds:
             feed.ended = True
             return
         if head is None or feed.position > head.live_seq:
-            feed.rewind()  # the cursor is from a session that was deleted
+            feed.rewind()  # The cursor is from an earlier session of this name, which was deleted.
         if head is not None:
-            feed.unsubscribe = await self._bus.subscribe(live_subject(head.session_id), feed.hear)
+            feed.unsubscribe = await self._bus.subscribe(live_subject(head.session_id), feed.receive)
             feed.session_id = head.session_id
 
     async def _read(self, session_id: int, feed: _Feed) -> None:
@@ -218,9 +224,9 @@ class Feeds:
         feed.position = max(feed.position, page.through)
         feed.stale |= page.live_seq > feed.position
 
-    def _hear_of(self, data: bytes) -> None:
+    def _session_changed(self, data: bytes) -> None:
         for feed in self._open.get(restore(data, SessionName), ()):
-            feed.doubt()
+            feed.mark_stale()
 
     async def _check_for_ever(self) -> None:
         while True:
@@ -235,4 +241,4 @@ class Feeds:
         for session in sessions:
             for feed in self._open.get(session, ()):
                 if feed.lags(heads.get(session)):
-                    feed.doubt()
+                    feed.mark_stale()

@@ -1,4 +1,4 @@
-"""Hold a browser's answer to the form that the tool asked for."""
+"""Check a browser's answer against the form that the tool asked for."""
 
 from time import thread_time
 
@@ -9,9 +9,9 @@ from newtcore.errors import Invalid
 from newtcore.schemas import check_keywords, errors
 from newtcore.session.questions import Question
 
-MAX_ANSWERS_BYTES = 16_384  # they are checked on the event loop
+MAX_ANSWERS_BYTES = 16_384  # Answers are kept small because they are checked on the event loop.
 
-_SLOWEST_SECONDS = 0.5  # of CPU
+_SLOWEST_SECONDS = 0.5  # A check may use this much CPU time.
 _FORMATS = FormatChecker(["date", "email"])
 
 
@@ -30,7 +30,7 @@ def check_form(question: Question, answers: JsonObject) -> None:
 
 def _check_fields(request_id: str, fields: JsonObject, schema: JsonObject) -> None:
     for name, value in fields.items():
-        # MCP's forms are flat, so a schema need not say that they are.
+        # MCP's forms are always flat, so refuse nested values even if the schema does not.
         items = value if isinstance(value, list) else ()
         if isinstance(value, dict) or not all(isinstance(item, str) for item in items):
             raise Invalid(f"`{name}` in the answer to `{request_id}` must be one value, or a list of strings")

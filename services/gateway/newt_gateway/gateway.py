@@ -1,4 +1,4 @@
-"""The use cases, as an adapter gets them. It checks `access` before it calls any other."""
+"""`Gateway` bundles the use cases for the HTTP and gRPC adapters, which check `access` before any other."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ from newt_gateway.files import Files
 from newt_gateway.inbox import Inboxes
 from newt_gateway.retries import Retries
 from newt_gateway.sessions import Sessions
+from newt_gateway.store import WebhookStore
 from newt_gateway.takeover import Takeover
 from newt_gateway.tenants import Tenants
 from newt_gateway.timers import Timers
 from newt_gateway.usage import UsageReports
-from newt_gateway.webhooks import UndeliveredWebhooks
 
 
 class Gateway(NamedTuple):
@@ -30,6 +30,6 @@ class Gateway(NamedTuple):
     takeover: Takeover
     tenants: Tenants
     usage: UsageReports
-    webhooks: UndeliveredWebhooks
+    webhooks: WebhookStore
     timers: Timers
     files: Files

@@ -1,4 +1,4 @@
-"""A session's inbox: posting events, and looking after those that wait."""
+"""Accept events into a session's inbox, and list, withdraw or retry those that wait there."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -19,7 +19,7 @@ from newt_gateway.names import (
     check_tenant,
 )
 from newt_gateway.sessions import Sessions
-from newt_gateway.store import Earlier, InboxStore, KeptEvent, Posting, Stored
+from newt_gateway.store import Duplicate, InboxStore, KeptEvent, Posting, Stored
 from newtapi.content import EventState
 from newtapi.requests import EventsQuery, NewEvent
 from newtapi.responses import Accepted, EventList, InboxEvent, Retried
@@ -29,7 +29,7 @@ from newtcore.session.events import Event
 from newtinfra.bus.wakeups import Waker
 from newtinfra.settings import Settings
 
-Accept = Callable[[Posting], Awaitable[Stored | Earlier]]
+Accept = Callable[[Posting], Awaitable[Stored | Duplicate]]
 
 
 class Inboxes:
@@ -43,20 +43,21 @@ class Inboxes:
         files: Files,
         settings: Settings,
     ) -> None:
-        """`accept` is the store's method of that name, which the caller may have wrapped to measure it."""
+        """`accept` is the store's method of that name, which may be wrapped to record metrics."""
         self._accept = accept
         self._store = store
         self._sessions = sessions
         self._feeds = feeds
         self._waker = waker
         self._files = files
-        self._quiet = {
+        self._collect_time = {
             name: timedelta(seconds=agent.collect_seconds)
             for name, agent in settings.agents.items()
             if agent.collect_seconds
         }
 
     async def post(self, session: SessionName, new: NewEvent, ticket: SessionTicket | None) -> Accepted:
+        """Check an event from an application or a browser, and accept it."""
         check_name(new.id, "`id`")
         if not new.files:
             check_text(new.text)
@@ -71,14 +72,16 @@ class Inboxes:
         due = _in_utc(new.deliver_at) if new.deliver_at else None
         event = Event(new.id, new.text, new.kind, new.policy, new.priority, new.meta, due)
         if new.output_schema is not None:
-            from newtcore.schemas import check_schema  # jsonschema is slow to import
+            # The import is late because jsonschema is slow to load.
+            from newtcore.schemas import check_schema
 
             await asyncio.to_thread(check_schema, new.output_schema, "`output_schema`")
             event = replace(event, output_schema=new.output_schema)
         check_tenant(new.tenant)
-        # The event is tied to the very rehearsal, or a delete in between would let it start a live session.
+        # Tie the event to this rehearsal's id. Otherwise a delete just now would let it start a live session.
         only_in = await self._sessions.ensure(session, rehearsal=True) if new.rehearsal else None
-        if new.files:  # Only this very session has them, and not a later one with its key.
+        # Tie the event to the session that has the files, and not to a later one with the same key.
+        if new.files:
             only_in, files = await self._files.use(session, new.files, None)
             event = replace(event, files=files)
         return await self.accept(session, event, only_in, tenant=new.tenant)
@@ -86,13 +89,14 @@ class Inboxes:
     async def accept(
         self, session: SessionName, event: Event, only_in: int | None = None, tenant: str | None = None
     ) -> Accepted:
+        """Store the event, publish its `received` frame, and wake a runner if the session needs one."""
         policy = "queue" if event.deliver_at or event.alone else event.policy
-        hold = self._quiet.get(session.agent) if policy == "collect" else None
+        hold = self._collect_time.get(session.agent) if policy == "collect" else None
         result = await self._accept(Posting(session, event, policy == "steer", hold, only_in, tenant))
-        if isinstance(result, Earlier):
+        if isinstance(result, Duplicate):
             differs = (result.event.text, result.event.files) != (event.text, event.files)
             return Accepted(result.inbox_id, duplicate=True, conflict=differs)
-        if result.born:
+        if result.created:
             await self._feeds.announce(session)
         await self._feeds.publish(result.session_id, result.received)
         if result.wakes:

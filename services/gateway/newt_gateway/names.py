@@ -1,4 +1,4 @@
-"""The names that applications choose: session keys, tenants and event ids."""
+"""Check the names that applications choose: session keys, tenants and event ids."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ from newtcore.session.events import CHILD_PREFIX
 from newtcore.session.questions import ANSWER_PREFIX, EXPIRY_PREFIX
 from newtcore.session.timers import ID_PREFIX as TIMER_PREFIX
 
-# The gateway's own entries in an inbox. They are deduplicated like any event, under these prefixes.
+# A message that is recorded without a turn leaves an event with this prefix, so that a repeat is noticed.
 MESSAGE_PREFIX = "newt/history/"
-# Before every id that a session token posts, so that it can neither take nor probe one of the application's.
+# Ids that a session token posts get this prefix, so a browser can neither take nor probe the app's ids.
 BROWSER_PREFIX = "newt/browser/"
 RESERVED_PREFIXES = (ANSWER_PREFIX, EXPIRY_PREFIX, MESSAGE_PREFIX, BROWSER_PREFIX, TIMER_PREFIX, CHILD_PREFIX)
 

@@ -1,4 +1,4 @@
-"""Stop waiting and try now, once whatever was down has been mended."""
+"""Retry waiting work at once, for an operator who has fixed whatever was down."""
 
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from newtapi.responses import Retried
 
 
 class WaitStore(Protocol):
-    """Each method also has runners stop throttling the agent, and counts the waits that it ended."""
+    """Each method returns how many waits it ended, and also tells runners to stop throttling the agent."""
 
     async def end_waits(self, session: SessionName) -> int:
         """End the waits of the session's turn and of its failed compaction."""

@@ -1,4 +1,4 @@
-"""Wires the gateway."""
+"""Wire the gateway's use cases to their adapters, and start its listeners."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -29,7 +29,6 @@ from newt_gateway.takeover import Takeover
 from newt_gateway.tenants import Tenants
 from newt_gateway.timers import Timers
 from newt_gateway.usage import UsageReports
-from newt_gateway.webhooks import UndeliveredWebhooks
 from newtcore.ports.live import Bus
 from newtinfra.bus.wakeups import Waker
 from newtinfra.postgres.database import Database
@@ -38,7 +37,7 @@ from newtinfra.settings import Settings
 
 
 class Listening(NamedTuple):
-    """The gateway's addresses, with the ports that the system chose if the settings gave 0."""
+    """These are the gateway's addresses, with the ports that the system chose if the settings gave 0."""
 
     url: str
     grpc: str | None
@@ -59,9 +58,8 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
     takeover = Takeover(session_store, inbox_store, sessions)
     approvals = OpenApprovals(PostgresApprovals(database), inbox, settings.agents)
     chat = Chats(session_store, inbox_store, sessions, inbox, approvals, feeds)
-    webhook_store = PostgresWebhooks(database)
-    webhooks = UndeliveredWebhooks(webhook_store)
-    retries = Retries(PostgresWaits(database), webhook_store)
+    webhooks = PostgresWebhooks(database)
+    retries = Retries(PostgresWaits(database), webhooks)
     tenants = Tenants(PostgresTenants(database), settings)
     usage = UsageReports(PostgresLedger(database))
     timers = Timers(PostgresTimers(database, settings.limits.pending_events), sessions)
@@ -87,11 +85,13 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
         await stack.enter_async_context(waker.watching())
         address = None
         if listen := settings.server.grpc_listen:
-            from newt_gateway.adapters.grpc.server import serve_grpc  # gRPC is a heavy import
+            # The import is late because gRPC is slow to load.
+            from newt_gateway.adapters.grpc.server import serve_grpc
 
             address = await stack.enter_async_context(serve_grpc(gateway, settings, listen))
         # HTTP starts last, so that all is ready once /healthz answers.
         app = build_app(gateway, settings)
         url = await stack.enter_async_context(serve_http(app, settings.server, settings.limits))
-        stack.callback(feeds.close)  # first on the way out: the servers wait for their streams to end
+        # This runs first at shutdown, because the servers wait for their streams to end.
+        stack.callback(feeds.close)
         yield Listening(url, address)

@@ -1,4 +1,4 @@
-"""Sessions as a whole: reading them, copying them, stopping them and erasing them."""
+"""Read, list, fork, cancel and erase sessions."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Container, Iterator
@@ -65,8 +65,8 @@ class Sessions:
     async def ensure(self, session: SessionName, rehearsal: bool = False) -> int:
         """Create the session if it is missing, and return its id."""
         if rehearsal:
-            session_id, born = await self._store.create_rehearsal(session)
-            if born:
+            session_id, created = await self._store.create_rehearsal(session)
+            if created:
                 await self._feeds.announce(session)
             return session_id
         if await self._store.create(session):
@@ -80,11 +80,9 @@ class Sessions:
         check_storable(query.cursor, "`cursor`")
         check_tenant(query.tenant)
         check_storable(query.q, "`q`")
-        recent, rest = query.order == "recent", (query.limit + 1, query.tenant, query.q)
-        if recent:
-            found = await self._store.recent(agent, query.state, _place(query.cursor), *rest)
-        else:
-            found = await self._store.sessions(agent, query.state, query.cursor, *rest)
+        recent = query.order == "recent"
+        place = _place(query.cursor) if recent else query.cursor
+        found = await self._store.statuses(agent, query.state, place, query.limit + 1, query.tenant, query.q)
         read = found[: query.limit]
         page = [_with_usage(counters, Status) for counters in read if not counters.get("unwanted")]
         if len(found) == len(read) and not (read and read[-1].get("gave_up")):
@@ -110,7 +108,7 @@ class Sessions:
         room = query.limit or head.history_entries
         while after < last and room:
             blocks = await self._store.blocks(head.session_id, block, after)
-            if not blocks:  # stopping quietly would pass a part off as the whole
+            if not blocks:  # Ending without an error would make a partial history look complete.
                 raise NotFound("the session was deleted while its history was being read")
             page = [entry for each in blocks for entry in _entries(each) if after < entry.seq <= last]
             block, after = blocks[-1].number, page[-1].seq
@@ -172,7 +170,7 @@ def _place(cursor: str) -> tuple[datetime, str]:
 
 
 def _with_usage(counters: Counters, kind: type[T]) -> T:
-    """The token counts belong in the nested `usage`, which picks them out by name."""
+    """Convert a row to `kind`. The nested `usage` gets the whole row, and picks its token counts by name."""
     parent = Parent(*names) if (names := counters.get("parent")) else None
     return msgspec.convert({**counters, "parent": parent, "usage": counters}, kind)
 
@@ -183,7 +181,7 @@ def _entries(block: HistoryBlock) -> Iterator[HistoryEntry]:
 
 
 def _entry(seq: int, turn: str, message: Message) -> HistoryEntry:
-    """Leave out what is kept only for the model's sake."""
+    """Turn a stored message into a history entry, without what is kept only for the model."""
     parts = [
         Text(part.text) if isinstance(part, Text) else part
         for part in message.parts

@@ -1,4 +1,4 @@
-"""The gateway's port to the store.
+"""These are the interfaces through which the gateway reads and writes the database.
 
 Every method may raise `Unavailable`. One that is about a session raises `NotFound` when there is
 none, unless it says otherwise, and `Conflict` when the session's state forbids the change.
@@ -19,29 +19,34 @@ from newtcore.session.events import Event
 
 T = TypeVar("T")
 
-Counters = Mapping[str, Any]  # the state and the counts of a session, or their sums, by column name
-Progress = Literal["open", "held", "consumed", "dead"]  # held: open, in a paused session with no open turn
+Place = str | tuple[datetime, str]  # A list of sessions starts after this key, or this time and key.
+Counters = Mapping[str, Any]  # This maps column names to a session's state and counts, or to sums of usage.
+# An event is "held" if it is open, its session is paused, and no turn is open.
+Progress = Literal["open", "held", "consumed", "dead"]
 
 
 class Posting(NamedTuple):
+    """This is an event to store, with what the store needs to know to schedule it."""
+
     session: SessionName
     event: Event
-    steers: bool
-    hold: timedelta | None
-    only_in: int | None = None  # a session id: for an event that means nothing in a new session
+    steers: bool  # This is true if the event may join a running turn.
+    hold: timedelta | None  # The policy `collect` waits this long for more events.
+    # If this is set, the event goes only to the session with this id, and never creates a new one.
+    only_in: int | None = None
     tenant: str | None = None
 
 
 class Stored(NamedTuple):
     inbox_id: int
     session_id: int
-    born: bool  # the session is new
+    created: bool  # This is true if the event created its session.
     received: Frames
-    wakes: bool  # The session may be due, and no runner knows.
+    wakes: bool  # This is true if a runner must be woken, because the session may be due and none knows it.
 
 
-class Earlier(NamedTuple):
-    """The event that already has the id."""
+class Duplicate(NamedTuple):
+    """The session already has an event with the posted id, and this is it."""
 
     inbox_id: int
     event: Event
@@ -49,7 +54,7 @@ class Earlier(NamedTuple):
 
 class Listed(NamedTuple, Generic[T]):
     items: list[T]
-    next: int | None  # where the next page starts, or None on the last page
+    next: int | None  # The next page starts here. It is None on the last page.
 
 
 class KeptEvent(NamedTuple):
@@ -57,7 +62,7 @@ class KeptEvent(NamedTuple):
     received_at: datetime
     error: str | None
     event: Event
-    taken: bool = False  # by the open turn
+    taken: bool = False  # This is true if the open turn is working on the event.
 
 
 class QueuedWebhook(NamedTuple):
@@ -69,6 +74,8 @@ class QueuedWebhook(NamedTuple):
 
 
 class SessionHead(NamedTuple):
+    """A session's head is its id, and how far its feed and its history have got."""
+
     session_id: int
     live_seq: int
     history_entries: int
@@ -76,7 +83,7 @@ class SessionHead(NamedTuple):
 
 class FramePage(NamedTuple):
     runs: list[Frames]
-    through: int  # nothing else is kept up to this number
+    through: int  # The page has every stored frame up to this number.
     live_seq: int
 
 
@@ -88,10 +95,10 @@ class HistoryBlock(NamedTuple):
 
 
 class InboxStore(Protocol):
-    async def accept(self, posting: Posting) -> Stored | Earlier:
+    async def accept(self, posting: Posting) -> Stored | Duplicate:
         """Store the event, in a new session if need be. Return after the commit, or raise `InboxFull`."""
 
-    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Earlier]:
+    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Duplicate]:
         """Look up events by id, in any state. An id that is unknown is left out."""
 
     async def state(self, session_id: int, event_id: str) -> Progress | None: ...
@@ -110,10 +117,16 @@ class InboxStore(Protocol):
     async def retry_all(self, agent: str) -> int: ...
 
     async def file(self, session: SessionName, inbox_ids: Sequence[int], block: bytes) -> bool:
-        """Consume the events and append the block. If any is no longer held, do nothing and return False."""
+        """Move held events to history: consume them and append the block.
+
+        If any of them is no longer held, do nothing and return False.
+        """
 
     async def record(self, session: SessionName, receipt: Event, block: bytes) -> Event | None:
-        """Append the block, unless there is an earlier receipt with that id: then return that."""
+        """Append the block to history, and store `receipt` to detect a repeat.
+
+        If an event with the receipt's id exists, do nothing and return that event.
+        """
 
 
 class SessionStore(Protocol):
@@ -132,25 +145,15 @@ class SessionStore(Protocol):
 
     async def status(self, session: SessionName) -> Counters: ...
 
-    async def sessions(
-        self, agent: str, state: str | None, after: str, limit: int, tenant: str | None, part: str
+    async def statuses(
+        self, agent: str, state: str | None, place: Place, limit: int, tenant: str | None, part: str
     ) -> list[Counters]:
-        """List sessions by key.
+        """List sessions from `place`: by key if it is a key, and newest first if it is a time and a key.
 
-        A search for a `part` of the key reads a bounded number of them. The one at which it gives up comes
-        last, with `gave_up` set, and with `unwanted` too unless it matches.
+        A search for a `part` of the key reads only a limited number of sessions. If it reaches that limit,
+        the last one that it read ends the list, with `gave_up` set, and with `unwanted` too unless it
+        matches.
         """
-
-    async def recent(
-        self,
-        agent: str,
-        state: str | None,
-        before: tuple[datetime, str],
-        limit: int,
-        tenant: str | None,
-        part: str,
-    ) -> list[Counters]:
-        """List sessions by when they were last active and by key, downwards from `before`."""
 
     async def turns(self, session: SessionName, before: int | None, limit: int) -> Listed[TurnRecord]: ...
 
@@ -160,7 +163,7 @@ class SessionStore(Protocol):
     async def delete(self, session: SessionName, force: bool, forks: bool = False) -> None: ...
 
     def export(self, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
-        """Yield all that is stored of the session and its descendants, in pages that are never empty."""
+        """Yield all that is stored for the session and its descendants, in pages that are never empty."""
 
     async def cancel(self, session: SessionName) -> None: ...
 
@@ -177,7 +180,7 @@ class SessionStore(Protocol):
         """Read the stored frames that follow `after`, or return None if the session is gone."""
 
     async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
-        """The next few blocks that hold a message after `after_seq`."""
+        """Read the next few blocks of history that hold a message after `after_seq`."""
 
     async def search(self, session_id: int, words: str, limit: int, view: View) -> Results: ...
 

@@ -17,7 +17,7 @@ from newtcore.turn.files import with_markers
 
 
 class Takeover:
-    """`pause` and `record` create a missing session: staff may be there before the first event is."""
+    """`pause` and `record` create a missing session, since staff may arrive before its first event."""
 
     def __init__(self, store: SessionStore, inbox: InboxStore, sessions: Sessions) -> None:
         self._store = store
@@ -42,7 +42,7 @@ class Takeover:
             check_name(new.by, "`by`")
         session_id = await self._sessions.ensure(session, new.rehearsal)
         receipt = Event(MESSAGE_PREFIX + new.id, new.text)
-        # A repeat files nothing: what is held now came after the message.
+        # A repeated request moves no events to history, since those that are held now came after the message.
         if new.file_held and not await self._inbox.find(session_id, [receipt.id]):
             await self._file_held(session)
         origin = Origin(new.id, datetime.now(UTC), by=new.by)
@@ -61,7 +61,7 @@ class Takeover:
 
 
 def _can_be_filed(event: Event) -> bool:
-    """A timer or an approval is work that only the agent can do, so it waits for a turn."""
+    """Return whether the event can move to history unanswered. A timer or an approval needs a turn."""
     return event.deliver_at is None and not event.id.startswith(ANSWER_PREFIX)
 
 

@@ -1,4 +1,4 @@
-"""The budgets and weights of an agent's tenants. A tenant that has none stored gets the agent's defaults."""
+"""Manage the budgets and weights of an agent's tenants. A tenant with none gets the agent's defaults."""
 
 from typing import Protocol
 
@@ -19,10 +19,10 @@ class TenantStore(Protocol):
     async def get(self, agent: str, name: str) -> Tenant | None: ...
 
     async def delete(self, agent: str, name: str) -> bool:
-        """Return False if nothing was stored."""
+        """Delete the tenant's settings, or return False if it had none."""
 
     async def end_waits(self, name: str) -> None:
-        """Have the tenant's waiting turns and compactions tried now. A child may run under any agent."""
+        """Retry the tenant's waiting turns and compactions now, under any agent, since children count too."""
 
     async def after(self, agent: str, name: str, limit: int) -> list[Tenant]: ...
 
@@ -40,7 +40,7 @@ class Tenants:
         tenant = Tenant(name, new.budget, new.session_budget, new.weight)
         old = await self._store.get(agent, name) or TenantSettings()
         await self._store.put(agent, tenant)
-        # An app may repeat its PUT often, which must not undo the pauses between tries that cost money.
+        # An app may repeat its PUT often, so only a new budget cuts short the waits between paid retries.
         if (old.budget, old.session_budget) != (new.budget, new.session_budget):
             await self._store.end_waits(name)
         return tenant

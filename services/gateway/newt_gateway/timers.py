@@ -1,4 +1,4 @@
-"""Named timers, as an application sets, lists and removes them."""
+"""Set, list and remove a session's named timers."""
 
 from datetime import datetime
 from typing import Protocol
@@ -15,7 +15,7 @@ class TimerStore(Protocol):
         """Read the clock by which timers fire."""
 
     async def change(self, session: SessionName, change: TimerChange, /) -> Event | None:
-        """Return the timer's next occurrence, if it has one. Raises `NotFound` or `InboxFull`."""
+        """Apply the change, and return the timer's next occurrence, if any. It may raise `InboxFull`."""
 
     async def due(self, session: SessionName, name: str) -> list[Arrival]:
         """Return the timer's next occurrence if its time has come, and otherwise nothing."""

@@ -1,4 +1,4 @@
-"""What an agent has used, as its ledger has it."""
+"""Sum up an agent's turns, tokens and cost from its ledger."""
 
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from newtcore.errors import Invalid
 
 class Ledger(Protocol):
     async def sums(self, agent: str, query: UsageQuery) -> list[Counters]:
-        """Return the total, and then the sums for each `name` that `query.by` gives, in order."""
+        """Return the total, and then one row for each day, tenant or route, as `query.by` asks."""
 
 
 class UsageReports:
@@ -28,6 +28,7 @@ class UsageReports:
         rows = [
             {**group, "usage": group, str(query.by): group["name"] or None}
             for group in groups
-            if group["name"] or query.by != "route"  # turns belong to no route
+            # Turns are counted in a row that has no route, which a list by route leaves out.
+            if group["name"] or query.by != "route"
         ]
         return msgspec.convert({**total, "usage": total, "rows": rows}, AgentUsage)

@@ -60,7 +60,7 @@ def gauges(monkeypatch):
         return SimpleNamespace(set=lambda value: values.update({(metric.name, *labels): value}))
 
     monkeypatch.setattr(meter, "series", series)
-    monkeypatch.setattr(backlog, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(backlog, "_TIMEOUT_SECONDS", 60)
     return values
 
 

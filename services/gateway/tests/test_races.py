@@ -8,7 +8,7 @@ import asyncpg
 
 from newt_gateway.adapters.postgres.inbox import PostgresInbox
 from newt_gateway.names import SessionName
-from newt_gateway.store import Earlier, Posting
+from newt_gateway.store import Duplicate, Posting
 from newtcore.session.events import Event
 from support.gateway import PATIENCE
 from support.stores import put_off
@@ -40,7 +40,7 @@ async def test_one_batch_numbers_a_sessions_events_in_order_and_a_duplicate_take
     assert await api.database.fetchval("SELECT count(DISTINCT xmin::text) FROM events") == 1
     assert [each.received.last_seq for each in (a, b, c, other)] == [1, 2, 3, 1]
     assert (b.inbox_id, c.inbox_id) == (a.inbox_id + 1, a.inbox_id + 2)
-    assert repeat == Earlier(a.inbox_id, Event("a", "hi"))
+    assert repeat == Duplicate(a.inbox_id, Event("a", "hi"))
     assert json.loads(c.received.lines[0]) == {"type": "received", "event_id": "c", "inbox_id": c.inbox_id}
     assert (await api.get("ana"))["live_seq"] == 3
 

@@ -18,7 +18,7 @@ async def test_a_filter_reads_no_idle_session(api, state):
     await api.database.execute(SESSIONS)
     async with api.database.transaction() as connection:
         before = await connection.fetchval(ROWS_READ)
-        found = await PostgresSessions(connection).sessions("a", state, "", 101)
+        found = await PostgresSessions(connection).statuses("a", state, "", 101)
         assert [session["key"] for session in found] == ["z"]
         assert 0 < await connection.fetchval(ROWS_READ) - before < 20
 
@@ -32,7 +32,7 @@ async def test_a_tenants_list_reads_no_other_tenants_sessions(api, state):
     )
     async with api.database.transaction() as connection:
         before = await connection.fetchval(ROWS_READ)
-        found = await PostgresSessions(connection).sessions("a", state, "", 2, "small")
+        found = await PostgresSessions(connection).statuses("a", state, "", 2, "small")
         assert [session["key"] for session in found] == ["z"]
         assert 0 < await connection.fetchval(ROWS_READ) - before < 20
 
@@ -42,6 +42,6 @@ async def test_the_most_recent_sessions_are_found_without_reading_the_rest(api):
     await api.database.execute("UPDATE sessions SET active_at = now() WHERE key = '7'")
     async with api.database.transaction() as connection:
         before = await connection.fetchval(ROWS_READ)
-        found = await PostgresSessions(connection).recent("a", None, (datetime.now(UTC), ""), 2, None)
+        found = await PostgresSessions(connection).statuses("a", None, (datetime.now(UTC), ""), 2, None)
         assert [session["key"] for session in found] == ["7", "z"]
         assert 0 < await connection.fetchval(ROWS_READ) - before < 20

@@ -1,1 +1,1 @@
-"""What the gateway touches: Postgres, and the protocols that applications speak to it."""
+"""These adapters connect the gateway to Postgres, and to applications over HTTP and gRPC."""

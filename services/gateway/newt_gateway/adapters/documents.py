@@ -1,4 +1,4 @@
-"""A request's JSON, read into the use cases' types. Both protocols check their input here."""
+"""Decode a request's JSON into the API's types. HTTP and gRPC both check their input here."""
 
 import json
 from typing import Any, TypeVar
@@ -31,7 +31,9 @@ def read_body(data: bytes, kind: type[T], limits: Limits) -> T:
         shaped = isinstance(error.__cause__, msgspec.ValidationError)
         raise Invalid(f"{'bad body' if shaped else 'the body must be JSON in UTF-8'}: {error}") from None
     for field in _NAME_FIELDS:
-        if "\ufffd" in (getattr(value, field, None) or ""):  # the caller's own, or the mark of a repair?
+        # Decoding replaces invalid text with U+FFFD. A name must not be changed like that, so check the
+        # original.
+        if "\ufffd" in (getattr(value, field, None) or ""):
             check_storable(json.loads(data, parse_int=str)[field], f"`{field}`")
     return value
 

@@ -1,4 +1,4 @@
-"""The event API's operations: the one list behind the HTTP routes, OpenAPI and the gRPC methods."""
+"""This is the list of the event API's operations, from which HTTP, OpenAPI and gRPC are all built."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -12,11 +12,12 @@ from newt_gateway.feeds import FeedLine
 from newt_gateway.files import Download, Upload
 from newt_gateway.gateway import Gateway
 from newt_gateway.names import SessionName, session_name
+from newt_gateway.webhooks import list_undelivered
 from newtapi import requests, responses, tenants, timers
 from newtcore.codec import encode
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
-Stream = Literal["frames", "history", "export", "chat"]  # a chat is only for HTTP
+Stream = Literal["frames", "history", "export", "chat"]  # "chat" is served only over HTTP.
 
 AGENT = "/v1/agents/{agent}"
 SESSION = AGENT + "/sessions/{key}"
@@ -24,14 +25,14 @@ TENANT = AGENT + "/tenants/{tenant}"
 
 
 class Caller(NamedTuple):
-    """The token that a request carries, and the agent, session, id and tenant that its path names."""
+    """This holds a request's token, and the agent, session, id and tenant that its path names."""
 
     token: bytes
     agent: str
     key: str
     id: str
     tenant: str
-    ticket: SessionTicket | None = None  # set if the token is a session token
+    ticket: SessionTicket | None = None  # This is set if the token is a session token.
 
     @property
     def session(self) -> SessionName:
@@ -43,16 +44,17 @@ class Operation(NamedTuple):
     method: str
     path: str
     status: int
-    refusals: tuple[int, ...]  # beside those that any route can give
-    streams: Stream | None  # the handler then gives a generator of batches
-    browsers: bool  # a session token may call it, and the handler passes the ticket on
+    refusals: tuple[int, ...]  # These are its error statuses, apart from those that any route can give.
+    streams: Stream | None  # If this is set, the handler returns a generator of batches.
+    browsers: bool  # If this is set, a session token may call it, and the handler must pass `browser` on.
     body: Any
     query: Any
-    handler: Callable[..., Awaitable[Any]]  # its docstring and its return type are the API's
+    # The handler's docstring and return type appear in the OpenAPI document.
+    handler: Callable[..., Awaitable[Any]]
 
     @property
     def takes_file(self) -> bool:
-        """It is True if the body is a file's bytes, which the handler gets after the query."""
+        """Return whether the body is a file's bytes, which the handler gets after the query."""
         return "upload" in self.handler.__annotations__
 
     @property
@@ -79,7 +81,7 @@ def route(
 
 
 async def admit(gateway: Gateway, operation: Operation, caller: Caller) -> Caller:
-    """An adapter calls this before it reads the rest of the request."""
+    """Check that the caller's token allows the operation. Call this before reading the request's body."""
     ticket = await gateway.access.identify(SessionName(caller.agent, caller.key), caller.token)
     if ticket is None:
         return caller
@@ -89,11 +91,13 @@ async def admit(gateway: Gateway, operation: Operation, caller: Caller) -> Calle
 
 
 async def perform(gateway: Gateway, operation: Operation, caller: Caller, *given: Any) -> Any:
-    """Run the handler with the body or query that was given. A stream counts against a session token."""
+    """Run the handler with the request's body or query, and limit a session token's open streams."""
     if not (caller.ticket and operation.streams):
         return await operation.handler(gateway, caller, *given)
-    group = caller.ticket.session_id, operation.streams == "history"  # open feeds do not block a page's load
-    gateway.allowances.check_room(group)  # before `/chat` stores its message
+    # Reads of history are counted apart, so that open feeds cannot keep a page from loading.
+    group = caller.ticket.session_id, operation.streams == "history"
+    # Check now, so that `/chat` is refused before it stores its message.
+    gateway.allowances.check_room(group)
     stream = await operation.handler(gateway, caller, *given)
     return stream and gateway.allowances.counted(group, stream)
 
@@ -121,7 +125,7 @@ async def post_event(gateway: Gateway, caller: Caller, body: requests.NewEvent) 
 async def follow_session(
     gateway: Gateway, caller: Caller, query: requests.LiveQuery
 ) -> AsyncGenerator[list[FeedLine], None]:
-    """Follow the session's frames. The header `Last-Event-ID` beats `cursor`."""
+    """Follow the session's frames. The header `Last-Event-ID` overrides `cursor`."""
     if ticket := caller.ticket:
         return shown_frames(gateway.feeds.follow(caller.session, query.cursor, ticket.session_id), ticket)
     return gateway.feeds.follow(caller.session, query.cursor)
@@ -131,7 +135,7 @@ async def follow_session(
 async def upload_file(
     gateway: Gateway, caller: Caller, query: requests.FileQuery, upload: Upload
 ) -> responses.Uploaded:
-    """Store the body as a file for an event to name. The session is created if need be."""
+    """Store the body as a file that an event can attach. The session is created if need be."""
     if query.rehearsal:
         await _start_rehearsal(gateway, caller)
     file = await gateway.files.upload(caller.session, query.name, upload, caller.ticket)
@@ -140,13 +144,13 @@ async def upload_file(
 
 @route("GET", SESSION + "/files/{id}", 200, 404, browsers=True)
 async def get_file(gateway: Gateway, caller: Caller) -> Download:
-    """A file as it was uploaded."""
+    """Download a file as it was uploaded."""
     return await gateway.files.download(caller.session, caller.id, caller.ticket)
 
 
 @route("GET", SESSION, 200, 404)
 async def get_status(gateway: Gateway, caller: Caller) -> responses.Status:
-    """The session's state, counters and usage."""
+    """Read the session's state, counters and usage."""
     return await gateway.sessions.status(caller.session)
 
 
@@ -160,7 +164,7 @@ async def delete_session(gateway: Gateway, caller: Caller, query: requests.Delet
 async def export_session(
     gateway: Gateway, caller: Caller
 ) -> AsyncGenerator[list[responses.ExportRecord], None]:
-    """All that is stored of the session and its children."""
+    """Export all that is stored for the session and its children."""
     return gateway.sessions.export(caller.session)
 
 
@@ -168,7 +172,7 @@ async def export_session(
 async def get_history(
     gateway: Gateway, caller: Caller, query: requests.HistoryQuery
 ) -> AsyncGenerator[list[responses.HistoryEntry], None]:
-    """The session's messages, oldest first."""
+    """List the session's messages, oldest first."""
     return gateway.sessions.history(caller.session, query, caller.ticket)
 
 
@@ -176,7 +180,7 @@ async def get_history(
 async def search_history(
     gateway: Gateway, caller: Caller, query: requests.SearchQuery
 ) -> responses.HistoryList:
-    """The session's messages that match the words of `q`, best first."""
+    """Find the session's messages that match the words of `q`, best first."""
     return await gateway.sessions.search(caller.session, query, caller.ticket)
 
 
@@ -194,7 +198,7 @@ async def fork_session(gateway: Gateway, caller: Caller, body: requests.Fork) ->
 
 @route("GET", SESSION + "/events", 200, 404)
 async def list_events(gateway: Gateway, caller: Caller, query: requests.EventsQuery) -> responses.EventList:
-    """The events that are pending, scheduled or dead, in the order they were accepted."""
+    """List the events that are pending, scheduled or dead, in the order they were accepted."""
     return await gateway.inbox.events(caller.session, query)
 
 
@@ -218,7 +222,7 @@ async def set_timer(gateway: Gateway, caller: Caller, body: timers.TimerRequest)
 
 @route("GET", SESSION + "/timers", 200, 404)
 async def list_timers(gateway: Gateway, caller: Caller, query: timers.TimersQuery) -> timers.TimerList:
-    """The session's named timers, soonest first."""
+    """List the session's named timers, soonest first."""
     return await gateway.timers.upcoming(caller.session, query)
 
 
@@ -236,7 +240,7 @@ async def cancel_turn(gateway: Gateway, caller: Caller) -> None:
 
 @route("POST", SESSION + "/retry", 202, 404)
 async def retry_session(gateway: Gateway, caller: Caller) -> responses.Retried:
-    """Stop waiting, and try the session's turn, compaction and webhook now."""
+    """Retry the session's turn, compaction and webhook now, if they wait for a retry."""
     return await gateway.retries.of_session(caller.session)
 
 
@@ -250,19 +254,19 @@ async def dismiss_error(gateway: Gateway, caller: Caller) -> None:
 async def list_children(
     gateway: Gateway, caller: Caller, query: requests.ChildrenQuery
 ) -> responses.ChildList:
-    """The sessions that this one has delegated to, newest first."""
+    """List the sessions that this one has delegated to, newest first."""
     return await gateway.sessions.children(caller.session, query)
 
 
 @route("POST", SESSION + "/pause", 200, 404, 409)
 async def pause_session(gateway: Gateway, caller: Caller, body: requests.Pause) -> responses.Status:
-    """Hold the session's events. A turn that is open finishes."""
+    """Pause the agent in this session. An open turn finishes, and new events are held."""
     return await gateway.takeover.pause(caller.session, body)
 
 
 @route("POST", SESSION + "/resume", 200, 404, 409)
 async def resume_session(gateway: Gateway, caller: Caller, body: requests.Resume) -> responses.Status:
-    """Hand the session back to the agent, which answers the held events unless they are filed."""
+    """Resume the agent. It answers the held events, unless `file_held` just moves them to history."""
     return await gateway.takeover.resume(caller.session, body)
 
 
@@ -270,7 +274,7 @@ async def resume_session(gateway: Gateway, caller: Caller, body: requests.Resume
 async def list_approvals(
     gateway: Gateway, caller: Caller, query: requests.ApprovalsQuery
 ) -> responses.ApprovalList:
-    """The questions from tools that are not settled yet."""
+    """List the tools' questions that wait for an answer, or for a turn to act on it."""
     return await gateway.approvals.of_session(caller.session, query, caller.ticket)
 
 
@@ -278,33 +282,33 @@ async def list_approvals(
 async def list_agent_approvals(
     gateway: Gateway, caller: Caller, query: requests.ApprovalQueueQuery
 ) -> responses.ApprovalQueue:
-    """The questions of all of the agent's sessions, oldest first."""
+    """List the questions of all of the agent's sessions, oldest first."""
     return await gateway.approvals.of_agent(caller.agent, query)
 
 
 @route("DELETE", SESSION + "/approvals/{id}", 204, 404, 409)
 async def withdraw_approval(gateway: Gateway, caller: Caller) -> None:
-    """Close a question whose answer has not been carried out."""
+    """Close a question, unless a turn has already acted on its answer."""
     await gateway.approvals.withdraw(caller.session, caller.id)
 
 
 @route("POST", SESSION + "/approvals/{id}", 202, 404, 409, 429, browsers=True)
 async def answer_approval(gateway: Gateway, caller: Caller, body: requests.Answers) -> responses.Accepted:
-    """Give the answer, which newt then carries out."""
+    """Answer a tool's question. newt then calls the tool again with the answer."""
     _count_message(gateway, caller, encode(body.answers).decode())
     return await gateway.approvals.answer(caller.session, caller.id, body, caller.ticket)
 
 
 @route("POST", SESSION + "/tokens", 201, 404, 409)
 async def create_token(gateway: Gateway, caller: Caller, body: requests.NewToken) -> responses.SessionToken:
-    """Make a token for the person's browser, good for this session alone."""
+    """Make a token for the person's browser, which is valid for this session alone."""
     return await gateway.sessions.token(caller.session, body, caller.token)
 
 
 @route("POST", SESSION + "/chat", 200, 404, 409, 429, streams="chat", browsers=True)
 async def send_chat(gateway: Gateway, caller: Caller, body: ChatRequest) -> Chunks:
     """Post the last message, and stream the answer as the AI SDK's UI message stream."""
-    if body.rehearsal:  # It comes first, because storing the message's files would create a live session.
+    if body.rehearsal:  # This comes first, because storing the message's files would create a live session.
         await _start_rehearsal(gateway, caller)
     _count_message(gateway, caller, body.said()[1])
     files = [
@@ -324,14 +328,14 @@ async def resume_chat(gateway: Gateway, caller: Caller) -> Chunks | None:
 async def list_webhooks(
     gateway: Gateway, caller: Caller, query: requests.WebhooksQuery
 ) -> responses.WebhookList:
-    """The session's undelivered webhooks, oldest first."""
-    return await gateway.webhooks.undelivered(caller.session, query)
+    """List the session's undelivered webhooks, oldest first."""
+    return await list_undelivered(gateway.webhooks, caller.session, query)
 
 
 @route("POST", SESSION + "/webhooks/retry", 202, 404)
 async def retry_webhook(gateway: Gateway, caller: Caller) -> responses.Retried:
     """Try the session's oldest undelivered webhook now."""
-    return await gateway.webhooks.retry(caller.session)
+    return responses.Retried(await gateway.webhooks.retry(caller.session))
 
 
 @route("DELETE", SESSION + "/webhooks/{id}", 204, 404)
@@ -342,7 +346,7 @@ async def drop_webhook(gateway: Gateway, caller: Caller) -> None:
 
 @route("GET", SESSION + "/turns", 200, 404)
 async def list_turns(gateway: Gateway, caller: Caller, query: requests.TurnsQuery) -> responses.TurnList:
-    """The turns that have ended, newest first."""
+    """List the turns that have ended, newest first."""
     return await gateway.sessions.turns(caller.session, query)
 
 
@@ -350,7 +354,7 @@ async def list_turns(gateway: Gateway, caller: Caller, query: requests.TurnsQuer
 async def list_sessions(
     gateway: Gateway, caller: Caller, query: requests.SessionsQuery
 ) -> responses.SessionList:
-    """The agent's sessions, by key or by when they were last active."""
+    """List the agent's sessions, by key or by when they were last active."""
     return await gateway.sessions.of_agent(caller.agent, query)
 
 
@@ -362,7 +366,7 @@ async def put_tenant(gateway: Gateway, caller: Caller, body: tenants.TenantSetti
 
 @route("GET", TENANT, 200, 404)
 async def get_tenant(gateway: Gateway, caller: Caller) -> tenants.Tenant:
-    """The tenant's own budgets and weight."""
+    """Read the tenant's own budgets and weight."""
     return await gateway.tenants.get(caller.agent, caller.tenant)
 
 
@@ -374,19 +378,19 @@ async def delete_tenant(gateway: Gateway, caller: Caller) -> None:
 
 @route("GET", AGENT + "/tenants", 200)
 async def list_tenants(gateway: Gateway, caller: Caller, query: requests.TenantsQuery) -> tenants.TenantList:
-    """The tenants that have settings of their own, by name."""
+    """List the tenants that have settings of their own, by name."""
     return await gateway.tenants.of_agent(caller.agent, query)
 
 
 @route("GET", AGENT + "/usage", 200)
 async def get_usage(gateway: Gateway, caller: Caller, query: requests.UsageQuery) -> responses.AgentUsage:
-    """Sums over the agent's ledger."""
+    """Sum the agent's turns, tokens and cost."""
     return await gateway.usage.of_agent(caller.agent, query)
 
 
 @route("POST", AGENT + "/retry", 202)
 async def retry_agent(gateway: Gateway, caller: Caller) -> responses.Retried:
-    """Stop waiting, and try all of the agent's turns, compactions and webhooks now."""
+    """Retry now all of the agent's turns, compactions and webhooks that wait for a retry."""
     return await gateway.retries.of_agent(caller.agent)
 
 
@@ -398,5 +402,5 @@ async def retry_events(gateway: Gateway, caller: Caller) -> responses.Retried:
 
 @route("POST", AGENT + "/webhooks/retry", 202)
 async def retry_webhooks(gateway: Gateway, caller: Caller) -> responses.Retried:
-    """Try now every webhook of the agent that has failed."""
-    return await gateway.webhooks.retry_all(caller.agent)
+    """Retry all of the agent's failed webhooks now."""
+    return responses.Retried(await gateway.webhooks.retry_all(caller.agent))

@@ -1,4 +1,4 @@
-"""The gateway's metrics and spans: requests in both protocols, and accepted events."""
+"""Record the gateway's metrics and spans, for requests in both protocols and for accepted events."""
 
 from collections.abc import Awaitable
 from contextlib import AbstractContextManager
@@ -11,7 +11,7 @@ from newt_gateway.adapters.postgres.backlog import read_backlog
 from newt_gateway.errors import Forbidden, InboxFull, Unauthorized
 from newt_gateway.feeds import Feeds
 from newt_gateway.inbox import Accept
-from newt_gateway.store import Earlier, Posting, Stored
+from newt_gateway.store import Duplicate, Posting, Stored
 from newtcore.errors import NewtError, Unavailable
 from newtinfra.postgres.database import Database
 from newtinfra.settings import Settings
@@ -35,7 +35,7 @@ def gauges(settings: Settings, database: Database, feeds: Feeds) -> AbstractCont
 
 
 def observed(accept: Accept) -> Accept:
-    async def observe(posting: Posting) -> Stored | Earlier:
+    async def observe(posting: Posting) -> Stored | Duplicate:
         (agent, key), start_ns = posting.session, time_ns()
         try:
             result = await accept(posting)

@@ -1,4 +1,4 @@
-"""`[server.tls]`, for both public listeners."""
+"""Load the certificate in `[server.tls]`, which both public listeners use."""
 
 import ssl
 from pathlib import Path
@@ -17,7 +17,7 @@ def read_pair(tls: ServerTls) -> tuple[bytes, bytes]:
             "server.tls: cert and key must be PEM files: a certificate and its unencrypted key"
         ) from None
     except OSError as error:
-        # Not the path, which may be the key itself, pasted in the wrong place.
+        # The error does not quote the path, which may be the key itself, pasted in the wrong place.
         name = "key" if error.filename == str(Path(tls.key)) else "cert"
         raise SettingsError(f"server.tls.{name}: cannot read the file: {error.strerror}") from None
     return pair

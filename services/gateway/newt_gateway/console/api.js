@@ -1,4 +1,4 @@
-// The event API of one agent. The token travels in a header, and to this gateway only.
+// This is the client of one agent's event API. It sends the token in a header, and only to this gateway.
 
 const AGENTS = new URL("../v1/agents", import.meta.url).href;
 const PATIENCE_MS = 30_000;
@@ -16,13 +16,15 @@ export class Api {
   /** `onRefused` is called when the gateway does not take the token. */
   constructor({ agent, token, by }, onRefused = () => {}) {
     this.agent = agent;
-    this.by = by || undefined; // the operator's name, which history keeps with what they write
+    this.by = by || undefined; // History keeps the operator's name with what they write.
     this.onRefused = onRefused;
-    // A header holds bytes, one to a character.
+    // A header holds one byte in each character, so the token is encoded as UTF-8 first.
     this.#token = String.fromCharCode(...new TextEncoder().encode(token));
   }
 
-  /** `path` is a list of segments under the agent. Returns the response, once it is known to be good. */
+  /**
+   * Sends a request to `path`, a list of segments under the agent. Returns the response, or throws its error.
+   */
   async open(method, path, { query = {}, body, signal = AbortSignal.timeout(PATIENCE_MS) } = {}) {
     const url = new URL([AGENTS, ...[this.agent, ...path].map(segment)].join("/"));
     for (const [name, value] of Object.entries(query)) if (value != null) url.searchParams.set(name, value);
@@ -36,7 +38,7 @@ export class Api {
     }).catch(unreachable);
     if (response.ok) return response;
     if (response.status === 401) this.onRefused();
-    const refusal = await response.json().catch(() => null); // a proxy's is not JSON
+    const refusal = await response.json().catch(() => null); // A proxy's error page is not JSON.
     throw new ApiError(refusal?.error ?? `the gateway answered ${response.status}`, response.status);
   }
 
@@ -45,7 +47,7 @@ export class Api {
     return text ? JSON.parse(text, keepLongIntegers) : null;
   }
 
-  /** The calls for the routes under `base`. */
+  /** Returns the calls for the routes under `base`. */
   at(...base) {
     return {
       agent: this.agent,
@@ -69,7 +71,7 @@ function unreachable() {
   throw new ApiError("the gateway does not answer", 0);
 }
 
-/** Whoever approves a call must see its account number as it is, not rounded to 53 bits. */
+/** Keeps long integers exact, so that whoever approves a call does not see a rounded account number. */
 function keepLongIntegers(key, value, context) {
   const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
   return rounded && context ? JSON.rawJSON(context.source) : value;

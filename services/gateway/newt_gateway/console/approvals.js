@@ -1,4 +1,4 @@
-// The questions that tools have asked: a form for each open one, in a session and in the agent's queue.
+// Draws a form for each open question from a tool, both in a session and in the agent's queue.
 
 import { action, ask, form, sentence, toast } from "./controls.js";
 import { badge, h, sync } from "./dom.js";
@@ -43,7 +43,7 @@ export function approvalQueue({ api, signal }) {
   return h("div.overview.scroll", null, h("h1", null, "Approvals"), lost, list.element);
 }
 
-/** The form goes when its question does, so an answer that came too late is reported in `lost`. */
+/** Draws one question. Its form is removed when it closes, so a late answer's error is shown in `lost`. */
 function card(approval, session, lost) {
   const { id, tool, arguments: given, requests, approver, state } = approval;
   const questions = Object.entries(requests).map(([name, request]) => ({ name, ...question(request) }));

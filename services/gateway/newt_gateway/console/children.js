@@ -1,4 +1,4 @@
-// The jobs that a session has handed to other agents, newest first.
+// Lists the jobs that a session has delegated to other agents, newest first.
 
 import { badge, h } from "./dom.js";
 import { time } from "./format.js";

@@ -1,4 +1,4 @@
-// The box that sends an event, or records what staff told the person.
+// The composer is the box that sends an event, or records what staff told the person.
 
 import { action, form, sentence, toast } from "./controls.js";
 import { field, h, select, sync } from "./dom.js";
@@ -14,7 +14,9 @@ const HINTS = {
 // randomUUID exists only on https and localhost.
 const newId = () => `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
 
-/** `kept` holds each session's composer, so a look elsewhere changes nothing about a draft or its sending. */
+/**
+ * Returns the session's composer from `kept`, so that its draft and its sending outlast a visit elsewhere.
+ */
 export function composerFor(session, kept, onSent) {
   if (!kept.has(session.key)) kept.set(session.key, composer(session));
   return Object.assign(kept.get(session.key), { onSent }).element;
@@ -32,8 +34,9 @@ function composer(session) {
     "Options",
   );
   const waiting = h("ol.outbox");
-  const outbox = []; // The first is being sent or has failed, and the others wait for it.
-  const doubtful = new Map(); // A request that failed may have been stored, so the same one keeps its id.
+  const outbox = []; // The first message is being sent or has failed, and the others wait for it.
+  // A request that failed may have been stored anyway, so its retry uses the same id.
+  const doubtful = new Map();
   let sending = false;
 
   function onkeydown(event) {
@@ -46,7 +49,7 @@ function composer(session) {
     text.placeholder = HINTS[kind.value];
     toggle.hidden = kind.value === "staff";
     options.hidden = toggle.hidden || toggle.ariaExpanded === "false";
-    if (options.hidden) [policy.value, at.value] = ["steer", ""]; // what is out of sight has no effect
+    if (options.hidden) [policy.value, at.value] = ["steer", ""]; // Hidden options must have no effect.
   }
 
   function toggleOptions() {

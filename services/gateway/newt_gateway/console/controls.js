@@ -1,4 +1,4 @@
-// Buttons, forms and dialogs that call the API: one request at a time, and every failure is shown.
+// These buttons, forms and dialogs call the API. Each makes one request at a time, and shows any failure.
 
 import { fill, h } from "./dom.js";
 import { whilePressed } from "./second-press.js";
@@ -32,7 +32,7 @@ export function action(label, work, look = "") {
   return button;
 }
 
-/** A form that keeps what was typed, and says why, when `submit` fails. */
+/** Makes a form. If `submit` fails, it keeps what was typed and shows the error. */
 export function form(look, submit, ...children) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = (event) => {

@@ -1,4 +1,4 @@
-// The end of a session's history, and the events that are not in it yet.
+// Draws the end of a session's history, and the events that are not in it yet.
 
 import { action } from "./controls.js";
 import { fill, h, note, sync } from "./dom.js";
@@ -6,19 +6,20 @@ import { plural } from "./format.js";
 import { eventBubble, message } from "./messages.js";
 
 const PAGE = 50;
-const KEPT = 200; // entries, for a reader who stays at the end
+const KEPT = 200; // Only this many entries are kept for a reader who stays at the end.
 const PENDING_SHOWN = 20;
 
 export function conversation(session, openings, ...below) {
-  const endings = new Map(); // by turn: the words for one that did not complete
-  let turnsRead = 0; // the session's count of turns when `endings` was last brought up to date
-  let olderTurns = null; // the cursor for those before
-  let entries = []; // consecutive, and ending with the newest
+  const endings = new Map(); // This maps each turn that did not complete to the text that says so.
+  let turnsRead = 0; // The session had this many turns when `endings` was last updated.
+  let olderTurns = null; // This is the cursor for reading older turns.
+  let entries = []; // The entries are consecutive, and end with the newest.
   const earlier = action("Show earlier messages", loadEarlier, ".quiet");
   const [history, pending] = [h("ol.history"), h("ol.pending")];
   const [above, unseen] = [h("div.foot", null, note("Loading…")), h("div.foot")];
   const column = h("div.column", null, above, history, pending, unseen, below);
-  // Laid out in reverse, so scrollTop counts from the end and the view stays there as text arrives.
+  // The log is laid out in reverse, so scrollTop counts from the end and the view stays there as text
+  // arrives.
   const element = h("div.conversation", { role: "log", "aria-label": "Conversation", tabindex: 0 }, column);
 
   const range = async (from, to) =>
@@ -42,7 +43,7 @@ export function conversation(session, openings, ...below) {
     const [added, waiting, older] = await Promise.all([
       range(from, total),
       held ? session.get(["events"], { limit: PENDING_SHOWN }) : { events: [] },
-      // A few more than are new, since turns may have ended after the status was read.
+      // Read a few extra turns, since more may have ended after the status was read.
       turns > turnsRead ? readEndings({ limit: Math.min(turns - turnsRead + 5, PAGE) }) : null,
     ]);
     return () => {

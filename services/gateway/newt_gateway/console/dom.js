@@ -1,6 +1,8 @@
-// Making elements. A string always becomes a text node, never markup.
+// These helpers make elements. A string always becomes a text node, and never markup.
 
-/** `spec` is "tag.class.class". Attributes that start with "on" are listeners; false and null are left out. */
+/**
+ * Makes an element from "tag.class.class". Attributes named "on…" are listeners; false and null are skipped.
+ */
 export function h(spec, attributes, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag);
@@ -54,7 +56,7 @@ export function sync(parent, items, keyOf, draw) {
   }
   drawn.set(parent, after);
   if (focused !== undefined && !parent.contains(document.activeElement)) {
-    // The focus goes to no button, or a second Enter would act on something that nobody chose.
+    // The focus must not go to a button, or a second Enter would act on something that nobody chose.
     const place = after.get(focused)?.element ?? parent;
     const target = (place !== parent && place.querySelector("a, summary")) || place;
     if (target === place) place.tabIndex = -1;

@@ -1,4 +1,4 @@
-// A session's live feed. EventSource cannot send a header, so this reads the stream itself.
+// Follows a session's live feed. EventSource cannot send a header, so this reads the stream itself.
 
 import { sleep } from "./pace.js";
 
@@ -23,7 +23,7 @@ export async function follow(api, key, cursor, { onFrame, onConnection, signal }
         if (data) onFrame(JSON.parse(data), id && Number(id));
       }
     } catch {
-      // Whatever broke it, the cure is to connect again. The status request reports the cause.
+      // Reconnect after any error. The status request will show the cause.
     }
     attempt.abort();
     onConnection(false);

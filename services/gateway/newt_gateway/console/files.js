@@ -1,10 +1,11 @@
-// The files that came with a message. They need the token, so they are fetched and not linked.
+// Shows the files that came with a message. They need the token, so they are fetched and not linked.
 
 import { action } from "./controls.js";
 import { h } from "./dom.js";
 import { size } from "./format.js";
 
-const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"]; // SVG is left out: it can hold scripts
+// SVG is left out because it can hold scripts.
+const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const PATIENCE_MS = 300_000;
 
 /** Removes the line by which history names each file to the model, and keeps a recording's transcript. */
@@ -15,7 +16,7 @@ export const withoutMarkers = (text, files = []) =>
 
 export function fileList(session, files = []) {
   return files.map(({ id, name, media_type: type, bytes }) => {
-    // The sender's own type is never used as it stands, or the browser could run the file as this site's page.
+    // The sender's media type is never used as it is, or the browser could run the file as this site's page.
     async function addressAs(safeType) {
       const response = await session.open(["files", id], AbortSignal.timeout(PATIENCE_MS));
       return URL.createObjectURL(new Blob([await response.blob()], { type: safeType }));

@@ -1,11 +1,11 @@
-// The dialog that copies a session's history into a new session.
+// This dialog copies a session's history into a new session.
 
 import { ask, toast } from "./controls.js";
 import { field, h } from "./dom.js";
 import { plural } from "./format.js";
 import { go } from "./route.js";
 
-/** With `turn`, the copy ends after that turn. */
+/** Opens the dialog. If `turn` is given, the copy ends after that turn. */
 export function askToFork(session, turn) {
   const into = h("input", { required: true, value: `${session.key}-fork`, autocapitalize: "off" });
   const words = `The new session gets the history${turn ? " up to the end of this turn" : ""}, and no events or timers.`;

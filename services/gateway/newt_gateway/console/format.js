@@ -1,4 +1,4 @@
-// Numbers and times, as people read them.
+// Formats numbers and times for people to read.
 
 import { h } from "./dom.js";
 
@@ -22,7 +22,7 @@ export function duration(ms) {
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
-/** In percent, rounded down: 100 means all of it. Turn records leave out a count of 0. */
+/** Returns the cached percentage, rounded down so that 100 means all. Turn records leave out a count of 0. */
 export const cachedShare = ({ input_tokens: input, cached_tokens: cached = 0 }) =>
   input ? Math.floor((100 * cached) / input) : 0;
 
@@ -38,7 +38,7 @@ export const tokens = (usage) =>
         .join(" · ")
     : "no tokens";
 
-/** In the browser's time zone, with the date unless it is today. */
+/** Shows a time in the browser's time zone, with the date unless it is today. */
 export function time(iso) {
   const date = new Date(iso);
   const today = date.toDateString() === new Date().toDateString();

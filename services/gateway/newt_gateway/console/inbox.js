@@ -1,4 +1,4 @@
-// A session's dead events, timers, pending events and webhooks, with what can be done about each.
+// Lists a session's dead events, timers, pending events and webhooks, with the actions for each.
 
 import { action, ask, toast } from "./controls.js";
 import { badge, h } from "./dom.js";

@@ -1,4 +1,4 @@
-// The turn that is running, drawn from its frames until history has it.
+// Draws the running turn from its frames, until history has it.
 
 import { badge, fill, h } from "./dom.js";
 import { duration } from "./format.js";
@@ -6,12 +6,12 @@ import { askedBadge, bubble, replyBubble } from "./messages.js";
 
 export function liveTurn() {
   const [steps, activity] = [h("div.steps"), h("p.activity")];
-  // Busy, so that a screen reader waits for the whole reply in history.
+  // The element is marked busy, so that a screen reader waits for the whole reply in history.
   const element = h("div.live", { hidden: true, "aria-busy": "true" }, steps, activity);
   const calls = new Map();
   let turn = null;
   let over = false;
-  let draft = null; // the reply that is being written: its bubble and its text node
+  let draft = null; // This holds the bubble and the text node of the reply that is being written.
 
   function begin(id) {
     [turn, over, draft] = [id, false, null];

@@ -1,4 +1,4 @@
-// The entry point: the sign-in page, or the workspace of the agent that this tab is signed in to.
+// The console starts here. It shows the sign-in page, or the agent that this tab is signed in to.
 
 import { Api } from "./api.js";
 import { fill } from "./dom.js";

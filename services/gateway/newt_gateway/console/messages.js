@@ -1,4 +1,4 @@
-// How a message and a tool call look in the conversation.
+// Draws messages and tool calls in the conversation.
 
 import { badge, h } from "./dom.js";
 import { fileList, withoutMarkers } from "./files.js";
@@ -35,7 +35,7 @@ export const replyBubble = ({ text, via = "text" }) =>
 
 export const isAnswer = (event) => event.kind === "signal" && event.id.startsWith("newt/answer/");
 
-/** What a reader needs of an event's text. That of an answer or of a child's report is worded for the model. */
+/** Shortens an event's text for people. An answer or a child's report is worded for the model. */
 export function wordsOf(event, text) {
   if (event.kind === "signal" && event.id.startsWith("newt/child/")) return text.replace(CHILD_WARNING, "");
   if (!isAnswer(event)) return withoutMarkers(text, event.files);
@@ -60,7 +60,7 @@ export const textOf = ({ parts }) =>
     .map((part) => part.text)
     .join("\n");
 
-/** `results` has the tool results by call id. They are shown with their calls, so they draw nothing here. */
+/** Draws a message. Tool results are drawn with their calls, from `results`, which is keyed by call id. */
 export function message(session, row) {
   const { entry, event, files, results = {}, ending, tool_replies: sent = [] } = row;
   const draw = (part) => {

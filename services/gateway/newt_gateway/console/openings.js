@@ -1,4 +1,4 @@
-// The words and the time of the events that began a session's turns, which a turn's record names only by id.
+// Finds the text and the time of the event that began each turn, since a turn's record has only its id.
 
 import { textOf, wordsOf } from "./messages.js";
 
@@ -6,7 +6,7 @@ const PAGE = 200;
 const MAX_PAGES = 20;
 
 export function openings(session) {
-  const known = new Map(); // by event id; null for one that is gone
+  const known = new Map(); // This is keyed by event id, and holds null for an event that is gone.
   const note = (event, text, at) => {
     const words = wordsOf(event, text) || event.files?.[0]?.name || "";
     known.set(event.id, { words: words.slice(0, 200), at });
@@ -18,7 +18,7 @@ export function openings(session) {
     }
   }
 
-  /** Looks up those that the conversation has not shown: in the inbox, or further back in history. */
+  /** Looks up the events that the conversation has not shown, in the inbox or further back in history. */
   async function learn(turns, status) {
     const missing = () => turns.filter(({ event_ids: [id] }) => id !== undefined && !known.has(id));
     for (const state of ["dead", "pending"]) {

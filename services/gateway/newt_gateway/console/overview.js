@@ -1,4 +1,4 @@
-// The agent as a whole: what needs attention, its totals, and what can be retried over all of its sessions.
+// Draws the agent's overview: what needs attention, its totals, and buttons to retry across its sessions.
 
 import { action, ask, failure, toast } from "./controls.js";
 import { fill, h, note, sync } from "./dom.js";
@@ -6,7 +6,8 @@ import { cachedShare, count, dollars, plural } from "./format.js";
 import { coalesced, poll } from "./pace.js";
 
 const POLL_MS = 5000;
-const COUNTED = 200; // Trouble is counted from one page of each list, so past this a count is "at least".
+// Problems are counted from one page of each list, so a count beyond this is shown as "at least".
+const COUNTED = 200;
 const RETRIES = [
   {
     title: "Waiting sessions",

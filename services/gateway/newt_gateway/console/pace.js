@@ -1,6 +1,6 @@
-// When background work runs.
+// These helpers decide when background work runs.
 
-/** `work`, never twice at once. Calls during a run share one more run, so each sees a state newer than itself. */
+/** Wraps `work` so that it never runs twice at once. Calls during a run share one more run after it. */
 export function coalesced(work) {
   let last = Promise.resolve();
   let waiting = null;

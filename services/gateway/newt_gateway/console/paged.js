@@ -1,4 +1,4 @@
-// A list that the API gives a page at a time.
+// Draws a list that the API gives a page at a time.
 
 import { action, failure } from "./controls.js";
 import { fill, h, note, sync } from "./dom.js";
@@ -32,7 +32,8 @@ export function pagedList({ title, name, fetchPage, keyOf, draw, empty, size = 2
         cursor = page.next;
       }
     } catch (error) {
-      element.hidden = !empty && !items.length && error.status === 0; // the list beside it says so
+      // The list next to this one already shows that the gateway is unreachable.
+      element.hidden = !empty && !items.length && error.status === 0;
       fill(foot, failure(error, reload));
       return;
     }
@@ -60,7 +61,7 @@ export async function everyItem(routes, name, query) {
   return found;
 }
 
-/** A page of `items`, as the API would give it. */
+/** Returns a page of `items`, as the API would give it. */
 export function pageOf(items, name, { cursor = 0, limit }) {
   const end = cursor + limit;
   return { [name]: items.slice(cursor, end), next: end < items.length ? end : null };

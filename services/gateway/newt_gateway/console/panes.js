@@ -1,8 +1,8 @@
-// A session's panes. A narrow screen shows the chosen one; a wide one also keeps the first in view.
+// Lays out a session's panes. A narrow screen shows the chosen one, and a wide one also shows the first.
 
 import { badge, fill, h } from "./dom.js";
 
-const WIDE = matchMedia("(min-width: 1100px)"); // as in the stylesheet
+const WIDE = matchMedia("(min-width: 1100px)"); // This width must match the one in the stylesheet.
 
 export function panes(contents) {
   const all = Object.entries(contents).map(([name, content]) => {

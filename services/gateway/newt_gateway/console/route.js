@@ -1,4 +1,4 @@
-// What is open is named in the address's fragment, which no server sees.
+// The URL's fragment names what is open, because no server sees a fragment.
 
 import { h } from "./dom.js";
 
@@ -16,7 +16,7 @@ export function go(key) {
   location.hash = addressOf(key);
 }
 
-/** A tab is signed in to one agent, so another agent's session opens in a tab of its own. */
+/** Links to a session. A tab is signed in to one agent, so another agent's session opens in a new tab. */
 export function sessionLink(ownAgent, agent, key) {
   if (agent === ownAgent) return h("a", { href: addressOf(key) }, key);
   return h(

@@ -1,5 +1,5 @@
-// Form fields from the JSON Schema of an MCP elicitation. Each kind gives its element, and a `read` that
-// returns the typed value, or undefined if it was left empty.
+// Makes form fields from the JSON Schema of an MCP elicitation. Each field has an element, and a `read` that
+// returns its value, or undefined if it was left empty.
 
 import { field, h } from "./dom.js";
 
@@ -36,13 +36,13 @@ export function schemaFields(schema) {
 
 const list = (value) => (Array.isArray(value) ? value : []);
 
-/** Pydantic writes an optional field as any of its type and null. */
+/** Unwraps an optional field, which Pydantic writes as "any of" its type and null. */
 function withoutNull(property) {
   const kinds = list(property?.anyOf).filter((kind) => kind?.type !== "null");
   return kinds.length === 1 && kinds[0]?.type ? { ...property, ...kinds[0], anyOf: undefined } : property;
 }
 
-/** Pairs of a value and its label. */
+/** Returns the schema's choices, as pairs of a value and its label. */
 function choicesOf(schema) {
   const titled = list(schema?.oneOf ?? schema?.anyOf).filter((option) => option?.const !== undefined);
   return [
@@ -52,7 +52,7 @@ function choicesOf(schema) {
 }
 
 function fieldFor(schema) {
-  // Not a checkbox: left alone, that would send a "no" that nobody chose.
+  // A checkbox will not do, because an untouched one would send a "no" that nobody chose.
   if (schema.type === "boolean") return choice(schema, "radio", YES_OR_NO);
   if (choicesOf(schema).length) return choice(schema, "radio", choicesOf(schema));
   if (choicesOf(schema.items).length) return choice(schema, "checkbox", choicesOf(schema.items));

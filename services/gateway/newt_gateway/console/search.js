@@ -1,4 +1,4 @@
-// Searching a session's whole history.
+// Searches a session's whole history.
 
 import { form } from "./controls.js";
 import { fill, h, note } from "./dom.js";

@@ -4,7 +4,8 @@
 const SETTLE_MS = 1000;
 const NEAR_PX = 24;
 
-let last = null; // the last press: its place, its button and label, and until when it counts
+// This records the last press: its position, its button and label, and until when it blocks another.
+let last = null;
 
 const near = (event) => Math.hypot(event.clientX - last.x, event.clientY - last.y) < NEAR_PX;
 
@@ -24,7 +25,7 @@ function onclick(event) {
   last.until = performance.now() + SETTLE_MS;
 }
 
-/** Runs the work of the last press. The page changes when that ends, so the moment counts from then. */
+/** Runs the last press's work. The page changes when that ends, so presses are ignored from then. */
 export async function whilePressed(work) {
   const press = last ?? {};
   press.working = true;
@@ -37,5 +38,5 @@ export async function whilePressed(work) {
 
 addEventListener("click", onclick, { capture: true });
 addEventListener("pointermove", (event) => {
-  if (last?.byPointer && !near(event)) last = null; // whoever aims again has looked again
+  if (last?.byPointer && !near(event)) last = null; // Someone who has moved the pointer has seen the change.
 });

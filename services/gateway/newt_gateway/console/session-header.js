@@ -1,4 +1,4 @@
-// A session's name and state, and what can be done to it as a whole.
+// Draws a session's name and state, and the actions on the whole session.
 
 import { action, ask, toast } from "./controls.js";
 import { fill, h } from "./dom.js";

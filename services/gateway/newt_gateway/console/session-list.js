@@ -1,4 +1,4 @@
-// The agent's sessions, the failing ones first.
+// Lists the agent's sessions, with the failing ones first.
 
 import { form } from "./controls.js";
 import { h, select } from "./dom.js";
@@ -9,7 +9,7 @@ import { addressOf, currentKey, go } from "./route.js";
 import { badges, errors, isFailing, summary } from "./status.js";
 
 const POLL_MS = 10_000;
-const REST_MS = 500; // between reloads, which a busy session asks for all the time
+const REST_MS = 500; // Reloads are at least this far apart, since a busy session asks for them all the time.
 const FILTERS = { "": "By key", recent: "Recent", running: "Running", paused: "Paused" };
 const STEPS = { ArrowDown: 1, ArrowUp: -1 };
 
@@ -44,7 +44,7 @@ export function sessionList(api, signal) {
   function open() {
     const typed = key.value.trim();
     if (!typed) return;
-    // If it is only a part of some keys, their sessions stay in the list.
+    // If the typed text only matches part of some keys, keep it, so that their sessions stay in the list.
     const keys = [...element.querySelectorAll("a")].map((link) => link.dataset.key);
     if (!keys.length || keys.includes(typed)) key.value = "";
     go(typed);

@@ -1,4 +1,4 @@
-// One open session. The API's answers are what is shown; a frame of the feed is a reason to ask again.
+// Draws the open session. It shows what the API returns, and a frame of the feed makes it ask again.
 
 import { approvalList } from "./approvals.js";
 import { composerFor } from "./composer.js";
@@ -15,8 +15,9 @@ import { historySearch } from "./search.js";
 import { sessionHeader } from "./session-header.js";
 import { turnList } from "./turns.js";
 
-const POLL_MS = 5000; // a pause, a withdrawal or a message from staff sends no frame
-const REPLAYED_FRAMES = 200; // to pick up a turn that is already running
+// The page also polls, because a pause, a withdrawal or a message from staff sends no frame.
+const POLL_MS = 5000;
+const REPLAYED_FRAMES = 200; // The feed starts this far back, to pick up a turn that is already running.
 const NEWS = new Set([
   "received",
   "turn_started",
@@ -44,7 +45,7 @@ export function sessionView(key, { api, composers, signal, onChange, reopen }) {
     Search: historySearch(session),
   });
   const trouble = h("div");
-  let shown; // the status that the page reflects: undefined at first, null while there is no such session
+  let shown; // The page shows this status. It is undefined at first, and null while there is no such session.
 
   async function update() {
     if (signal.aborted) return;
@@ -54,7 +55,8 @@ export function sessionView(key, { api, composers, signal, onChange, reopen }) {
         .get([])
         .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
       if (signal.aborted) return;
-      if (shown && shown.created_at !== status?.created_at) return (onChange(), reopen()); // it was deleted
+      // The session was deleted.
+      if (shown && shown.created_at !== status?.created_at) return (onChange(), reopen());
       if (JSON.stringify(status) !== JSON.stringify(shown)) await show(status);
       else await showUncounted(status);
       body.element.hidden = false;
@@ -64,7 +66,8 @@ export function sessionView(key, { api, composers, signal, onChange, reopen }) {
       if (ended || talk.has(now.turn)) live.clear();
       fill(trouble);
     } catch (error) {
-      body.element.hidden = shown === undefined; // or its panes would say "Loading…" for ever
+      // If nothing has loaded, hide the panes, or they would say "Loading…" for ever.
+      body.element.hidden = shown === undefined;
       fill(trouble, failure(error, refresh));
     }
   }
@@ -82,7 +85,7 @@ export function sessionView(key, { api, composers, signal, onChange, reopen }) {
     await Promise.all([turns.show(status), events.show(status)]);
   }
 
-  /** A webhook's attempts and a child's questions change without a change in the status. */
+  /** Reloads what can change while the status does not: a webhook's attempts and a child's questions. */
   async function showUncounted(status) {
     if (status?.undelivered_webhooks) await events.reloadWebhooks();
     if (status?.running_children) (await approvals.fetch(status))();

@@ -1,4 +1,4 @@
-// The page that asks for an agent and its token.
+// This page asks for an agent and its token.
 
 import { Api } from "./api.js";
 import { form } from "./controls.js";

@@ -1,4 +1,4 @@
-// A session's status in a few words.
+// Describes a session's status in a few words.
 
 import { badge } from "./dom.js";
 import { cachedShare, plural } from "./format.js";

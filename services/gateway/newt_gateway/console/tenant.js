@@ -1,4 +1,4 @@
-// One tenant: its caps, its spending by day, and its sessions.
+// Draws one tenant: its budgets, its spending by day, and its sessions.
 
 import { action, ask, failure, toast } from "./controls.js";
 import { field, fill, h, note, select, sync } from "./dom.js";
@@ -8,15 +8,15 @@ import { pagedList } from "./paged.js";
 import { sessionRow } from "./session-list.js";
 
 const POLL_MS = 10_000;
-const DAYS = 31; // They always cover the month so far.
+const DAYS = 31; // This many days always cover the month so far.
 const CAPS = { budget: "For all its sessions", session_budget: "For each session" };
 
-/** The ledger counts days in UTC. */
+/** Returns the date `back` days ago in UTC, which is how the ledger counts days. */
 export const today = (back = 0) => new Date(Date.now() - back * 86_400_000).toISOString().slice(0, 10);
 
 export const tokensOf = ({ usage }) => usage.input_tokens + usage.output_tokens;
 
-/** The dollars are unknown if a route has no price. */
+/** Shows dollars, or tokens if a route has no price. */
 export const spent = (row) => (row.usd === null ? plural(tokensOf(row), "token") : dollars(row.usd));
 
 const amount = (budget, number) => (budget.usd == null ? plural(number, "token") : dollars(number));
@@ -96,7 +96,7 @@ function meter(budget, rows) {
   );
 }
 
-/** Newest first, from the first day with any spending. A day without any keeps its place. */
+/** Lists every day since the first with any spending, newest first. */
 function dayRows({ rows, usd }) {
   const size = (row) => (usd === null ? tokensOf(row) : row.usd);
   const most = Math.max(...rows.map(size));
@@ -117,7 +117,8 @@ function drawDay({ day, share, words }) {
 }
 
 async function askForCaps(agent, tenant, done) {
-  const settings = await settingsOf(agent, tenant); // The request replaces them all, the weight too.
+  // Read the current settings, because the request replaces them all, including the weight.
+  const settings = await settingsOf(agent, tenant);
   const fields = Object.entries(CAPS).map(([name, label]) => {
     const { usd, tokens, per = "month" } = settings[name] ?? {};
     const number = h("input", { type: "number", min: 0, step: "any", value: usd ?? tokens });

@@ -1,4 +1,4 @@
-// The businesses that the agent serves: what each has spent this month, and its caps.
+// Lists the businesses that the agent serves, with their budgets and what each has spent this month.
 
 import { h } from "./dom.js";
 import { count, plural } from "./format.js";

@@ -1,4 +1,4 @@
-// Showing what people, models and tools wrote.
+// Shows the text that people, models and tools wrote.
 
 import { fill, h } from "./dom.js";
 
@@ -6,7 +6,7 @@ const SHOWN_CHARACTERS = 3000;
 const ADDRESS = /(https?:\/\/[^\s<>"]+)/;
 const OPENERS = { ")": "(", "]": "[" };
 
-/** A link if it is a plain http(s) address, and otherwise only its text. */
+/** Returns a link for a plain http(s) address, and only the text for anything else. */
 export function link(address) {
   const url = URL.canParse(address) && new URL(address);
   // "https://bank.example@elsewhere.example" does not lead where it seems to.
@@ -14,7 +14,7 @@ export function link(address) {
   return h("a", { href: url.href, target: "_blank", rel: "noopener noreferrer" }, address);
 }
 
-/** Laying out a megabyte of text takes seconds, so the rest of a long one waits for a click. */
+/** Shows the start of a long text, and the rest after a click, since laying out a megabyte takes seconds. */
 function shortened(element, text, draw) {
   if (text.length <= SHOWN_CHARACTERS) return fill(element, draw(text));
   const label = `Show all ${text.length.toLocaleString("en")} characters`;
@@ -22,7 +22,7 @@ function shortened(element, text, draw) {
   return fill(element, text.slice(0, SHOWN_CHARACTERS), "… ", all);
 }
 
-/** An address ends before the sentence's punctuation, and before a bracket that it did not open itself. */
+/** Links an address in a sentence, without final punctuation or a bracket that it did not open. */
 function linkWithin(piece) {
   const open = [];
   let end = 0;

@@ -1,4 +1,4 @@
-// A turn's model calls, tool calls and waits, on one time axis.
+// Draws a turn's model calls, tool calls and waits on one time axis.
 
 import { badge, h } from "./dom.js";
 import { duration, tokens } from "./format.js";
@@ -18,7 +18,7 @@ const MISSES = {
 };
 const STATUSES = { question: "asked", unknown: "outcome unknown", not_run: "not run" };
 
-const SHORTEST_WAIT_MS = 250; // below this, a gap is only newt's own work
+const SHORTEST_WAIT_MS = 250; // A shorter gap is only newt's own work, and is not shown.
 
 /** `arrivedAt` is when the turn's first event came or was due, if that is known. */
 export function timeline(turn, arrivedAt) {

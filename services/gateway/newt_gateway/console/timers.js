@@ -1,4 +1,4 @@
-// A session's timers, soonest first.
+// Lists a session's timers, soonest first.
 
 import { action, ask } from "./controls.js";
 import { badge, h } from "./dom.js";
@@ -6,7 +6,10 @@ import { time } from "./format.js";
 import { everyItem, pagedList, pageOf } from "./paged.js";
 import { json, prose } from "./text.js";
 
-/** `drawEvent` draws a timer without a name, which is a plain event. `any()` saves most requests. */
+/**
+ * `drawEvent` draws a timer without a name, which is a plain event. No request is made unless `any()` is
+ * true.
+ */
 export function timerList(session, any, drawEvent) {
   let all = [];
 

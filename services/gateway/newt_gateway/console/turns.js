@@ -1,4 +1,4 @@
-// The turns that have ended, newest first.
+// Lists the turns that have ended, newest first.
 
 import { childList } from "./children.js";
 import { action } from "./controls.js";

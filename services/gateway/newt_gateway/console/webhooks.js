@@ -1,4 +1,4 @@
-// The webhooks that the application has not taken yet. They go in order, so the first holds up the rest.
+// Lists the webhooks that the app has not accepted yet. They go in order, so the first holds up the rest.
 
 import { action, ask, toast } from "./controls.js";
 import { h } from "./dom.js";
@@ -8,7 +8,7 @@ import { prose } from "./text.js";
 
 const NONE = { webhooks: [], next: null };
 
-/** `any()` says whether the session has some, which saves most requests. */
+/** `any()` says whether the session has undelivered webhooks. If not, no request is made. */
 export function webhookList(session, any) {
   async function retry() {
     const { retried } = await session.post(["webhooks", "retry"]).finally(session.refresh);

@@ -1,4 +1,4 @@
-// The frame around everything: the sessions on one side, and the open one or a view of the agent on the other.
+// Lays out the console: the list of sessions, next to the open session or a view of the whole agent.
 
 import { approvalQueue } from "./approvals.js";
 import { action } from "./controls.js";
@@ -24,7 +24,7 @@ export function workspace(api, signOut, signal) {
     h("div.views", null, links),
   );
   const element = h("div.workspace", null, top, sessions.element, main);
-  const composers = new Map(); // by session key
+  const composers = new Map(); // The keys are session keys.
   let visit;
 
   function show() {
@@ -33,7 +33,7 @@ export function workspace(api, signOut, signal) {
     const key = currentKey();
     const context = { api, composers, signal: visit.signal, onChange: sessions.reload, reopen: show };
     document.title = `${key ?? api.agent} · newt`;
-    document.querySelector("dialog")?.close(); // it was about the view that is going away
+    document.querySelector("dialog")?.close(); // An open dialog belongs to the view that is going away.
     element.classList.toggle("in-session", key !== null);
     const view = Object.hasOwn(VIEWS, current("view")) ? current("view") : "overview";
     element.classList.toggle("in-list", key === null && view === "sessions");

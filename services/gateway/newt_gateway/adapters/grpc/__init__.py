@@ -1,1 +1,1 @@
-"""The event API over gRPC."""
+"""This package serves the event API over gRPC."""

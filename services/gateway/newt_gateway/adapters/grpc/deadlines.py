@@ -1,7 +1,7 @@
-"""Bounds on gRPC calls whose request never finishes, for which gRPC itself would wait for ever.
+"""Time out gRPC calls whose request never finishes. gRPC itself would wait for ever.
 
-gRPC shows nothing of a message until it is whole. So the deadline allows for the largest message that may
-come, and each message that is late counts as that large.
+gRPC shows nothing of a message until it is complete. So the deadline allows for the largest possible message,
+and a late message is assumed to take that much memory.
 """
 
 import asyncio
@@ -17,12 +17,13 @@ _LATE_SECONDS = 1
 
 
 class RequestDeadlines(grpc.aio.ServerInterceptor):
-    """Serves each method as one that streams its requests, since only then may a handler stop waiting."""
+    """This serves every method as a client-streaming one, since only then can a handler stop waiting."""
 
     def __init__(self, limits: Limits, message_bytes: int) -> None:
         self._seconds = limits.request_seconds * (1 + message_bytes / (1 << 20))
         self._most_late = max(limits.unfinished_bytes // message_bytes, 1)
-        self._late: dict[asyncio.Timeout, None] = {}  # the oldest is first
+        # These are the deadlines of the messages that are late, oldest first.
+        self._late: dict[asyncio.Timeout, None] = {}
 
     async def intercept_service(
         self,

@@ -1,4 +1,4 @@
-"""Each operation as the method of `newt.v1.EventService` that has its name."""
+"""Serve each operation as the method of the same name in `newt.v1.EventService`."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ from newt_gateway.errors import (
     TooLarge,
     TooMany,
     Unauthorized,
-    store_away,
+    database_unavailable,
 )
 from newt_gateway.gateway import Gateway
 from newtapi.frames import KnownFrame, Unknown, read_frame
@@ -58,7 +58,8 @@ _STREAMED: dict[str | None, Any] = {
     "history": HistoryEntry,
     "export": ExportRecord,
 }
-_ERROR_CHARS = 500  # a character can take 12 bytes of a trailer, and clients allow 8 KiB
+# An error is cut short because a character can take 12 bytes of a trailer, and clients allow 8 KiB.
+_ERROR_CHARS = 500
 
 
 class _Stalled(Exception):
@@ -66,7 +67,7 @@ class _Stalled(Exception):
 
 
 class Method:
-    """Reads requests and refuses them, as every method does."""
+    """This base class parses and authenticates a request, and turns errors into gRPC statuses."""
 
     def __init__(self, operation: Operation, gateway: Gateway, limits: Limits) -> None:
         self._operation = operation
@@ -107,14 +108,14 @@ class Method:
         except NewtError as error:
             if isinstance(error, Unavailable) and not self._gateway.feeds.closed:
                 log.warning("%s failed: %s", self._method.name, error)
-                error = store_away(error)
+                error = database_unavailable(error)
             if isinstance(error, TooMany):
                 context.set_trailing_metadata((("retry-after", str(error.retry_seconds)),))
             await context.abort(_CODES[type(error)], clean(excerpt(str(error), _ERROR_CHARS)))
         except _Stalled:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the reader stalled (limits.request_seconds)")
         except grpc.aio.InternalError:
-            raise asyncio.CancelledError from None  # a write found that the caller has gone
+            raise asyncio.CancelledError from None  # A write found that the caller has gone.
         except Exception:
             log.exception("%s failed", self._method.name)
             await context.abort(grpc.StatusCode.INTERNAL, "internal error: the gateway's log has the cause")
@@ -143,7 +144,8 @@ class PublicMethod(Method):
             batches: AsyncGenerator[list[Any], None] = await opening
             async with aclosing(batches):
                 first: list[Any] = await anext(batches, [])
-                await context.send_initial_metadata(())  # tells a follower that it misses nothing from now on
+                # The headers tell a feed's reader that it will miss no frame from now on.
+                await context.send_initial_metadata(())
                 await self._send(first, context)
                 async for batch in batches:
                     await self._send(batch, context)
@@ -159,7 +161,7 @@ class PublicMethod(Method):
     async def _perform(self, data: bytes, context: Context) -> Any:
         operation = self._operation
         request, caller = await self._admit(data, context)
-        # The converter checks no limits. Going on as JSON gives both protocols one set of checks.
+        # The converter checks no limits, so the request goes on as JSON through the same checks as HTTP's.
         fields = msgspec.to_builtins(self._input.read(request))
         for name in self._in_path:
             del fields[name]
@@ -172,7 +174,7 @@ class PublicMethod(Method):
 
 
 def _request_type(operation: Operation, in_path: list[str]) -> type[msgspec.Struct]:
-    """A gRPC request holds both what HTTP has in the path, and the body or the query."""
+    """Build a request's type. In gRPC it holds the names from the HTTP path as well as the body or query."""
     given = operation.body or operation.query
     fields = [
         ("into_agent" if field.name == "agent" else field.name, field.type, field.default)

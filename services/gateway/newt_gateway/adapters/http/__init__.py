@@ -1,1 +1,1 @@
-"""The event API over HTTP."""
+"""This package serves the event API over HTTP."""

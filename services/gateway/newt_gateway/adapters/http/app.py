@@ -1,7 +1,7 @@
-"""The ASGI application.
+"""Build the ASGI application from the list of operations.
 
-Routes are plain ones that decode with msgspec: pydantic bodies and injected dependencies would double
-what an event costs to accept.
+The routes decode with msgspec, because FastAPI's pydantic bodies and injected dependencies would double the
+CPU that it takes to accept an event.
 """
 
 import logging
@@ -24,7 +24,7 @@ from newt_gateway.adapters.http.reading import read_caller, read_input
 from newt_gateway.adapters.http.responses import downloaded, json_response, refusal, streamed
 from newt_gateway.adapters.operations import OPERATIONS, Operation, admit, perform
 from newt_gateway.adapters.telemetry import measured
-from newt_gateway.errors import store_away
+from newt_gateway.errors import database_unavailable
 from newt_gateway.gateway import Gateway
 from newtapi.responses import Error
 from newtcore.errors import NewtError, Unavailable
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class _Segment(StringConvertor):
-    regex = "[^/]*"  # also an empty one, which gets a better answer than "no such route"
+    regex = "[^/]*"  # An empty segment matches too, so that it gets a clearer error than "no such route".
 
 
 def build_app(gateway: Gateway, settings: Settings) -> ASGIApp:
@@ -56,7 +56,7 @@ def build_app(gateway: Gateway, settings: Settings) -> ASGIApp:
     async def health(request: Request) -> Response:
         if await gateway.sessions.healthy():
             return json_response({"status": "ok"}, 200)
-        return refusal(store_away())
+        return refusal(database_unavailable())
 
     document = cache(openapi_document)
 
@@ -103,7 +103,7 @@ def _endpoint(
         except NewtError as error:
             if isinstance(error, Unavailable):
                 log.warning("%s failed: %s", operation.name, error)
-                error = store_away(error)
+                error = database_unavailable(error)
             return refusal(error)
         except ClientDisconnect:
             return Response(status_code=400)

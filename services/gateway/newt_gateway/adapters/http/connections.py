@@ -1,4 +1,4 @@
-"""Bounds on what a caller can hold, in time and in bytes, by not finishing a request or not reading.
+"""Limit the time and memory that a caller can use by not finishing a request, or not reading a response.
 
 uvicorn has none of them: it waits for ever for headers and bodies, buffers headers of any size, and shows
 an ASGI app nothing until the headers are complete. So `HttpConnection` extends its protocol class, which is
@@ -24,7 +24,8 @@ from newtcore.codec import encode
 from newtinfra.postgres.files import CHUNK_BYTES
 from newtinfra.settings.tables import Limits
 
-# Longer than clients and balancers keep an idle connection, so that it is never closed under a request.
+# This is longer than clients and load balancers keep an idle connection, so we never close one that they are
+# about to use.
 IDLE_SECONDS = 620
 _HEAD_BYTES = 64 << 10
 _SLOWEST_BYTES_A_SECOND = 1000
@@ -33,15 +34,17 @@ _SKIP_SECONDS = 10
 
 
 class Connections:
-    """What the connections of one listener share."""
+    """This tracks all the connections of one listener, to enforce the limits that they share."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.open: set[HttpConnection] = set()
-        self.between_requests: dict[HttpConnection, None] = {}  # the one that has waited longest is first
-        self._bodies: dict[HttpConnection, int] = {}  # the bytes so far of each unfinished body
+        # These connections are idle. The one that has been idle longest comes first.
+        self.between_requests: dict[HttpConnection, None] = {}
+        # This counts the bytes received so far of each unfinished body.
+        self._bodies: dict[HttpConnection, int] = {}
         self._body_bytes = 0
-        # The other descriptors are for Postgres and, in one process, for models and tools.
+        # A quarter of the file descriptors is left for Postgres and, in one process, for models and tools.
         self._most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4
 
     def add(self, connection: "HttpConnection") -> None:
@@ -58,7 +61,11 @@ class Connections:
         self.release_body(connection)
 
     def hold_body(self, connection: "HttpConnection", size: int, most: int) -> None:
-        """Past the limit, the session that holds the most gives way, so that it cannot shut out others."""
+        """Count more bytes of an unfinished body, up to `most`.
+
+        If all bodies together pass the limit, refuse a request of the session that holds the most, so that
+        one session cannot shut out the others.
+        """
         size = min(size, most - self._bodies.get(connection, 0))
         self._bodies[connection] = self._bodies.get(connection, 0) + size
         self._body_bytes += size
@@ -74,7 +81,7 @@ class Connections:
         self._body_bytes -= self._bodies.pop(connection, 0)
 
     async def enforce_deadlines(self) -> None:
-        """One sweep serves all connections, so that a request pays for no timer."""
+        """Check every connection at intervals, which is cheaper than a timer for each request."""
         while True:
             await asyncio.sleep(self.limits.request_seconds / 10)
             now = monotonic()
@@ -85,30 +92,33 @@ class Connections:
 class HttpConnection(HttpToolsProtocol):
     def __init__(self, config: uvicorn.Config, state: ServerState, shared: Connections) -> None:
         super().__init__(config, state, {})
-        # A path holds a customer's key, and a query may hold a session token. uvicorn's own option only
-        # takes away its logger's handlers, and logs again for whoever adds one.
+        # A path holds a customer's key, and a query may hold a session token, so neither may be logged.
+        # uvicorn's own option only removes its logger's handlers, and it logs again if someone adds one.
         self.access_log = False
         self.app = self._serve
         self._shared = shared
-        self._patience = shared.limits.request_seconds
-        self._deadline: float | None = None  # for the caller's next move; None while it waits for ours
-        self._arriving = False  # a request has begun and is not complete
-        self._refused = False  # whatever else comes is thrown away
-        self._skipping = False  # A refusal waits for the rest of its request, which is thrown away.
-        self._head_bytes = 0  # that have come since the last headers or piece of a body
-        self._unsent = 0  # the size of the write buffer at the last check
-        self._last_read = 0.0  # when the caller was last seen to keep up with the answers
+        self._timeout = shared.limits.request_seconds
+        # The caller must send more by this time. It is None while the caller is waiting for us.
+        self._deadline: float | None = None
+        self._arriving = False  # This is true while a request has begun and is not complete.
+        self._refused = False  # Once a request is refused, whatever else arrives is thrown away.
+        # This is true while we discard the rest of a request's body before sending an error.
+        self._skipping = False
+        # This counts the bytes since the end of the last headers, or the last piece of a body.
+        self._head_bytes = 0
+        self._unsent = 0  # This was the size of the write buffer at the last check.
+        self._last_read = 0.0  # This is when the caller was last seen to read what we send.
         self._session: bytes | None = None
 
     @property
     def session(self) -> bytes:
-        """The part of the request's path that names the agent and the session."""
+        """Return the part of the request's path that names the agent and the session."""
         if self._session is None:
             self._session = unquote_to_bytes(b"/".join(self.cycle.scope["raw_path"].split(b"/", 6)[:6]))
         return self._session
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Behind a proxy, a refusal waits for the end of the request's body.
+        """Run the app. Behind a proxy, hold back an error response until the request's body has ended.
 
         Envoy stops reading once it has an answer, and then resets the connection. A caller that is still
         sending a file would see that, and never the 401, 413 or 429.
@@ -128,15 +138,15 @@ class HttpConnection(HttpToolsProtocol):
         self._shared.release_body(self)
         self._skipping, self._deadline = True, None
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(_SKIP_SECONDS, self._patience)):
+            async with asyncio.timeout(min(_SKIP_SECONDS, self._timeout)):
                 while (await receive()).get("more_body"):
                     pass
-        self._skipping, self._deadline = False, monotonic() + self._patience
+        self._skipping, self._deadline = False, monotonic() + self._timeout
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._last_read = monotonic()
-        self._deadline = self._last_read + self._patience
+        self._deadline = self._last_read + self._timeout
         self._shared.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -148,34 +158,36 @@ class HttpConnection(HttpToolsProtocol):
             return
         self._head_bytes += len(data)
         super().data_received(data)
-        if self._head_bytes > _HEAD_BYTES:  # the trailers of a chunked body count too
+        if self._head_bytes > _HEAD_BYTES:  # The trailers of a chunked body count too.
             self.refuse(400, f"the request's headers are larger than {_HEAD_BYTES} bytes")
 
     def on_message_begin(self) -> None:
         if self._refused or len(self.pipeline) >= _PIPELINED:
-            raise OverflowError  # the parser stops, and uvicorn calls `send_400_response`
-        self._arriving, self._deadline = True, monotonic() + self._patience
+            raise OverflowError  # This stops the parser, and uvicorn then calls `send_400_response`.
+        self._arriving, self._deadline = True, monotonic() + self._timeout
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._head_bytes, self._session, self._deadline = 0, None, monotonic() + self._patience
+        self._head_bytes, self._session, self._deadline = 0, None, monotonic() + self._timeout
         self._shared.between_requests.pop(self, None)
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         if self.cycle.response_complete or self._refused or self._skipping:
-            return  # the rest of a refused request is thrown away, and earns no time
-        # Each byte earns time, so a body of any size may be slow. Time cannot be saved up for a silence.
+            return  # The rest of a refused request is thrown away, and does not extend the deadline.
+        # Each byte extends the deadline, so a large body may be slow. The cap stops a caller from saving up
+        # time.
         earned = (self._deadline or 0) + len(body) / _SLOWEST_BYTES_A_SECOND
-        self._deadline = min(earned, monotonic() + self._patience)
+        self._deadline = min(earned, monotonic() + self._timeout)
         super().on_body(body)
-        # An upload goes on to Postgres as it comes, and reading pauses while it waits, so it holds little.
+        # An upload is written to Postgres as it arrives, and reading pauses meanwhile, so it uses little
+        # memory.
         is_upload = self.cycle.scope["raw_path"].split(b"/", 6)[6:] == [b"files"]
         self._shared.hold_body(self, len(body), 2 * CHUNK_BYTES if is_upload else sys.maxsize)
 
     def on_message_complete(self) -> None:
-        if self._refused:  # it must not be carried out
+        if self._refused:  # A refused request must not reach the app.
             return
         self._arriving = False
         self._deadline = monotonic() + IDLE_SECONDS if self.cycle.response_complete else None
@@ -183,8 +195,8 @@ class HttpConnection(HttpToolsProtocol):
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        if self.cycle.response_complete:  # no other request waits behind this one
-            self.cycle.body = bytearray()  # what the app did not read
+        if self.cycle.response_complete:  # No pipelined request waits behind this one.
+            self.cycle.body = bytearray()  # Free what the app did not read.
             self._shared.release_body(self)
             self._shared.between_requests[self] = None
             if not self._arriving:
@@ -206,10 +218,11 @@ class HttpConnection(HttpToolsProtocol):
         if not unsent or unsent < self._unsent:
             self._last_read = now
         self._unsent = unsent
-        if now > self._last_read + 2 * self._patience:
-            self.transport.abort()  # `close` would wait for the buffer to drain
-        elif self._arriving and self.flow.read_paused:  # the delay is ours
-            self._deadline = now + self._patience
+        if now > self._last_read + 2 * self._timeout:
+            self.transport.abort()  # `close` would wait for the buffer to drain.
+        # We paused reading, so the delay is not the caller's fault.
+        elif self._arriving and self.flow.read_paused:
+            self._deadline = now + self._timeout
         elif self._deadline is not None and now > self._deadline:
             if self._in_body():
                 self.refuse(408, "the body stopped or came too slowly (limits.request_seconds)")
@@ -220,7 +233,10 @@ class HttpConnection(HttpToolsProtocol):
         self.refuse(400, msg)
 
     def refuse(self, status: int, reason: str) -> None:
-        """End the connection. The reason is sent unless it would pass for another request's answer."""
+        """Answer with an error and end the connection.
+
+        The error is left out if the caller could mistake it for the response to another request.
+        """
         self._shared.release_body(self)
         if self._refused or self.transport.is_closing():
             return
@@ -245,7 +261,7 @@ class HttpConnection(HttpToolsProtocol):
         # Closing now would break a caller that is still sending, before it has read the answer.
         if self.transport.can_write_eof():
             self.transport.write_eof()
-        self._arriving, self._deadline = False, monotonic() + self._patience
+        self._arriving, self._deadline = False, monotonic() + self._timeout
         self._shared.between_requests[self] = None
         self.flow.resume_reading()
 

@@ -1,4 +1,4 @@
-"""The console's static files. They hold no data, so they need no token."""
+"""Serve the console's static files. They hold no data, so they need no token."""
 
 import hashlib
 from functools import cache
@@ -16,12 +16,14 @@ _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self' blob:",  # a picture is fetched with the token, and then shown
+    "img-src 'self' blob:",  # Pictures are fetched with the token, and then shown from a blob.
     "connect-src 'self'",
     "base-uri 'none'",
     "frame-ancestors 'none'",
-    "form-action 'none'",  # if the scripts fail to load, the sign-in form cannot put the token in a URL
-    "require-trusted-types-for 'script'",  # with the next, no string can be parsed as markup
+    # If the scripts fail to load, this keeps the sign-in form from putting the token in a URL.
+    "form-action 'none'",
+    # This rule and the next keep any string from being parsed as markup.
+    "require-trusted-types-for 'script'",
     "trusted-types 'none'",
 )
 _HEADERS = {
@@ -29,7 +31,8 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cross-origin-opener-policy": "same-origin",
-    "cache-control": "no-cache",  # so that an upgrade never mixes old modules with new ones
+    # Browsers must revalidate, so that an upgrade never mixes old modules with new ones.
+    "cache-control": "no-cache",
 }
 
 
@@ -59,7 +62,7 @@ async def _to_page(request: Request) -> Response:
 
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
-    """Each file's content and entity tag. A request picks from these, and never names a path on disk."""
+    """Load each file's content and ETag. A request picks from these, and never names a path on disk."""
     folder = files("newt_gateway") / "console"
     bodies = {f.name: f.read_bytes() for f in folder.iterdir() if PurePath(f.name).suffix in _MEDIA_TYPES}
     return {name: (body, f'"{hashlib.sha256(body).hexdigest()[:32]}"') for name, body in bodies.items()}

@@ -1,4 +1,4 @@
-"""The OpenAPI document, from the routes and from the same types that check requests."""
+"""Build the OpenAPI document from the list of operations, and from the types that check requests."""
 
 import re
 from importlib.metadata import version
@@ -116,7 +116,7 @@ def _parameters(path: str, query: Any) -> list[JsonObject]:
         return parameters
     fields = schema(query)["$defs"][query.__name__]
     for name, field in fields["properties"].items():
-        # A query says null by leaving the parameter out.
+        # A query cannot hold null, so the parameter's schema is the type without it.
         given = next(each for each in field.get("anyOf", [field]) if each.get("type") != "null")
         parameters.append(
             {"name": name, "in": "query", "required": name in fields["required"], "schema": given}

@@ -1,4 +1,4 @@
-"""An HTTP request's parts, as an operation takes them."""
+"""Read an HTTP request into the arguments that an operation takes."""
 
 import asyncio
 import codecs
@@ -25,7 +25,7 @@ def read_caller(request: Request, operation: Operation) -> Caller:
     names = {name: unquote(value, errors="surrogateescape") for name, value in request.path_params.items()}
     token = bearer(request.headers.get("authorization", "").encode("latin-1"))
     if not token and operation.streams == "frames" and "token" in request.query_params:
-        token = request.query_params["token"].encode()  # EventSource cannot set a header
+        token = request.query_params["token"].encode()  # A browser's EventSource cannot set a header.
         if not is_session_token(token):
             raise Unauthorized("`token` in the query takes only a session token: URLs end up in logs")
     return Caller(
@@ -38,7 +38,7 @@ def read_caller(request: Request, operation: Operation) -> Caller:
 
 
 async def read_input(request: Request, operation: Operation, limits: Limits) -> list[Any]:
-    """The operation's body or query, if it has one."""
+    """Read the operation's body or query, if it has one."""
     if request.scope["query_string"]:
         _check_parameters(request, operation)
     if operation.takes_file:
@@ -75,7 +75,7 @@ async def _read(request: Request, limits: Limits) -> bytes:
 
 
 async def _read_chat(request: Request, limits: Limits) -> ChatRequest:
-    """Beside its text, a chat's request may hold `limits.file_bytes` of files in base64."""
+    """Read a chat request. In addition to its text, it may hold `limits.file_bytes` of files in base64."""
     roomy = replace(limits, request_bytes=limits.request_bytes + limits.file_bytes * 4 // 3)
     try:
         data = await _read(request, roomy)

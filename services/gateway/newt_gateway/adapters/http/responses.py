@@ -1,4 +1,4 @@
-"""JSON answers, errors, and the answers that stream."""
+"""Write HTTP responses: JSON, errors and streams."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 
 _KEEP_ALIVE = b": keep-alive\n\n"
-# A browser runs nothing of these types. Any other file is served as plain bytes.
+# A browser runs no script in files of these types. Any other file is served as plain bytes.
 _INERT = re.compile(
     r"image/(jpeg|png|gif|webp|hei[cf]|avif)|(audio|video)/[\w.-]+|application/pdf|text/(plain|csv)"
 )
@@ -66,7 +66,7 @@ def refusal(error: NewtError) -> Response:
 
 
 class Streamed(Response):
-    """A response that stops its source as soon as the reader hangs up, even with nothing to send."""
+    """This response stops its source as soon as the reader hangs up, even if it has nothing to send."""
 
     def __init__(self, first: bytes, rest: AsyncGenerator[bytes, None], media_type: str) -> None:
         self._first = first
@@ -132,7 +132,8 @@ async def _until_hung_up(receive: Receive) -> None:
 async def server_sent_events(batches: AsyncGenerator[list[FeedLine], None]) -> AsyncGenerator[bytes, None]:
     async with aclosing(batches):
         yield _events(await anext(batches))
-        with suppress(Unauthorized):  # the token has expired, which the reader learns as it reconnects
+        # If the token expires, just end the stream. The reader gets the error when it reconnects.
+        with suppress(Unauthorized):
             async for batch in batches:
                 yield _events(batch)
 

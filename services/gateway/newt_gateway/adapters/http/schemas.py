@@ -1,4 +1,4 @@
-"""The JSON Schemas in the OpenAPI document, written so that code generators read them rightly."""
+"""Write the OpenAPI document's JSON Schemas in a form that code generators read correctly."""
 
 from typing import Any
 
@@ -29,11 +29,11 @@ def describe_frames(schemas: JsonObject) -> None:
 
 
 def _mend(schema: JsonObject) -> None:
-    # Generators take a field that has a `default` for one that is always there.
+    # Generators assume that a field with a `default` is always present, so describe the default in words.
     if default := schema.pop("default", None):
         said = f"The default is `{encode(default).decode()}`."
         schema["description"] = f"{schema.get('description', '')} {said}".lstrip()
-    # They also take an object that names no properties for one that can have none.
+    # They also assume that an object which names no properties can have none.
     if schema.get("type") == "object":
         schema.setdefault("additionalProperties", True)
     for inner in (*schema.get("anyOf", ()), schema.get("items"), schema.get("additionalProperties")):

@@ -1,4 +1,4 @@
-"""uvicorn, on the caller's event loop and without its signal handlers."""
+"""Run uvicorn on the caller's event loop, without its signal handlers."""
 
 import asyncio
 import logging
@@ -53,7 +53,8 @@ async def serve_http(app: ASGIApp, settings: Server, limits: Limits) -> AsyncIte
             ssl_handshake_timeout=limits.request_seconds if tls else None,
         )
         server.servers = [listening]
-        ticking = asyncio.create_task(server.main_loop())  # keeps the Date header current
+        # uvicorn's main loop keeps the Date header current.
+        ticking = asyncio.create_task(server.main_loop())
         sweeping = asyncio.create_task(connections.enforce_deadlines())
         log.info("the event API is at %s", url)
         try:
@@ -83,6 +84,6 @@ def _bind(listen: str) -> socket.socket:
     # Connections inherit these. Without the second, the kernel would take megabytes for a stalled reader,
     # and would hide a slow reader's progress for minutes.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with suppress(OSError):  # a sandbox's network stack may not know it
+    with suppress(OSError):  # A sandbox's network stack may not have this option.
         listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listener

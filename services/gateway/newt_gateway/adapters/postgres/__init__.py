@@ -1,1 +1,1 @@
-"""The store, on Postgres. The functions that it calls are in newtinfra/postgres/functions/."""
+"""These modules implement the gateway's stores. Their SQL functions are in newtinfra/postgres/functions/."""

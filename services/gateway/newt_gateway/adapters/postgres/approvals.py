@@ -1,4 +1,4 @@
-"""The `ApprovalStore` on Postgres."""
+"""Implement `ApprovalStore` on Postgres."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ SELECT inbox_id, received_at, body FROM events
 WHERE session_id = ANY (ARRAY(SELECT session_family($1))) AND id = $2
 """
 
-# A question may be large, and gRPC clients take 4 MiB: so a page also ends after 1 MiB.
+# A question may be large, and gRPC clients accept only 4 MiB, so a page also ends after 1 MiB.
 _OF_AGENT = f"""
 SELECT * FROM (
     SELECT found.*, lead(number) OVER by_number IS NOT NULL AS more,

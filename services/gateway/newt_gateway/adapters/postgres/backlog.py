@@ -1,4 +1,4 @@
-"""Gauges of what waits in Postgres, read at each scrape.
+"""Measure how much work waits in Postgres, each time that the metrics are scraped.
 
 The gateway reads them, since they matter most when no runner is left. Each query walks a partial index,
 so it costs in proportion to what is due, dead or undelivered, however many sessions are idle.
@@ -26,10 +26,10 @@ _GAUGES = {
     "webhooks": Gauge("newt_webhooks_failing", "Sessions whose next webhook has failed.", "agent"),
 }
 
-_PATIENCE_SECONDS = 3
-# A plan made while the tables were small would scan them once they are not.
+_TIMEOUT_SECONDS = 3
+# Without this, a plan that was made while the tables were small would still scan them once they are large.
 BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_mergejoin = off"
-# A session with an event that waits is due, leased or put off, so its `due_at` is at most $2 away.
+# A session with a waiting event is due, leased or waiting to retry, so its `due_at` is at most $2 away.
 BACKLOG = """
 WITH dead AS (
     SELECT (SELECT agent FROM sessions WHERE id = session_id) AS agent, count(*) AS events
@@ -61,7 +61,7 @@ FROM unnest($1::text[]) a (name), LATERAL (
 async def read_backlog(database: Database, settings: Settings) -> None:
     horizon = timedelta(seconds=max(LONGEST_WAIT_SECONDS, settings.runner.lease_seconds))
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS), database.transaction() as connection:
+        async with asyncio.timeout(_TIMEOUT_SECONDS), database.transaction() as connection:
             await connection.execute(BY_INDEX)
             rows = await connection.fetch(BACKLOG, list(settings.agents), horizon)
     except (Unavailable, TimeoutError) as error:

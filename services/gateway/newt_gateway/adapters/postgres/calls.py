@@ -1,4 +1,4 @@
-"""Calls about one session, with the store's refusals turned into errors."""
+"""Call SQL functions about one session, and turn their refusals into errors."""
 
 import asyncio
 from collections.abc import Callable
@@ -30,23 +30,23 @@ _REFUSALS: dict[str, Callable[[], NewtError]] = {
     "leased": partial(Conflict, "a turn is running: try again when it has ended, or force the delete"),
 }
 
-_PATIENCE_SECONDS = 10
-_lines: WeakValueDictionary[tuple[Database, SessionName], asyncio.Lock] = WeakValueDictionary()
+_LOCK_SECONDS = 10
+_locks: WeakValueDictionary[tuple[Database, SessionName], asyncio.Lock] = WeakValueDictionary()
 
 
 async def change(database: Database, function: str, session: SessionName, *arguments: object) -> Record:
-    """Call a function that takes the session's name first, and gives its outcome first.
+    """Call a SQL function whose first arguments name the session, and whose first column is the outcome.
 
-    A session's changes wait in line here, and not for its row in Postgres, where each would hold a connection
-    that other sessions need.
+    Changes to one session queue for a lock in this process. If they queued for its row in Postgres, each
+    would hold a connection that other sessions need.
     """
     parameters = ", ".join(f"${n}" for n in range(1, len(arguments) + 3))
-    line = asyncio.Lock()
+    lock = asyncio.Lock()
     if function != "fork_session":  # A fork locks no row of its source, and its copy may take long.
-        line = _lines.setdefault((database, session), line)
+        lock = _locks.setdefault((database, session), lock)
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS) as patience, line:
-            patience.reschedule(None)
+        async with asyncio.timeout(_LOCK_SECONDS) as timeout, lock:
+            timeout.reschedule(None)
             (row,) = await database.fetch(f"SELECT * FROM {function}({parameters})", *session, *arguments)
     except TimeoutError:
         raise Unavailable("Postgres: another transaction keeps the session locked") from None

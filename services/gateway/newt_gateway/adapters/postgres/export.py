@@ -1,4 +1,4 @@
-"""Read all that is stored of a session and its descendants, row by row.
+"""Read all that is stored for a session and its descendants, row by row.
 
 Every column is exported, so a column that a table gains cannot be forgotten. A test checks the tables.
 """
@@ -20,12 +20,12 @@ from newtinfra.postgres.files import PostgresFiles
 
 
 class Table(NamedTuple):
-    kind: str  # what the export calls one of its rows
-    order: tuple[str, ...]  # the rest of its primary key
-    size: str  # about how many bytes a row has
+    kind: str  # The export gives this name to each of the table's rows.
+    order: tuple[str, ...]  # These columns follow the session's id in the primary key.
+    size: str  # This SQL expression estimates a row's size in bytes.
 
 
-# What a turn moves from one table to another is read first where it comes from, so that it is not missed.
+# A running turn moves data from earlier tables in this list to later ones, so this order misses nothing.
 TABLES = {
     "events": Table("event", ("id",), "length(body)"),
     "journal": Table("journal", ("epoch", "write"), "length(entries)"),
@@ -36,13 +36,13 @@ TABLES = {
     "frames": Table("frames", ("last_seq",), "length(lines)"),
     "files": Table("file", ("upload",), "coalesce(octet_length(transcript), 0)"),
 }
-_DOCUMENTS = {"memory", "entries", "body", "checkpoint", "record"}  # the columns of bytes that hold JSON
+_DOCUMENTS = {"memory", "entries", "body", "checkpoint", "record"}  # These `bytea` columns hold JSON.
 _FILES = "SELECT id FROM files WHERE session_id = $1 AND id IS NOT NULL ORDER BY upload"
 _PAGE_BYTES = 256 << 10
 
 
 async def export(database: Database, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
-    """No connection is held between pages, so a slow reader holds nobody up."""
+    """Yield the export in pages. No connection is held between them, so a slow reader blocks nobody."""
     (root,) = await session_row(database, "id", session)
     for (member,) in await database.fetch("SELECT session_family($1)", root):
         if (own := await database.fetchrow("SELECT * FROM sessions WHERE id = $1", member)) is None:
@@ -58,7 +58,8 @@ async def export(database: Database, session: SessionName) -> AsyncGenerator[lis
             async for chunk in PostgresFiles(database).content(member, file_id):
                 yield [ExportRecord(name, "file_chunk", {"id": file_id, "base64": b64encode(chunk).decode()})]
     if not await database.fetchval("SELECT true FROM sessions WHERE id = $1", root):
-        raise NotFound("the session was deleted during its export")  # or a part would pass for the whole
+        # Without this error, a partial export would look complete.
+        raise NotFound("the session was deleted during its export")
 
 
 def _page(table: str, follows: bool) -> str:

@@ -1,4 +1,4 @@
-"""The `InboxStore` on Postgres."""
+"""Implement `InboxStore` on Postgres."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +9,7 @@ from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.adapters.postgres.readable import check_readable
 from newt_gateway.errors import InboxFull, NotFound, no_session, other_tenant
 from newt_gateway.names import SessionName
-from newt_gateway.store import Earlier, KeptEvent, Listed, Posting, Progress, Stored
+from newt_gateway.store import Duplicate, KeptEvent, Listed, Posting, Progress, Stored
 from newtapi.content import EventState
 from newtapi.frames import Received, write_frame
 from newtcore.codec import encode
@@ -33,7 +33,7 @@ SELECT id FROM events WHERE session_id = $1 AND state = 'open' AND starts_with(i
 ORDER BY inbox_id DESC LIMIT 1
 """
 
-# Each event may be as large as a request, and gRPC clients take 4 MiB: so a page also ends after 1 MiB.
+# An event may be as large as a request, and gRPC clients accept only 4 MiB, so a page also ends after 1 MiB.
 _EVENTS = """
 SELECT * FROM (
     SELECT inbox_id, received_at, error, body,
@@ -61,7 +61,7 @@ class PostgresInbox:
         self._room = room
         self._accepts = GroupCommit(self._accept_all)
 
-    async def accept(self, posting: Posting) -> Stored | Earlier:
+    async def accept(self, posting: Posting) -> Stored | Duplicate:
         session, event, steers, hold, only_in, tenant = posting
         body, interactive = encode(event), event.priority == "interactive"
         frame = _around_inbox_id(Received(event.id, inbox_id=0))
@@ -82,11 +82,11 @@ class PostgresInbox:
         while (row := await self._accepts.submit(item, session, len(body))) is None:
             if only_in is not None:
                 raise no_session()
-        _, outcome, session_id, born, inbox_id, seq, data, wakes = row
+        _, outcome, session_id, created, inbox_id, seq, data, wakes = row
         if outcome == "stored":
-            return Stored(inbox_id, session_id, born, Frames(seq, (data,)), wakes)
+            return Stored(inbox_id, session_id, created, Frames(seq, (data,)), wakes)
         if outcome == "duplicate":
-            return Earlier(inbox_id, read_stored(data, Event, "an event"))
+            return Duplicate(inbox_id, read_stored(data, Event, "an event"))
         if outcome == "other_tenant":
             raise other_tenant()
         raise InboxFull(f"the session already has {self._room} {outcome} events (limits.pending_events)")
@@ -98,10 +98,10 @@ class PostgresInbox:
         }
         return [by_item.get(item + 1) for item in range(len(items))]
 
-    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Earlier]:
+    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Duplicate]:
         rows = await self._database.fetch(_FIND, session_id, ids)
         return {
-            event_id: Earlier(inbox_id, read_stored(body, Event, "an event"))
+            event_id: Duplicate(inbox_id, read_stored(body, Event, "an event"))
             for event_id, inbox_id, body in rows
         }
 
@@ -138,7 +138,8 @@ class PostgresInbox:
         retried = after = 0
         while rows := await self._database.fetch(_WITH_DEAD_EVENTS, agent, after):
             for row in rows:
-                with suppress(NotFound):  # deleted or retried meanwhile
+                # The session may have been deleted, or its events retried, meanwhile.
+                with suppress(NotFound):
                     done = await change(self._database, "retry_events", SessionName(agent, row["key"]), None)
                     retried += done["retried"]
             after = rows[-1]["id"]
@@ -158,6 +159,9 @@ class PostgresInbox:
 
 
 def _around_inbox_id(frame: Received) -> tuple[bytes, bytes]:
-    """Split the frame's JSON where Postgres puts the id. No text can match, since its quotes are escaped."""
+    """Split the frame's JSON where Postgres will insert the inbox id.
+
+    The event's own id cannot contain the separator, since JSON escapes its quotes.
+    """
     head, name, tail = write_frame(frame).partition(b'"inbox_id":')
     return head + name, tail.removeprefix(b"0")

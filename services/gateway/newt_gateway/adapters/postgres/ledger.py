@@ -1,4 +1,4 @@
-"""The `Ledger` on Postgres."""
+"""Implement `Ledger` on Postgres."""
 
 from datetime import date
 
@@ -11,7 +11,7 @@ _COUNTS = (
     *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"),
 )
 _COLUMNS = f"agent, tenant, day, route, usd, {', '.join(_COUNTS)}"
-# It is one statement, so a charge that is being rolled up counts exactly once.
+# One statement reads both tables, so a charge that is being moved into the ledger counts exactly once.
 _SUMS = f"""
 SELECT {{name}} AS name, {", ".join(f"coalesce(sum({each}), 0)::bigint AS {each}" for each in _COUNTS)},
        CASE WHEN count(usd) = count(*) THEN coalesce(sum(usd), 0)::float8 END AS usd

@@ -8,7 +8,7 @@ from newtcore.session.state import SessionState
 from newtcore.storage import read_stored
 from newtinfra.postgres.database import Database
 
-# This is what a turn would read. Older history may be of any size, and is checked whenever it is shown.
+# This selects what a turn would read. Older history may be of any size, and is checked when it is shown.
 _LIVE = """
 memory, ARRAY(SELECT body FROM history WHERE session_id = s.id AND block >= s.live_from),
 (SELECT checkpoint FROM history WHERE session_id = s.id AND checkpoint IS NOT NULL
@@ -17,7 +17,7 @@ memory, ARRAY(SELECT body FROM history WHERE session_id = s.id AND block >= s.li
 
 
 async def check_readable(database: Database, session: SessionName) -> None:
-    """Raises `Unreadable` or `NotFound`."""
+    """Raise `Unreadable` if a newer newt wrote the session, or `NotFound` if it does not exist."""
     state, blocks, checkpoint = await session_row(database, _LIVE, session)
     read_stored(state or b"{}", SessionState, "the session's state")
     read_stored(checkpoint or b"{}", Checkpoint, "the checkpoint")

@@ -1,14 +1,13 @@
-"""The `SessionStore` on Postgres."""
+"""Implement `SessionStore` on Postgres."""
 
 from collections.abc import AsyncGenerator, Sequence
-from datetime import datetime
 
 from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.adapters.postgres.export import export
 from newt_gateway.adapters.postgres.readable import check_readable
 from newt_gateway.adapters.postgres.statuses import STATUS, list_statuses
 from newt_gateway.names import SessionName
-from newt_gateway.store import Counters, FramePage, HistoryBlock, Listed, SessionHead
+from newt_gateway.store import Counters, FramePage, HistoryBlock, Listed, Place, SessionHead
 from newtapi.records import TurnRecord
 from newtapi.requests import Fork
 from newtapi.responses import Child, ExportRecord
@@ -31,13 +30,13 @@ _TURNS = """
 SELECT number, record FROM turns WHERE session_id = $1 AND number < $2::bigint ORDER BY number DESC LIMIT $3
 """
 
-# The LIMIT keeps this one index probe for each name, however many sessions there are.
+# The LIMIT makes Postgres use one index lookup for each name, however many sessions there are.
 _HEADS = """
 SELECT w.n, s.* FROM unnest($1::text[], $2::text[]) WITH ORDINALITY w (agent, key, n),
 LATERAL (SELECT id, live_seq, history_entries FROM sessions WHERE agent = w.agent AND key = w.key LIMIT 1) s
 """
 
-# One snapshot for the counter and the frames: a number that is missing was pruned, and is not to come.
+# The counter and the frames come from one snapshot, so a missing frame was pruned, and is not still to come.
 _FRAMES = f"""
 SELECT s.live_seq, f.last_seq, f.lines FROM sessions s LEFT JOIN (
     SELECT last_seq, lines, sum(length(lines)) OVER (ORDER BY last_seq ROWS UNBOUNDED PRECEDING) AS bytes
@@ -89,21 +88,16 @@ class PostgresSessions:
     async def status(self, session: SessionName) -> Counters:
         return dict(await session_row(self._database, STATUS, session))
 
-    async def sessions(
-        self, agent: str, state: str | None, after: str, limit: int, tenant: str | None = None, part: str = ""
-    ) -> list[Counters]:
-        return await list_statuses(self._database, agent, state, after, limit, tenant, part)
-
-    async def recent(
+    async def statuses(
         self,
         agent: str,
         state: str | None,
-        before: tuple[datetime, str],
+        place: Place,
         limit: int,
-        tenant: str | None,
+        tenant: str | None = None,
         part: str = "",
     ) -> list[Counters]:
-        return await list_statuses(self._database, agent, state, before, limit, tenant, part)
+        return await list_statuses(self._database, agent, state, place, limit, tenant, part)
 
     async def children(self, session: SessionName, before: int | None, limit: int) -> Listed[Child]:
         (session_id,) = await session_row(self._database, "id", session)
@@ -163,7 +157,8 @@ class PostgresSessions:
         return await self._history.search(session_id, [words], limit, view=view)
 
     async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
-        before, count = (2**62, 1) if block is None else (block, 32)  # the newest is usually the one
+        # The newest block is usually the one that is wanted, so it is read alone.
+        before, count = (2**62, 1) if block is None else (block, 32)
         return [
             HistoryBlock(*row)
             for row in await self._database.fetch(_BLOCKS_BEFORE, session_id, before, count)

@@ -1,12 +1,10 @@
-"""A session's status, and lists of statuses."""
+"""Read the status of one session, or list those of many."""
 
-from datetime import datetime
-
-from newt_gateway.store import Counters
+from newt_gateway.store import Counters, Place
 from newtinfra.postgres.database import Database
 
-# No index finds a part of a key without an extension, or without a cost to every turn's writes.
-# So a search reads keys in the list's order, and one request reads at most this many.
+# An index for searching inside keys would need an extension, or would slow every turn's writes. So a search
+# reads keys in the list's order, and one request reads at most this many.
 KEYS_SEARCHED = 100_000
 
 _OPEN = "SELECT count(*) FROM events e WHERE e.session_id = s.id AND e.state = 'open'"
@@ -49,12 +47,12 @@ async def list_statuses(
     database: Database,
     agent: str,
     state: str | None,
-    place: str | tuple[datetime, str],
+    place: Place,
     limit: int,
     tenant: str | None,
     part: str,
 ) -> list[Counters]:
-    """List upwards from a `place` that is a key, and downwards from one that is a time and a key."""
+    """List statuses from `place`: by key if that is a key, and newest first if it is a time and a key."""
     by_key = isinstance(place, str)
     values: list[object] = [agent, place if by_key else "", limit]
 
@@ -83,7 +81,7 @@ async def list_statuses(
 
 
 def _in_any_case(text: str) -> str:
-    """Return a pattern that spells out each letter's cases, since Postgres folds only ASCII in a key."""
+    """Make a pattern that lists each letter's cases, since Postgres ignores case only for ASCII in a key."""
 
     def cases(letter: str) -> str:
         forms = {letter, letter.lower(), letter.upper(), letter.casefold()}

@@ -1,4 +1,4 @@
-"""The `TenantStore` on Postgres."""
+"""Implement `TenantStore` on Postgres."""
 
 from asyncpg import Record
 
@@ -12,7 +12,8 @@ ON CONFLICT (agent, name) DO UPDATE SET budget = $3, session_budget = $4, weight
 """
 _SELECT = "SELECT name, budget, session_budget, weight FROM tenants WHERE agent = $1"
 _DELETE = "DELETE FROM tenants WHERE agent = $1 AND name = $2 RETURNING true"
-# A session that is locked just now is left to the end of its wait, which for a turn is at most five minutes.
+# A session that is locked just now is skipped and waits out its delay, which for a turn is at most five
+# minutes.
 _END_WAITS = """
 WITH ended AS (
     UPDATE sessions SET retry_at = NULL, due_at = now(), compact_at = CASE WHEN compact_at > now() THEN now()

@@ -1,4 +1,4 @@
-"""The `TimerStore` on Postgres."""
+"""Implement `TimerStore` on Postgres."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""`WaitStore`."""
+"""Implement `WaitStore` on Postgres."""
 
 from contextlib import suppress
 
@@ -24,10 +24,10 @@ class PostgresWaits:
         return ended
 
     async def end_all_waits(self, agent: str) -> int:
-        """This goes a session at a time, so that no lock is held for long."""
+        """End the waits one session at a time, so that no lock is held for long."""
         ended = 0
         for (key,) in await self._database.fetch(_WAITING, agent):
-            with suppress(NotFound):  # deleted meanwhile
+            with suppress(NotFound):  # The session may have been deleted meanwhile.
                 ended += await self._end(SessionName(agent, key))
         await self._database.execute(_END_THROTTLE, agent)
         return ended

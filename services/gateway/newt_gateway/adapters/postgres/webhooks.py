@@ -1,4 +1,4 @@
-"""The `WebhookStore` on Postgres. Runners look for due webhooks every second, so we wake none."""
+"""Implement `WebhookStore` on Postgres. Runners poll for due webhooks each second, so none is woken."""
 
 import re
 
