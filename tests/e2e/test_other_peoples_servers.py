@@ -3,7 +3,7 @@
 import pytest
 from starlette.responses import Response
 
-from newtkit.scripted import Call
+from newtkit.scripted import Call, Failure
 from support.mcp_servers import LEGACY, MODERN, text
 from support.world import World
 from support.world_agent import END, OUTWARD, Gate, page, read
@@ -97,6 +97,38 @@ async def test_an_optional_servers_tool_gives_way_when_its_name_is_taken(world, 
     turn = await ana.turn([Call("save"), Call("ship")], END)
     assert turn.results == ["Ours.", "Theirs."]
     assert [name for name in turn.seen[0].tools if name in ("read_file", "save")] == ["read_file", "save"]
+
+
+@pytest.mark.parametrize("why", ["Invalid schema for function 'odd'.", "prompt is too long"])
+async def test_the_agent_answers_without_an_optional_server_whose_tools_the_host_refuses(
+    world, agent, ana, why
+):
+    (await third_party(world, agent, name="fine", optional=True)).tool("find")
+    (them := await third_party(world, agent, optional=True)).tool("odd")
+    agent.mcp.tool("save")
+    agent.filter = lambda seen: "odd" in seen.tools and Failure(400, why)
+
+    turn = await ana.turn(Call("find"), END)
+    assert turn.results == ["done"] and {"find", "save"} <= set(turn.seen[0].tools)
+    assert "The tools of the server `them` are unavailable" in turn.seen[0].text
+
+    asked = len(world.model.seen)
+    later = await agent.session("bo").turn(END)
+    assert len(world.model.seen) == asked + 1 and later.seen[0].tools == turn.seen[0].tools
+
+    agent.filter = None
+    them.tool("mended")
+    agent.publish()
+    assert "mended" in (await ana.turn(END)).seen[0].tools
+
+
+async def test_the_agent_answers_without_an_optional_server_whose_schema_cannot_be_rendered(
+    world, agent, ana
+):
+    chain = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(2000)}
+    them = await third_party(world, agent, optional=True)
+    them.tool("odd", schema={"type": "object", "$ref": "#/$defs/d0", "$defs": chain})
+    assert "odd" not in (await ana.turn(END)).seen[0].tools
 
 
 async def test_a_third_party_cannot_forge_a_page_or_speak_for_the_agent(world):

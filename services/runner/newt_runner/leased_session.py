@@ -43,7 +43,7 @@ from newtcore.turn import ending, notes
 from newtcore.turn.actions import Fail
 from newtcore.turn.burial import owning_up
 from newtcore.turn.choices import Choices
-from newtcore.turn.journal import Entry, Opened, Returned, Steered
+from newtcore.turn.journal import Entry, Opened, Returned, ServersLeftOut, Steered
 from newtcore.turn.machine import Turn, compaction_is_urgent
 from newtcore.workspace.presence import has_workspace
 from newtinfra.settings import Settings
@@ -141,6 +141,8 @@ class LeasedSession:
                 self._loop.pages.close()
                 if self._loop.doubts_tools:
                     self._contexts.forget(self._loop.turn.prefix.bootstrap.version)
+                if refused := self._loop.refusals.refused_servers:
+                    self._contexts.note_refused_servers(self._loop.turn.prefix, refused)
         self._release = release
         self._writer.release(release)
 
@@ -241,6 +243,9 @@ class LeasedSession:
         turn = Turn(claim.customer, prefix, claim.history, opened, tenant=claim.tenant)
         if prefix.bootstrap.version:  # a blank prefix is not stored, so nothing may refer to it
             self._writer.entry(opened)
+        if refused := self._contexts.refused_servers(turn.prefix):
+            turn.apply(left_out := ServersLeftOut(refused))
+            self._writer.entry(left_out)
         self._feed.turn_started(turn)
         loop = self._start(turn, context.pages, context.credentials)
         if context.pages is None:

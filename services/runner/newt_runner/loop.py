@@ -194,8 +194,6 @@ class Loop:
             if ask.more_room and not isinstance(error, Doubtful):
                 # The larger cap may be all that the host refuses, and no event is to blame for that.
                 return await self._ask(AskModel(ask.effort))
-            if isinstance(error, Overflow):
-                return self.refusals.overflowed(error)
             async with self.inbox.unless(self._must_stop):
                 return await self.refusals.refused(request, error)
             return None

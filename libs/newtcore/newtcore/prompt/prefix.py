@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Container
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -83,6 +84,10 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
 
     def _without(self, names: frozenset[str]) -> "Prefix":
         return replace(self, builtins=tuple(tool for tool in self.builtins if tool.name not in names))
+
+    def without_tools_of(self, servers: Container[str]) -> "Prefix":
+        kept = tuple(tool for tool in self.toolset.tools if tool.server not in servers)
+        return replace(self, toolset=replace(self.toolset, tools=kept))
 
     @cached_property
     def changes_pages(self) -> bool:

@@ -147,6 +147,12 @@ class LeftOut(Value, frozen=True, tag="left_out"):
     for_good: bool = True  # later turns leave them out too
 
 
+class ServersLeftOut(Value, frozen=True, tag="servers_left_out"):
+    """The provider refuses the tools of these optional servers. The prompt no longer lists them."""
+
+    servers: tuple[str, ...]
+
+
 class Withheld(Value, frozen=True, tag="withheld"):
     """Version 0.1.0 wrote this in place of `LeftOut`. Prompts leave out the state's `refused_block`."""
 
@@ -178,6 +184,7 @@ Entry = (
     | Shortened
     | Narrowed
     | LeftOut
+    | ServersLeftOut
     | Withheld
     | Attempted
     | Counted

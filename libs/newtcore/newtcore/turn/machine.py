@@ -52,6 +52,7 @@ from newtcore.turn.journal import (
     Reminded,
     Replied,
     Returned,
+    ServersLeftOut,
     Shortened,
     Steered,
     Unsent,
@@ -211,6 +212,8 @@ class Turn:
                 self.view.narrow(entry.room)
             case LeftOut():
                 self._leave_out(entry)
+            case ServersLeftOut():
+                self.view.leave_out_servers(entry.servers)
             case Withheld():
                 assert self.opened.state.refused_block is not None
                 self._leave_out(LeftOut((Piece("turn", self.opened.state.refused_block),)))

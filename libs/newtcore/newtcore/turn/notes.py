@@ -99,6 +99,11 @@ def turn_context(
     return f"<turn_context>\n{body}</turn_context>" if body else ""
 
 
+def servers_left_out(servers: Sequence[str]) -> str:
+    lines = "".join(f"The tools of the server `{server}` are unavailable for now.\n" for server in servers)
+    return f"<turn_context>\n{lines}</turn_context>"
+
+
 def lists_in(context: str) -> str:
     """Return the part of a turn's context that quotes the conversation: its open questions and timers."""
     return found[0] if (found := _LISTS.search(context)) else ""

@@ -165,6 +165,16 @@ class View:
             self._scratch[positions[0] : positions[-1] + 1] = markers
         self._drop_reasoning()
 
+    @property
+    def optional_servers(self) -> list[str]:
+        """Name the optional servers whose tools the prompt lists."""
+        return list(dict.fromkeys(tool.server for tool in self._prefix.toolset.tools if tool.optional))
+
+    def leave_out_servers(self, servers: tuple[str, ...]) -> None:
+        self._prefix = self._prefix.without_tools_of(servers)
+        self._context = "\n".join(filter(None, (self._context, notes.servers_left_out(servers))))
+        self._drop_reasoning()
+
     def _withhold(self, ids: tuple[int, ...]) -> None:
         self.history = self.history.withholding(ids)
         if (lists := notes.lists_in(self._context)) and checksum(lists.encode()) in ids:

@@ -51,7 +51,10 @@ class HttpHost:
         self._credentials = open_credentials(name, route, self._url)
 
     async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
-        body, names = self._dialect.render(request)
+        try:
+            body, names = self._dialect.render(request)
+        except RecursionError:
+            raise Failure("rejected", "a tool's schema has too long a chain of `$ref`", free=True) from None
         reader = self._dialect.reader(
             SentRequest(
                 route=self._name,

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Container
 from contextlib import suppress
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
 
 from newt_runner.context.absent_servers import absent_servers, with_last_known, with_outages_told
@@ -16,6 +16,7 @@ from newtapi.context import TurnContext
 from newtcore.errors import Invalid, Unavailable
 from newtcore.ports.store import Store
 from newtcore.ports.tools import Toolhost
+from newtcore.prompt.history import checksum
 from newtcore.prompt.prefix import Options, Prefix, build_prefix, clashes
 from newtcore.storage import Unreadable
 
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 _ANY_VERSION = ""  # no bootstrap has it, so it is always fetched
 _VERSIONS_KEPT = 4  # during an app's rolling deploy, its replicas disagree
 _MAX_AGE_SECONDS = 86_400  # then it is stored again, which tells pruning that it is in use
+_REFUSAL_SECONDS = 600  # After this long, a host is offered the tools that it refused again.
+_REFUSALS_KEPT = 1024
 
 
 class Contexts:
@@ -46,6 +49,7 @@ class Contexts:
         self._loading: dict[str, asyncio.Task[Prefix | Unavailable]] = {}
         self._clashes: list[str] = []
         self._recalled: LRUCache[bytes, Prefix] = LRUCache(_VERSIONS_KEPT)
+        self._refused: TTLCache[tuple[str, int], tuple[str, ...]] = TTLCache(_REFUSALS_KEPT, _REFUSAL_SECONDS)
 
     async def ask(self, session: str, tenant: str | None, parent: Parent | None) -> TurnContext:
         context = await self.source.turn(session, tenant, parent)
@@ -89,6 +93,13 @@ class Contexts:
                 bootstrap = replace(prefix.bootstrap, model=present.bootstrap.model)
                 return replace(prefix, servers=present.servers, bootstrap=bootstrap)
         return prefix
+
+    def note_refused_servers(self, prefix: Prefix, servers: tuple[str, ...]) -> None:
+        """Spare later turns with the same model and tools the trials that found these servers."""
+        self._refused[_model_and_tools(prefix)] = servers
+
+    def refused_servers(self, prefix: Prefix) -> tuple[str, ...]:
+        return self._refused.get(_model_and_tools(prefix), ()) if self._refused else ()
 
     def forget(self, version: str) -> None:
         if loaded := self._loaded.pop(version, None):
@@ -145,6 +156,10 @@ class Contexts:
 
     def _rejected(self, why: str) -> Unavailable:
         return Unavailable(f"context provider for `{self._agent}`: {why}")
+
+
+def _model_and_tools(prefix: Prefix) -> tuple[str, int]:
+    return prefix.bootstrap.model, checksum(prefix.shared)
 
 
 def _could_list_more(prefix: Prefix, context: TurnContext) -> bool:

@@ -21,7 +21,7 @@ from newtcore.prompt.passes import far_from_done
 from newtcore.turn import ending
 from newtcore.turn.actions import Fail
 from newtcore.turn.experiment import Cause, find_cause, trial
-from newtcore.turn.journal import Entry, LeftOut, Piece
+from newtcore.turn.journal import Entry, LeftOut, Piece, ServersLeftOut
 from newtcore.turn.machine import Turn
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Refusals:
 
     def __init__(self, turn: Turn, claim: Claim, models: Models, record: Callable[[Entry], None]) -> None:
         self.refuses_prefix = False
+        self.refused_servers: tuple[str, ...] = ()  # The host refuses the tools of these optional servers.
         self._turn = turn
         self._models = models
         self._record = record
@@ -60,6 +61,7 @@ class Refusals:
         )
         self._unproven: Cause | None = None
         self._too_large = False
+        self._prefix_passed = False  # The host has taken the prefix with its optional servers' tools.
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
         """Call the model, and raise for a refusal or an overflow that the host reports as a success."""
@@ -82,17 +84,22 @@ class Refusals:
         self._has_waited = self._turn.opened.compaction
         self._rounds, self._unproven, self._too_large = 0, None, False
 
-    def overflowed(self, error: NewtError, compact: bool = True) -> Fail | None:
+    def _overflowed(self, error: NewtError, compact: bool = True) -> Fail | None:
         if compact and self._should_compact():
             return ending.COMPACT_FIRST
         if self._made_smaller():
             return None
         return Fail("context_overflow", f"the prompt does not fit the model, even in excerpts: {error}")
 
-    async def refused(self, request: ModelRequest, error: Rejected | Doubtful) -> Fail | None:
+    async def refused(self, request: ModelRequest, error: Overflow | Rejected | Doubtful) -> Fail | None:
         """Raises `Unavailable` if the turn is not at fault, or not yet known to be."""
         if isinstance(error, Doubtful) and not self._has_waited:
             raise error
+        with suppress(Unavailable):  # The first route is down, but a smaller prompt may fit a fallback.
+            if await self._left_out_servers(request):
+                return None
+        if isinstance(error, Overflow):
+            return self._overflowed(error)
         if self._too_large and self._made_smaller():
             return None
         cause, self._unproven = self._unproven, None
@@ -114,7 +121,33 @@ class Refusals:
         if not cause.size:
             return self._blame(cause.piece, error)
         # A compaction cannot help if one of the turn's own pieces is refused by itself.
-        return self.overflowed(error, compact=not cause.proven or not cause.piece.in_turn)
+        return self._overflowed(error, compact=not cause.proven or not cause.piece.in_turn)
+
+    async def _left_out_servers(self, request: ModelRequest) -> bool:
+        """Return True if the host refuses the tools of optional servers, which are now left out."""
+        view = self._turn.view
+        if self._prefix_passed or not (left_out := view.optional_servers):
+            return False
+        bare = trial(view, ())
+
+        async def passes_without(servers: list[str]) -> bool:
+            prompt = replace(bare, shared=view.prefix.without_tools_of(servers).shared)
+            for _ in range(_TRIES):
+                if await self._passes(request, prompt):
+                    return True
+            return False
+
+        self._prefix_passed = await self._passes(request, bare)
+        if self._prefix_passed or not await passes_without(left_out):
+            return False
+        for server in view.optional_servers:  # A host may take each list alone, and refuse their sum.
+            if await passes_without(others := [each for each in left_out if each != server]):
+                left_out = others
+        if left_out:
+            log.warning("the provider refuses the tools of %s, so turns go without them", ", ".join(left_out))
+            self.refused_servers += tuple(left_out)
+            self._record(ServersLeftOut(tuple(left_out)))
+        return bool(left_out)
 
     async def _end_round(self, request: ModelRequest, error: NewtError) -> None:
         """Raise `Unavailable` unless the host answers the prompt without the session's text."""
