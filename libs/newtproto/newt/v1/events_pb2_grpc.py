@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class EventServiceStub:
-    """Posts events to an agent's sessions, follows them, and looks after them.
+    """This service posts events to an agent's sessions, follows their feeds, and manages them.
     """
 
     def __init__(self, channel):
@@ -243,39 +243,39 @@ class EventServiceStub:
 
 
 class EventServiceServicer:
-    """Posts events to an agent's sessions, follows them, and looks after them.
+    """This service posts events to an agent's sessions, follows their feeds, and manages them.
     """
 
     def PostEvent(self, request, context):
-        """Add an event to the session, which is created if need be. Returns after the commit.
+        """Add an event to the session, which is created if need be. The call returns after the commit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def FollowSession(self, request, context):
-        """Follow the session's frames. Ends with OK if the session is deleted.
+        """Follow the session's frames. The stream ends with OK if the session is deleted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def UploadFile(self, request_iterator, context):
-        """Store a file for an event to name. The session is created if need be.
+        """Store a file that an event can attach. The session is created if need be.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetFile(self, request, context):
-        """A file as it was uploaded, in pieces.
+        """Download a file as it was uploaded, in pieces.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetStatus(self, request, context):
-        """The session's state, counters and usage.
+        """Read the session's state, counters and usage.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -289,21 +289,21 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ExportSession(self, request, context):
-        """All that is stored of the session and its children.
+        """Export all that is stored for the session and its children.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetHistory(self, request, context):
-        """The session's messages, oldest first.
+        """List the session's messages, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SearchHistory(self, request, context):
-        """The session's messages that match the words of `q`, best first.
+        """Find the session's messages that match the words of `q`, best first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -324,7 +324,7 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListEvents(self, request, context):
-        """The events that are pending, scheduled or dead, in the order they were accepted.
+        """List the events that are pending, scheduled or dead, in the order they were accepted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -352,7 +352,7 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RetrySession(self, request, context):
-        """Stop waiting, and try the session's turn, compaction and webhook now.
+        """Retry the session's turn, compaction and webhook now, if they wait for a retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -366,14 +366,14 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListChildren(self, request, context):
-        """The sessions that this one has delegated to, newest first.
+        """List the sessions that this one has delegated to, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RetryAgent(self, request, context):
-        """Stop waiting, and try all of the agent's turns, compactions and webhooks now.
+        """Retry now all of the agent's turns, compactions and webhooks that wait for a retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -387,7 +387,7 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListTimers(self, request, context):
-        """The session's named timers, soonest first.
+        """List the session's named timers, soonest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -408,56 +408,56 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PauseSession(self, request, context):
-        """Hold the session's events. A turn that is open finishes.
+        """Pause the agent in this session. An open turn finishes, and new events wait.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ResumeSession(self, request, context):
-        """Hand the session back to the agent, which answers the held events unless they are filed.
+        """Resume the agent. It answers the waiting events, unless `file_held` just moves them to history.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListApprovals(self, request, context):
-        """The questions from tools that wait for the person's answer.
+        """List the tools' questions that wait for an answer, or for a turn to act on it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListAgentApprovals(self, request, context):
-        """The questions of all of the agent's sessions, oldest first.
+        """List the questions of all of the agent's sessions, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WithdrawApproval(self, request, context):
-        """Close a question whose answer has not been carried out.
+        """Close a question, unless a turn has already acted on its answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def AnswerApproval(self, request, context):
-        """Give the answer, which newt then carries out.
+        """Answer a tool's question. newt then calls the tool again with the answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CreateToken(self, request, context):
-        """Make a token for the person's browser, good for this session alone.
+        """Make a token for the person's browser, which is valid for this session alone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListWebhooks(self, request, context):
-        """The session's undelivered webhooks, oldest first.
+        """List the session's undelivered webhooks, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -471,7 +471,7 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RetryWebhooks(self, request, context):
-        """Try now every webhook of the agent that has failed.
+        """Retry all of the agent's failed webhooks now.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -485,14 +485,14 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListTurns(self, request, context):
-        """The turns that have ended, newest first.
+        """List the turns that have ended, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListSessions(self, request, context):
-        """The agent's sessions, by key.
+        """List the agent's sessions, by key or by when they were last active.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -506,7 +506,7 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetTenant(self, request, context):
-        """The tenant's own budgets and weight.
+        """Read the tenant's own budgets and weight.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -520,14 +520,14 @@ class EventServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListTenants(self, request, context):
-        """The tenants that have settings of their own, by name.
+        """List the tenants that have settings of their own, by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetUsage(self, request, context):
-        """Sums over the agent's ledger.
+        """Sum the agent's turns, tokens and cost.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -750,7 +750,7 @@ def add_EventServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class EventService:
-    """Posts events to an agent's sessions, follows them, and looks after them.
+    """This service posts events to an agent's sessions, follows their feeds, and manages them.
     """
 
     @staticmethod
