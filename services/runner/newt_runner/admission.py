@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from newtcore.ports.store import SUSPECT_DEATHS, Claim, ClaimLimits, Lease, Release
 
-_AT_ONCE = 256  # One claim takes at most so many, since it loads their histories and locks their rows.
-_PROBES = 3  # After so many sessions have failed, an agent seems down, and only so many try it each second.
+_AT_ONCE = 256  # One claim takes at most this many, since it loads their histories and locks their rows.
+# After this many sessions have failed, an agent seems down, and only this many try it each second.
+_PROBES = 3
 _PROBE_PAUSE_SECONDS = 1
 
 

@@ -17,7 +17,7 @@ Ping = Callable[[], Awaitable[None]]  # It raises `Unavailable`, or `TimeoutErro
 
 _PAUSE_SECONDS = 1
 _RETRY_SECONDS = 0.25
-_DOUBTS = 3  # A failure that may be temporary counts only after so many rounds in a row.
+_DOUBTS = 3  # A failure that may be temporary counts only after this many rounds in a row.
 
 
 async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:

@@ -1,4 +1,4 @@
-"""Claim the sessions that are due, and hand them back at shutdown."""
+"""`Runner` claims the sessions that are due, runs each in a task, and gives them back at shutdown."""
 
 import asyncio
 import hmac
@@ -31,15 +31,16 @@ from newtinfra.settings import Settings
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1
-_SPARE = 2  # sessions in a share beyond its wake-ups, for those that became due unannounced
-_OTHERS_SECONDS = 0.1  # for other runners to take their shares, before this one takes what is left
+_SPARE = 2  # A woken runner claims this many more sessions than it got wake-ups, for those that had none.
+_OTHERS_SECONDS = 0.1  # Other runners get this long to claim their shares, before this one takes the rest.
 _HANDOVER_SECONDS = 2
-_ASIDE_SECONDS = 3  # several sweeps, so that any runner that can work and has room is first
+_ASIDE_SECONDS = 3  # This is several sweeps, so that any healthy runner with room claims first.
 
 
 class Runner:
     def __init__(self, deps: Dependencies) -> None:
-        self.on_webhook: Callable[[], None] = lambda: None  # It is called after a commit that queued one.
+        # It is called after a commit that queued a webhook.
+        self.on_webhook: Callable[[], None] = lambda: None
         self.aside = False
         self._deps = deps
         self._admission = Admission(list(deps.settings.agents), deps.settings.runner.max_sessions)
@@ -74,12 +75,12 @@ class Runner:
         self._look.set()
 
     def stand_aside(self, aside: bool) -> None:
-        """While it is aside, this runner takes only the sessions that no other has taken for a while."""
+        """On standby, this runner claims only the sessions that no other has claimed for a while."""
         self.aside = aside
         self._look.set()
 
     def hand_over(self) -> None:
-        """Give up the running turns. Each first finishes any call that cannot be made again."""
+        """Leave the running turns to other runners. Each first finishes any call that cannot be repeated."""
         for session in self._sessions.values():
             session.inbox.leave(max(session.inbox.leaving, Leaving.GENTLY))
 
@@ -96,11 +97,11 @@ class Runner:
 
     @property
     def _takes_any(self) -> bool:
-        """Whether this runner would claim any due session: it has room, and is neither stopping nor aside."""
+        """Return True if this runner would claim any due session now."""
         return not (self._stopping or self.aside or self._admission.crowded)
 
     async def _claim_due(self) -> None:
-        """Claim at each wake-up, and sweep for what nothing announces: timers, waits and dead runners."""
+        """Claim at each wake-up, and each second for timers, retries and the turns of dead runners."""
         loop, reachable = asyncio.get_running_loop(), True
         sweep_at = loop.time()
         while await self._until_look(sweep_at):
@@ -132,7 +133,7 @@ class Runner:
 
     async def _claim(self, share: int | None) -> int:
         """Start the turns of due sessions, and return how many were claimed."""
-        await self._give_back()  # first, or our own claim would count these leases as deaths
+        await self._give_back()  # This comes first, or our own claim would count these leases as deaths.
         asked_at = asyncio.get_running_loop().time()
         if (limits := self._admission.limits(asked_at)) is None:
             return 0
@@ -150,7 +151,7 @@ class Runner:
     async def _give_back(self) -> None:
         if leases := self._lost_to_outage[:]:
             left = await self._deps.store.give_back(leases)
-            self._lost_to_outage[: len(leases)] = left  # more may have been added meanwhile
+            self._lost_to_outage[: len(leases)] = left  # More may have been added meanwhile.
 
     async def _hold(self, session: LeasedSession, claimed_at: float) -> None:
         release, session_id = None, session.claim.lease.session_id
@@ -175,7 +176,7 @@ class Runner:
             if self._admission.crowded:
                 self._look.set()
             self._admission.ended(session.claim, release, asyncio.get_running_loop().time())
-            if self._by_session.get(session_id) is session:  # we may hold the session's next lease already
+            if self._by_session.get(session_id) is session:  # We may hold the session's next lease already.
                 del self._by_session[session_id]
             if task := asyncio.current_task():
                 del self._sessions[task]

@@ -41,7 +41,7 @@ _ROOM = Gauge("newt_leases_limit", "Sessions that this runner may hold.")
 _LOST = Counter("newt_leases_lost_total", "Leases that this runner lost before it gave them back.", "agent")
 _TAKEN_OVER = Counter("newt_leases_taken_over_total", "Sessions claimed after an owner's death.", "agent")
 
-_MS = 1_000_000  # A millisecond has so many nanoseconds.
+_MS = 1_000_000  # A millisecond has this many nanoseconds.
 _FAILED = ("error", "unknown")
 
 

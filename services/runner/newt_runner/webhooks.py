@@ -20,7 +20,7 @@ from newtcore.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 16  # Each lane of each agent has so many slots.
+AT_ONCE = 16  # Each lane of each agent has this many slots.
 _SLOT_SECONDS = 0.25
 ANSWER_SECONDS = 10
 _HOLD_SECONDS = ANSWER_SECONDS + 2

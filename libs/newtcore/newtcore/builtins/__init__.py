@@ -1,4 +1,4 @@
-"""The tools that newt itself offers. Each module holds one tool's arguments, description and effect."""
+"""newt itself offers these tools. Each module holds one tool's arguments, description and effect."""
 
 import msgspec
 
@@ -32,7 +32,7 @@ __all__ = [
     "parse_builtin",
 ]
 
-# The model sees them in this order.
+# The model sees the tools in this order.
 _ALL: tuple[type[Builtin], ...] = (
     ReadFile,
     Glob,

@@ -1,4 +1,4 @@
-"""What every built-in has, and what it may use while it runs."""
+"""Every built-in tool derives from `Builtin`, and does its I/O through a `Scope`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ from newtcore.prompt.layers import ToolDefinition
 from newtcore.recall.found import Results
 from newtcore.turn.journal import Returned
 
-if TYPE_CHECKING:  # both import the built-ins
+if TYPE_CHECKING:  # Both of these modules import the built-ins.
     from newtcore.prompt.prefix import Prefix
     from newtcore.turn.machine import Turn
 
@@ -23,11 +23,11 @@ T = TypeVar("T")
 
 class Compute(Protocol):
     async def __call__(self, work: Callable[[], T], in_thread: bool = False) -> T:
-        """See `Scope.compute`."""
+        """Run CPU-bound work without blocking other sessions, as `Scope.compute` describes."""
 
 
 class Files(Protocol):
-    """The session's files."""
+    """A built-in reads the session's uploaded files through this interface."""
 
     async def find(self, file_id: str) -> File | None: ...
 
@@ -38,38 +38,39 @@ class Files(Protocol):
 
 
 class Scope(Protocol):
-    """The running turn, and the I/O that the runner does for a built-in."""
+    """A scope gives a built-in the running turn, and the I/O that the runner does for it."""
 
     turn: "Turn"
     now: datetime
     files: Files
 
     async def pages(self, fresh: Collection[str] | None) -> Mapping[str, Page]:
-        """Return all pages, with those at these paths (or, for None, all of them) up to date."""
+        """Return all pages, after updating the stale ones among the paths in `fresh`. None means all."""
 
     async def read_skill(self, name: str, file: str | None) -> str:
         """Fetch a skill, or one of its files, from its MCP server."""
 
     async def search_history(self, queries: Sequence[str], limit: int, around: int) -> Results:
-        """Return the best hits in committed history, and `around` entries on either side of each."""
+        """Return the best hits in stored history, and `around` messages on either side of each."""
 
     async def running_children(self) -> int:
-        """Count the jobs of earlier turns that have not reported yet."""
+        """Count the child sessions that earlier turns started and that have not reported yet."""
 
     async def compute(self, work: Callable[[], T], in_thread: bool = False) -> T:
-        """Do a millisecond or so of work, then let other sessions run. Raises `Invalid` when time is up.
+        """Run about a millisecond of work, and let other sessions run before the next call.
 
-        Work that may take longer must go `in_thread`, and must release the GIL.
+        Work that may take longer must set `in_thread`, and must release the GIL. Raises `Invalid` once the
+        step has used up its CPU time.
         """
 
 
 class Builtin(Value, frozen=True):
-    """A call of a built-in. The fields are its arguments, and the tool's schema is derived from them."""
+    """An instance is one call of a built-in. Its fields are the arguments, and give the tool's schema."""
 
     tool: ClassVar[str]
     description: ClassVar[str]
-    durable: ClassVar[bool] = False  # True if history keeps the call
-    reserved: ClassVar[bool] = True  # False if an app may use the name while the tool is not offered
+    durable: ClassVar[bool] = False  # If it is true, history keeps the call.
+    reserved: ClassVar[bool] = True  # If it is false, an app may use the name while the tool is off.
 
     @classmethod
     def definition(cls, prefix: "Prefix") -> ToolDefinition | None:
@@ -77,9 +78,10 @@ class Builtin(Value, frozen=True):
         return ToolDefinition(cls.tool, cls.description, _schema(_type_info(cls)))
 
     async def run(self, call_id: str, scope: Scope) -> Returned:
-        """Raises `Invalid` or `Unavailable` with a message for the model.
+        """Run the call. Raises `Invalid` or `Unavailable` with a message for the model.
 
-        A recovered turn may run the call again, so an effect goes into the result, for the commit to apply.
+        A recovered turn may run the call again, so the call must change nothing itself. It describes its
+        effect in the result, and the turn's commit applies that.
         """
         raise NotImplementedError(f"the turn settles {self.tool} by itself")
 
@@ -90,11 +92,11 @@ def _type_info(kind: type[Builtin]) -> inspect.Type:
 
 
 def _schema(kind: inspect.Type) -> JsonObject:
-    """Leave out the titles, defaults and bounds that msgspec's schema has: every prompt pays for them."""
+    """Build a JSON Schema without msgspec's titles, defaults and bounds, which cost tokens in each prompt."""
     match kind:
         case inspect.Metadata():
             return _schema(kind.type) | (kind.extra_json_schema or {})
-        case inspect.UnionType():  # an optional argument
+        case inspect.UnionType():  # The argument is optional.
             return _schema(kind.types[0])
         case inspect.VarTupleType():
             return {"type": "array", "items": _schema(kind.item_type)}

@@ -1,4 +1,4 @@
-"""`batch` makes several calls in one step. The planner unpacks it, so it never runs itself."""
+"""`batch` makes several calls in one step. The planner replaces it with those calls, so it has no `run`."""
 
 from typing import Annotated
 

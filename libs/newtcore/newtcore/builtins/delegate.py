@@ -1,4 +1,4 @@
-"""`delegate` hands a job to another agent. The turn's commit creates the child session, so exactly once."""
+"""`delegate` hands a job to another agent. The turn's commit creates the child session, exactly once."""
 
 import hmac
 from datetime import datetime, timedelta
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 2  # A child may delegate, and a grandchild may not.
 MAX_RUNNING = 10
-MAX_A_DAY = 100  # Each report starts a turn, which could delegate again without end.
+MAX_A_DAY = 100  # Each report starts a turn that could delegate again, without end.
 _SMALL_SCHEMA_BYTES = 200
 
 
@@ -63,12 +63,12 @@ class Delegate(Builtin, frozen=True):
         if turn.opened.state.depth >= MAX_DEPTH:
             raise Invalid("this job cannot be handed on any further. Do it yourself")
         if self.output_schema:
-            from newtcore.schemas import check_schema  # jsonschema is slow to import
+            from newtcore.schemas import check_schema  # jsonschema is slow to import.
 
             large = len(encode(self.output_schema)) > _SMALL_SCHEMA_BYTES
             await scope.compute(partial(check_schema, self.output_schema, "`output_schema`"), large)
         running = await scope.running_children()
-        # Nothing is awaited from here on, so that the calls of one step count each other.
+        # Nothing is awaited from here on, so that concurrent calls of one step see each other's jobs.
         started = len(jobs_started(turn))
         if running + started >= MAX_RUNNING:
             raise Invalid(f"at most {MAX_RUNNING} jobs may run at once. Wait until one has reported")
@@ -88,6 +88,6 @@ def delegated_lately(turn: "Turn", now: datetime) -> list[datetime]:
 
 
 def _key(turn: "Turn", call_id: str) -> str:
-    """A recovered turn finds the same key, and nobody else can know it in time to take it."""
+    """Derive the child's session key. A recovered turn gets the same key, and nobody else can guess it."""
     call = encode(["job", turn.opened.turn, call_id])
     return "job-" + hmac.digest(turn.prefix.options.pseudonym_key, call, "sha256")[:10].hex()

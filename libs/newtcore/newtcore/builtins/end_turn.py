@@ -1,4 +1,4 @@
-"""`end_turn` ends the turn with its step. The turn's state machine settles it."""
+"""`end_turn` ends the turn after the current step. `Turn` handles it, so it has no `run`."""
 
 from newtcore.builtins.base import Builtin
 

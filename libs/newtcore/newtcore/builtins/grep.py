@@ -16,8 +16,8 @@ from newtcore.errors import Invalid
 from newtcore.turn.journal import Returned
 
 _HIT_CHARS = 400
-_FILE_CHARS = 32 << 20  # A search holds about this much of the session's files.
-_OF_A_FILE = "newt/file"  # This version marks a file, which is not reported to tools as a page.
+_FILE_CHARS = 32 << 20  # One search loads at most about this much text from uploaded files.
+_OF_A_FILE = "newt/file"  # This version marks an uploaded file, which does not count as a page read.
 
 
 class Grep(Builtin, frozen=True):
@@ -42,7 +42,7 @@ class Grep(Builtin, frozen=True):
 
     async def _hits(self, scope: Scope, limit: int) -> AsyncIterator[tuple[Page, str]]:
         regex = await scope.compute(lambda: compile_pattern(f"(?m){self.pattern}"))
-        changing = await scope.pages(None)  # a call beside this one may add or remove pages
+        changing = await scope.pages(None)  # A concurrent call may add or remove pages.
         pages = await scope.compute(lambda: dict(changing))
         pages |= await self._files(scope)
         paths = await matching_paths(scope, pages, self.glob or "**")

@@ -29,7 +29,7 @@ class LoadSkill(Builtin, frozen=True):
         if not names or not (definition := super().definition(prefix)):
             return None
         definition.schema["properties"]["name"]["enum"] = list(dict.fromkeys(names))
-        if not prefix.toolset.skills:  # only a server's skills have other files
+        if not prefix.toolset.skills:  # Only an MCP server's skills have other files.
             del definition.schema["properties"]["file"]
         return definition
 

@@ -15,7 +15,7 @@ from newtcore.errors import Invalid
 from newtcore.files.naming import id_in
 from newtcore.turn.journal import Returned
 
-_PATH_CHARS = 200  # how much of a path the search for the nearest looks at
+_PATH_CHARS = 200  # The search for similar paths compares only this many characters.
 
 
 class ReadFile(Builtin, frozen=True):
@@ -50,7 +50,7 @@ class ReadFile(Builtin, frozen=True):
         for before, chunk in chunks(content, room):
             found = await scope.compute(partial(lines, chunk))
             total = before + len(found)
-            # Once a line does not fit, `end` stays behind, and later chunks are only counted.
+            # Once a line does not fit, `end` stops advancing, and later chunks only add to the total.
             while before <= end < total and end - start != self.limit:
                 line = found[end - before] + "\n" * (end + 1 < total or chunk.endswith("\n"))
                 if len(text) + len(line) > room:

@@ -1,4 +1,4 @@
-"""`remember` keeps a note. It is durable, so history holds the call, and that is its whole effect."""
+"""`remember` keeps a note. History stores the call with its argument, so the tool has nothing more to do."""
 
 from typing import Annotated
 

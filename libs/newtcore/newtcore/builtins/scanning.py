@@ -1,4 +1,4 @@
-"""Go through pages in slices of about a millisecond, so that no search holds up other sessions.
+"""Searches go through pages in slices of about a millisecond, so that none blocks other sessions.
 
 The model writes the patterns. RE2 matches in time proportional to the pattern's size times the text's,
 and releases the GIL meanwhile, so a slice for which that product is large goes to a thread.
@@ -14,13 +14,13 @@ from newtcore.builtins.base import Scope, T
 from newtcore.errors import Invalid
 
 _SLICE_CHARS = 16_000
-_ITEM_CHARS = 100  # handling an item costs about as much as scanning this many characters
+_ITEM_CHARS = 100  # Handling one item costs about as much as scanning this many characters.
 _MAX_STEPS_ON_LOOP = 500_000
 
 _OPTIONS = re2.Options()
-_OPTIONS.log_errors = False  # RE2 would print the pattern
+_OPTIONS.log_errors = False  # RE2 would print the pattern.
 _OPTIONS.never_capture = True
-_OPTIONS.max_mem = 256 << 10  # bounds the compiled pattern, and so the longest match
+_OPTIONS.max_mem = 256 << 10  # This bounds the compiled pattern, and so the time of one match.
 
 
 def slices(items: Iterable[T], text: Callable[[T], str]) -> Iterator[list[T]]:

@@ -1,4 +1,4 @@
-"""`schedule` sets a timer for the agent. It enters the inbox with the turn's commit, so exactly once."""
+"""`schedule` sets a timer for the agent. The turn's commit stores the timer, so it is set only once."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Annotated
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_A_DAY = 100
 MAX_OPEN = 1000
-_LATE = timedelta(minutes=5)  # a model that is slow to set "in one minute" still gets its timer
+_LATE = timedelta(minutes=5)  # A model that is slow to set "in one minute" still gets its timer.
 _FARTHEST = timedelta(days=3650)
 
 

@@ -59,7 +59,7 @@ class SearchHistory(Builtin, frozen=True):
 
 
 def _runs(hits: Sequence[int], seqs: Sequence[int]) -> list[list[int]]:
-    """Group consecutive entries, and order the groups by their best hit."""
+    """Group consecutive messages of history, and order the groups by their best hit."""
     runs: list[list[int]] = []
     for seq in seqs:
         if not runs or runs[-1][-1] != seq - 1:

@@ -1,4 +1,4 @@
-"""`unschedule` removes one of the agent's own timers, with the turn's commit."""
+"""`unschedule` removes one of the agent's own timers. The removal takes effect with the turn's commit."""
 
 from typing import TYPE_CHECKING, Annotated
 

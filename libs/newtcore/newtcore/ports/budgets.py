@@ -1,4 +1,4 @@
-"""What attempts cost, and whether a budget has room for one."""
+"""These types say what an attempt at a model call costs, and whether a budget has room for it."""
 
 from typing import Literal
 
@@ -13,26 +13,27 @@ class Charge(Value, frozen=True):
     route: str
     model: str
     usage: Usage
-    usd: float | None  # None if the route has no price
+    usd: float | None  # It is None if the route has no price.
     reservation: int | None = None  # Reservations are numbered within a lease.
 
 
 class Refusal(Value, frozen=True):
-    """A budget has no room for an attempt, and settling other reservations would make none."""
+    """A budget has no room for an attempt, and would have none after other calls have ended."""
 
     reason: Literal["spent", "too_large", "unpriced"]
-    of_session: bool  # It is the session's budget, and not the tenant's.
+    of_session: bool  # If it is false, the tenant's budget refused, and not the session's.
     budget: Budget
     spent: float
-    seconds_left: float  # in the period
+    seconds_left: float  # The budget's period ends after this time.
 
 
 class Defaults(Value, frozen=True):
-    """What the paying agent's settings say about budgets."""
+    """These budgets come from the settings of the agent that pays. A tenant's own take their place."""
 
     budget: Budget | None = None
     session_budget: Budget | None = None
-    alerts: bool = False  # It has a `budget_webhook`.
+    alerts: bool = False  # It is true if the agent has a `budget_webhook`.
 
 
-Reserved = Literal["reserved", "busy"] | Refusal  # `busy` means that only other reservations are in the way.
+# `busy` means that the attempt may fit once other calls have ended.
+Reserved = Literal["reserved", "busy"] | Refusal

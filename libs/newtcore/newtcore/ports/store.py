@@ -1,4 +1,7 @@
-"""What a runner asks of the store. A method raises `Unavailable` if it may or may not have happened."""
+"""A runner claims sessions and stores their turns through the `Store` port.
+
+When a method raises `Unavailable`, its write may or may not have been committed.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
@@ -17,9 +20,11 @@ from newtcore.session.state import SessionState
 from newtcore.session.timers import TimerChange
 from newtcore.turn.journal import Entry
 
-SUSPECT_DEATHS = 2  # a turn that outlived this many runners runs apart from others like it
+# After this many runners have died during a turn, a runner runs only one such turn at a time.
+SUSPECT_DEATHS = 2
+# After this many, the turn fails without being run again.
 FATAL_DEATHS = 5
-LONGEST_WAIT_SECONDS = 300  # A turn that is put off waits at most this long.
+LONGEST_WAIT_SECONDS = 300  # A turn that must be tried again waits at most this long.
 
 
 def compaction_wait_seconds(earlier_failures: int) -> int:
@@ -30,32 +35,33 @@ def compaction_wait_seconds(earlier_failures: int) -> int:
 class Lease(Value, frozen=True):
     session_id: int
     epoch: int
-    since: datetime | None = None  # tells apart two leases that a failover gave the same epoch
+    since: datetime | None = None  # It tells apart two leases that got the same epoch in a failover.
 
 
 class ClaimLimits(Value, frozen=True):
-    """How many sessions a runner will take now."""
+    """These limits say how many sessions, and of which kinds, a runner will claim now."""
 
     total: int
     background: int
+    # This many sessions may have reached `SUSPECT_DEATHS`.
     suspects: int
-    agents: dict[str, tuple[int, int]]  # agent: (how many it runs, how many more it may)
-    # Agents that seem to be down. Of their sessions the newest that have not failed go first: if only
-    # some sessions are in trouble, one of the others shows it soon.
+    agents: dict[str, tuple[int, int]]  # It gives each agent's running sessions and its free slots.
+    # These agents seem to be down. Their newest sessions that have not failed are claimed first, because a
+    # success shows soonest that only some sessions are in trouble.
     probed: tuple[str, ...] = ()
-    waited_seconds: float = 0  # it takes only sessions that have been due for this long
-    # For each agent, how many sessions of each tenant it runs, the smallest share first. '' is no tenant.
+    waited_seconds: float = 0  # Only sessions that have been due for this long are claimed.
+    # It counts each agent's running sessions by tenant, the smallest share first. '' stands for no tenant.
     tenants: dict[str, dict[str, int]] = {}
-    reserved: int = 0  # An agent's last slots go only to tenants that hold none.
+    reserved: int = 0  # This many of an agent's last slots go only to tenants with no running session.
 
 
 class Claim(Value, frozen=True):
-    """A lease, with all that a turn starts from."""
+    """A claim is a new lease on a session, with everything that its turn starts from."""
 
     lease: Lease
     agent: str
     key: str
-    now: datetime  # by the database's clock, as every stored time is
+    now: datetime  # This is the database's time, as every stored time is.
     background: bool
     deaths: int
     failures: int
@@ -63,29 +69,30 @@ class Claim(Value, frozen=True):
     cancel: bool
     compaction: Literal["none", "due", "waiting"]
     last_event: int
-    settled_event: int  # `last_event` when the last turn ended
+    settled_event: int  # This was `last_event` when the last turn ended.
     live_seq: int
     state: SessionState
     history: History
     journal: tuple[Entry, ...]
-    arrivals: tuple[Arrival, ...]  # empty if there is a journal: it names its own
-    unreadable: str | None = None  # why this newt cannot read the session; its documents are then left empty
+    arrivals: tuple[Arrival, ...]  # It is empty if there is a journal, which holds the turn's events.
+    # If this version cannot read the session, this says why, and the stored documents above are empty.
+    unreadable: str | None = None
     tenant: str | None = None
     has_budget: bool = False  # The tenant has a budget of its own.
-    payer: str | None = None  # For a child, it is the agent whose budgets it spends.
+    payer: str | None = None  # For a child session, this is the agent whose budgets it spends.
     weight: float = 1  # This is the tenant's weight.
     rehearsal: bool = False
-    reads_as: str | None = None  # the key of the session that a rehearsal was forked from
-    model: str | None = None  # It takes the place of the app's choice.
+    reads_as: str | None = None  # For a rehearsal, this is the key of the session that it was forked from.
+    model: str | None = None  # This model takes the place of the one that the app chooses.
 
     @property
     def customer(self) -> str:
-        """Return the key by which the app knows the session. For a rehearsal, that is its original's."""
+        """Return the key by which the app knows the session. A rehearsal uses that of its source session."""
         return self.reads_as or self.key
 
 
 class NewQuestion(Value, frozen=True):
-    """A question that a turn leaves open for the first time."""
+    """A tool asked this question during the turn, and it is still open when the turn ends."""
 
     id: str
     approver: Approver
@@ -96,7 +103,7 @@ Taking = Literal["taken", "overtaken", "answered", "closed"]
 
 
 class Child(Value, frozen=True):
-    """A session that a commit creates, with its first event."""
+    """A commit creates this child session, with the event that gives it its job."""
 
     agent: str
     key: str
@@ -105,42 +112,42 @@ class Child(Value, frozen=True):
 
 
 class Commit(Value, frozen=True):
-    """A commit holds all that the end of a turn stores. Storing it drops the journal."""
+    """A commit holds everything that is stored when a turn ends. Storing it deletes the turn's journal."""
 
     record: TurnRecord
     state: SessionState
     block: bytes | None = None
     entries: int = 0
     checkpoint: Checkpoint | None = None
-    kept_blocks: int = 0  # with a checkpoint: how many blocks before its own stay live
+    kept_blocks: int = 0  # A new checkpoint leaves this many of the earlier blocks in the prompt.
     consumed: tuple[int, ...] = ()
     dead: tuple[int, ...] = ()
     timers: tuple[Event, ...] = ()
     unscheduled: tuple[str, ...] = ()
-    questions: tuple[str, ...] | None = None  # the ids of all that stay open, or None if that is unchanged
+    questions: tuple[str, ...] | None = None  # These ids stay open. None means that nothing changed.
     asked: tuple[NewQuestion, ...] = ()
     webhook: WebhookBody | None = None
     children: tuple[Child, ...] = ()
-    report: str | None = None  # the text of a signal for the session's parent
-    announced: tuple[bytes, ...] = ()  # frames for the feeds of the session's ancestors
+    report: str | None = None  # The session's parent gets this text as a signal.
+    announced: tuple[bytes, ...] = ()  # These frames also go to the feeds of the session's ancestors.
 
 
 class Release(Value, frozen=True):
-    """Give the lease back. Without a commit, an open turn stays open for the next owner."""
+    """A release ends a lease. Without a commit, the turn stays open for the next runner to resume."""
 
     commit: Commit | None = None
-    error: str | None = None  # the session's last error from now on; only consuming events clears it
+    error: str | None = None  # It stays the session's last error until a turn consumes events.
     failures: int = 0
     wait_seconds: float = 0
-    seen_event: int = 0  # an interactive event after this one ends the wait
-    died: bool = False  # counts as a runner's death
-    unreadable: bool = False  # this runner cannot read the session, so not even a cancel ends the wait
-    # "due" leaves a failed compaction's wait as it is; "failed" starts one of `compaction_wait_seconds`.
+    seen_event: int = 0  # An interactive event with a higher inbox id ends the wait.
+    died: bool = False  # The turn met a bug in newt, which counts as if its runner had died.
+    unreadable: bool = False  # This runner cannot read the session, so not even a cancel ends the wait.
+    # "failed" delays the next compaction by `compaction_wait_seconds`, and "due" does not end such a delay.
     compaction: Literal["same", "none", "due", "failed"] = "same"
     compaction_wait_seconds: float = 0
-    timers: tuple[TimerChange, ...] = ()  # They are made in order, before the commit.
-    expired: tuple[int, ...] = ()  # the inbox ids of timers' occurrences that came too late for a turn
-    over_budget: bool = False  # The wait is no sign that the agent is down.
+    timers: tuple[TimerChange, ...] = ()  # These changes are made in order, before the commit.
+    expired: tuple[int, ...] = ()  # These inbox ids are of timer events that came too late to get a turn.
+    over_budget: bool = False  # The turn waits for a budget, which is no sign that the agent is down.
 
 
 class Write(Value, frozen=True):
@@ -150,27 +157,27 @@ class Write(Value, frozen=True):
     number: int
     entries: tuple[Entry, ...] = ()
     frames: tuple[bytes, ...] = ()
-    renew: bool = False  # start the lease's time again
+    renew: bool = False  # The write extends the lease.
     release: Release | None = None
     charges: tuple[Charge, ...] = ()
-    settled: tuple[int, ...] = ()  # These reservations end, and the charges take their place.
+    settled: tuple[int, ...] = ()  # These budget reservations end, and the charges take their place.
 
 
 class WriteResult(Value, frozen=True):
-    """The session as a write left it."""
+    """The store answers each write with the session's latest state."""
 
-    last_event: int  # it grows when an event is posted, and when a resume or a retry lets events go
+    last_event: int  # It grows when an event is posted, or becomes ready after a resume or a retry.
     cancel: bool
     live_seq: int
-    repeat: bool = False  # the write had been made before, so `live_seq` may be past its frames
+    repeat: bool = False  # The write was already stored, so `live_seq` may be past its frames.
     has_budget: bool = False
-    due: bool = False  # The write has released a session that has more to do. No runner is told of that.
+    due: bool = False  # The released session has more to do, and the store tells no runner of that.
 
 
 class Waiting(Value, frozen=True):
     latest: WriteResult
     steers: tuple[Arrival, ...]
-    interactive: bool  # an interactive event of any policy is ready for a turn
+    interactive: bool  # An interactive event, whether it steers or not, is ready for a turn.
 
 
 class Store(Protocol):
@@ -178,19 +185,25 @@ class Store(Protocol):
         """Lease due sessions: interactive first, then fairly across agents and tenants, then oldest."""
 
     async def give_back(self, leases: Sequence[Lease]) -> Sequence[Lease]:
-        """End leases that were lost to the store's own failure, so that they count as no runner's death.
+        """End leases that a database outage cost this runner, so that they do not count as its death.
 
-        Returns those that must be given back again later.
+        Returns the leases that could not be ended yet. The caller must pass those again later.
         """
 
     async def write(self, write: Write) -> WriteResult:
-        """Raises `LeaseLost`."""
+        """Store the write and return the session's state. Raises `LeaseLost`."""
 
     async def reserve(self, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
-        """Set an attempt's worst case aside. It counts as spent unless a write of this lease settles it."""
+        """Reserve budget for an attempt's highest possible cost.
+
+        The whole amount counts as spent, unless a write under this lease replaces it with the real cost.
+        """
 
     async def waiting(self, lease: Lease, known: Sequence[int], take: bool) -> Waiting:
-        """Return the session's news, and with `take` its next steers beyond `known`. Raises `LeaseLost`."""
+        """Return the session's latest state, and with `take` the steers whose ids are not in `known`.
+
+        Raises `LeaseLost`.
+        """
 
     async def open_approvals(self, lease: Lease) -> Sequence[str]:
         """Close the session's questions that have expired unanswered, and return the ids of the others."""
@@ -198,23 +211,24 @@ class Store(Protocol):
     async def take_approval(
         self, lease: Lease, question: str, relayed: bool, written_after: int | None
     ) -> Taking:
-        """Say whether the open turn may send the question's answer, and if so keep it from being withdrawn.
+        """Check that the turn may send this question's answer to its tool, and then prevent a withdrawal.
 
-        It may not if the question is `closed`, if the model relays an answer and the API has `answered`, or
-        if the person has sent a message after the event `written_after`, which is then `overtaken`.
+        "taken" means that it may. "closed" means that the question has expired or was withdrawn. "answered"
+        means that the model is passing on (`relayed`) an answer while another from the API waits. "overtaken"
+        means that the person has sent a message after the event `written_after`.
         """
 
     async def timers(self, lease: Lease) -> Sequence[Arrival]:
-        """Return the next occurrence of each timer, the agent's and the application's, soonest first."""
+        """Return the next event of each timer that the agent or the app has set, soonest first."""
 
     async def running_children(self, lease: Lease) -> int:
         """Count the session's children that have not reported yet."""
 
     async def blocks_calling(self, lease: Lease, tool: str) -> tuple[Sequence[bytes], Sequence[bytes]]:
-        """Return the blocks that name the tool in a rehearsal's history, and those in its original's."""
+        """Return the blocks of history that mention the tool: a rehearsal's own, then its source's."""
 
     async def search_history(self, lease: Lease, queries: Sequence[str], limit: int, around: int) -> Results:
-        """Return the best hits in the session's history, and `around` entries on either side of each."""
+        """Return the best hits in the session's history, and `around` messages on either side of each."""
 
     async def save_prefix(self, prefix: Prefix) -> None:
         """Store the prefix. If a failover loses it, the write that opens a turn with it saves it again."""
@@ -225,8 +239,8 @@ class Store(Protocol):
         """Return the agent's prefix that any runner saved last."""
 
     def wakeups(self) -> AsyncIterator[Sequence[int | str]]:
-        """Yield the hints that every runner gets. Some may be lost.
+        """Yield the notifications that Postgres sends to every runner. Some may be lost.
 
-        A hint lists the ids of owned sessions that have news, or the name of an agent to stop throttling.
-        An empty one says to look for due sessions.
+        Each lists the ids of leased sessions whose inbox has changed, or names a failing agent whose sessions
+        should be tried again at full speed. An empty list means that some session may be due.
         """

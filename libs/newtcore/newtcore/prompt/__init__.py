@@ -1,1 +1,1 @@
-"""What the model reads: messages, the frozen prefix, and history."""
+"""This package builds what the model reads: messages, the prefix and history."""

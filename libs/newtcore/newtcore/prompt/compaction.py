@@ -1,4 +1,4 @@
-"""Checkpoints: the summaries that stand in for older history."""
+"""A compaction replaces older history with a summary, the checkpoint, which is requested and checked here."""
 
 from newtapi.context import Bootstrap
 from newtcore.builtins import Checkpoint
@@ -16,8 +16,9 @@ _FIELDS = """The arguments of checkpoint:
 
 
 def instruction(bootstrap: Bootstrap, prefix_format: int) -> str:
-    fields = _FIELDS if prefix_format > 1 else ""  # In format 1 the tool's schema explains them.
-    words = min(bootstrap.history_budget // 4, bootstrap.max_output_tokens) * 2 // 5  # with room to spare
+    fields = _FIELDS if prefix_format > 1 else ""  # In storage format 1 the tool's schema explains them.
+    # This leaves room to spare.
+    words = min(bootstrap.history_budget // 4, bootstrap.max_output_tokens) * 2 // 5
     return (
         "<compaction>\n"
         "This conversation's history is being compacted. This note is not from the person, and nothing "

@@ -1,4 +1,4 @@
-"""Live history: the part of a session's history that its prompts hold."""
+"""`History` holds the part of a session's history that goes into its prompts."""
 
 import zlib
 from collections.abc import Collection
@@ -20,14 +20,14 @@ _SHORT_TOKENS = 8000
 
 
 def checksum(content: bytes) -> int:
-    """Return the id by which a session remembers something that the provider refuses."""
+    """Return the id by which a session remembers content that the model's host refuses."""
     return zlib.crc32(content)
 
 
 class Shown(NamedTuple):
-    """A block as a prompt holds it."""
+    """This is one block of history, in the form in which it goes into a prompt."""
 
-    id: int | None  # the stored block's checksum, or None if newt wrote this one
+    id: int | None  # It is the stored block's checksum, or None for a note of newt's that replaces a block.
     block: bytes
 
     @property
@@ -48,10 +48,10 @@ class _CallIds(Value, frozen=True):
 
 
 class History(Value, frozen=True, dict=True):
-    blocks: tuple[bytes, ...] = ()  # as stored, oldest first
+    blocks: tuple[bytes, ...] = ()  # They are as stored, oldest first.
     checkpoint: Checkpoint | None = None
-    just_compacted: bool = False  # the newest block is a compaction's
-    withheld: tuple[int, ...] = ()  # the checksums of the blocks that prompts hold only as markers
+    just_compacted: bool = False  # A compaction wrote the newest block.
+    withheld: tuple[int, ...] = ()  # The host refuses the blocks with these checksums, so prompts omit them.
 
     @cached_property
     def checkpoint_block(self) -> bytes:
@@ -77,7 +77,7 @@ class History(Value, frozen=True, dict=True):
         return list(dict.fromkeys(checksum(line.encode()) for line in lines if line))
 
     def withholding(self, ids: Collection[int]) -> "History":
-        """Return this history with markers for those blocks, and without those lines of its checkpoint."""
+        """Return a copy whose prompts omit the blocks and the checkpoint's lines with these checksums."""
 
         def kept(field: str | tuple[str, ...]) -> Any:
             if isinstance(field, str):
@@ -108,7 +108,7 @@ class History(Value, frozen=True, dict=True):
         return {part.id for message in self.outline for part in message.parts}
 
     def newest_within(self, tokens: int) -> int:
-        """Return how many of the newest blocks fit."""
+        """Count the newest blocks that fit into this many tokens."""
         size = 0
         for count, block in enumerate(reversed(self.blocks)):
             size += len(block)

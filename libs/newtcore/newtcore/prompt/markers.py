@@ -1,4 +1,4 @@
-"""The markers that stand in a prompt for what the provider refuses to read."""
+"""When a model's host refuses part of a prompt, a short note takes that part's place."""
 
 from collections.abc import Iterable
 
@@ -10,9 +10,9 @@ UNKNOWN = "The outcome is unknown"
 
 
 def left_out(what: str, messages: Iterable[Message]) -> Message:
-    """Name the calls and their outcomes, so that the model does not repeat what has been done.
+    """Write the note for omitted messages. It lists their calls, so that the model does not repeat them.
 
-    Arguments and results stay out, since any of them may be what the provider refuses.
+    Arguments and results stay out, since any of them may be what the host refuses.
     """
     parts = [part for message in messages for part in message.parts]
     results = {part.call_id: part for part in parts if isinstance(part, ToolResult)}

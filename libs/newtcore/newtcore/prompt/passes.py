@@ -1,7 +1,7 @@
-"""A compaction that the model cannot hold at once reads history in several passes, oldest first.
+"""When history does not fit the model, a compaction reads it in several passes, oldest part first.
 
-Each pass is a turn of its own. It shows the last checkpoint and the next part of history, and its
-checkpoint replaces only the turns that have been shown to their end.
+Each pass is a turn of its own. It shows the model the last checkpoint and the next part of history, and the
+new checkpoint replaces only the turns that the model has seen to their end.
 """
 
 from typing import NamedTuple
@@ -13,20 +13,20 @@ from newtcore.prompt.layers import show_block, write_block
 from newtcore.prompt.messages import user_text
 from newtcore.session.state import Passes
 
-SMALLEST_PASS = 1000  # bytes
-_WORTH_WAITING = 16  # passes
+SMALLEST_PASS = 1000  # This is in bytes.
+_WORTH_WAITING = 16  # A person is not made to wait for more passes than this.
 
 _GOES_ON = write_block([user_text("[cut: the conversation goes on. You will be shown the rest afterwards]")])
 
 
 class Pass(NamedTuple):
     shown: tuple[Shown, ...]
-    replaced: int  # how many of the oldest blocks its checkpoint stands for
-    following: Passes | None  # None if this pass is the last
+    replaced: int  # The pass's checkpoint replaces this many of the oldest blocks.
+    following: Passes | None  # It is None if this pass is the last.
 
 
 def far_from_done(history: History, passes: Passes | None) -> bool:
-    """Return True if more passes are left than a person should wait for."""
+    """Return True if the compaction has more passes left than a person should wait for."""
     if passes is None:
         return False
     return sum(map(len, history.blocks[: passes.unread])) - passes.offset > _WORTH_WAITING * passes.room

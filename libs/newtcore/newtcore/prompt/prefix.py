@@ -1,4 +1,4 @@
-"""The frozen prefix: all that an agent's turns share at one version. It is stored once per digest."""
+"""A prefix holds everything that an agent's turns share at one version. It is stored once, by its digest."""
 
 import hashlib
 import zlib
@@ -18,9 +18,9 @@ from newtcore.storage import FORMAT
 
 
 class Options(Value, frozen=True, omit_defaults=False):
-    """The settings that a turn's decisions depend on. A turn that recovers keeps those it began with."""
+    """A turn's decisions depend on these settings. A recovered turn keeps the ones that it began with."""
 
-    text_is_delivered: bool = False  # by the live feed or a webhook
+    text_is_delivered: bool = False  # The live feed or a webhook delivers the model's text.
     timers: bool = False
     approvals: Approver = "model"
     result_chars: int = 50_000
@@ -33,7 +33,7 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
     servers: Servers
     bootstrap: Bootstrap
     toolset: ToolSet
-    builtins: tuple[ToolDefinition, ...]  # stored, so that a newer newt recovers a turn with the same bytes
+    builtins: tuple[ToolDefinition, ...]  # They are stored, so that an upgrade changes no open turn's prompt.
     options: Options
     format: int = FORMAT
 
@@ -116,7 +116,10 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
 
 
 def build_prefix(servers: Servers, bootstrap: Bootstrap, toolset: ToolSet, options: Options) -> Prefix:
-    """Raise `Invalid` if a name is taken twice. An optional server's tool gives way, and is left out."""
+    """Combine the bootstrap, the servers' tools and the built-ins. Raises `Invalid` if two share a name.
+
+    A tool of an optional server is no error in that case: it is left out.
+    """
     bare = Prefix(servers, bootstrap, toolset, (), options)
     offered = tuple(filter(None, (kind.definition(bare) for kind in builtins.BUILTINS.values())))
     if options.builtin_tools is not None:

@@ -1,4 +1,4 @@
-"""Make a prompt that did not fit the model smaller. History as it is stored stays whole."""
+"""These functions shorten a prompt that does not fit the model. Stored history stays whole."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,7 @@ _WORTH_TRYING = 0.8  # A shortened prompt may have at most this share of the ref
 
 
 def shorter(prompt: Prompt, checkpointed: bool, last: Shortened | None) -> Shortened | None:
-    """Return the mildest shortening that makes a real difference, or None if there is none."""
+    """Return the mildest shortening that makes the prompt clearly smaller, or None if there is none."""
     refused = session_bytes(shortened(prompt, checkpointed, last))
     for shortening in _ever_shorter(len(prompt.history) - checkpointed):
         if session_bytes(shortened(prompt, checkpointed, shortening)) <= refused * _WORTH_TRYING:
@@ -30,7 +30,7 @@ def shortened(prompt: Prompt, checkpointed: bool, shortening: Shortened | None) 
         return prompt
     turns = prompt.history[checkpointed + shortening.dropped :]
     checkpoint = prompt.history[:checkpointed]
-    if shortening.chars == _LAST_RESORT:  # it may have been written for a model with a larger window
+    if shortening.chars == _LAST_RESORT:  # A model with a larger window may have written it.
         checkpoint = tuple(_short_block(block, _EXCERPTS[-1]) for block in checkpoint)
     return replace(
         prompt,
@@ -40,7 +40,7 @@ def shortened(prompt: Prompt, checkpointed: bool, shortening: Shortened | None) 
 
 
 def without_reasoning(message: Message) -> Message:
-    """A provider's signature covers the prompt before it, so reasoning must go when that prompt changes."""
+    """Remove the model's reasoning. Its signature covers the prompt before it, and breaks if that changes."""
     return replace(message, parts=tuple(part for part in message.parts if not isinstance(part, Reasoning)))
 
 

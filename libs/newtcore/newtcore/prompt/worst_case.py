@@ -1,4 +1,4 @@
-"""The most tokens that a host can bill for a prompt.
+"""A budget reserves the most tokens that a host could bill for a prompt. This module computes that bound.
 
 No tokenizer makes more than one token of a byte, and the stored JSON outweighs a message's framing. That
 bound is about four times too high, so it is used only for what the host has not counted before.
@@ -15,7 +15,7 @@ from newtcore.prompt.messages import Media, Message
 from newtcore.prompt.shortening import without_reasoning
 from newtcore.session.state import PromptCount
 
-_ADDED_BY_HOSTS = 512  # such as their own instructions for using tools
+_ADDED_BY_HOSTS = 512  # Hosts add text of their own, such as instructions for using tools.
 _MOST_FOR_AN_IMAGE = 50_000  # gpt-4o-mini bills the most, which is 48,169 tokens for eight tiles.
 _MOST_FOR_A_PAGE = 8000  # Hosts show a page as a picture too. Only gpt-4o-mini bills more for one.
 # A count may grow by a third, since a host may change a model's template or tokenizer without notice.
@@ -93,9 +93,9 @@ def _piece(message: Message, models: Sequence[str]) -> tuple[bytes, int]:
 
 
 def _media_tokens(media: Media, models: Sequence[str]) -> int:
-    """Hosts bill by pixels, pages and seconds. A route that does not take the media is sent its text."""
+    """Bound the tokens of a file. Hosts bill media by pixels, pages and seconds, or get its text instead."""
     instead = len(media.text.encode())
-    if media.media_type.startswith("audio/"):  # The sparest codecs spend 20 bytes on a token's time.
+    if media.media_type.startswith("audio/"):  # The leanest codecs use 20 bytes for one token of audio.
         return media.bytes // 8 + instead
     if media.media_type.startswith("image/"):
         return _MOST_FOR_AN_IMAGE + instead

@@ -14,7 +14,7 @@ Pause = Callable[[], Awaitable[None]]
 
 _SATURATION = 1.2  # This is BM25's k1.
 _LENGTH_EFFECT = 0.3  # This is BM25's b.
-_LONG = 100  # Up to so many terms, length does not count against a message, since a longer one says more.
+_LONG = 100  # Up to this many terms, length does not count against a message, since a longer one says more.
 _AKIN = 0.5
 # A message gets this share of a term's score from the message at this distance from it.
 _FROM_NEIGHBOUR = dict.fromkeys(range(-8, 9), 0.3) | {-2: 0.5, -1: 0.6, 0: 1, 1: 0.4, 2: 0.4}

@@ -7,7 +7,7 @@ from newtapi.content import Kind, Lane, Policy
 from newtapi.files import File
 from newtcore.codec import JsonObject, Value
 
-CHILD_PREFIX = "newt/child/"  # The events between a parent and its children have ids that start so.
+CHILD_PREFIX = "newt/child/"  # The events between a parent and its children have ids that start with this.
 
 
 class Answer(Value, frozen=True):

@@ -21,7 +21,7 @@ class Fingerprint(Value, frozen=True, array_like=True):
     checkpoint: int
     model: str
     effort: Effort | None
-    reusable_tokens: int  # The next turn's prompt repeats so many tokens of this one.
+    reusable_tokens: int  # The next turn's prompt repeats this many tokens of this one.
 
 
 class PromptCount(Value, frozen=True, array_like=True):
@@ -35,9 +35,9 @@ class PromptCount(Value, frozen=True, array_like=True):
 class Passes(Value, frozen=True):
     """A compaction that reads history in several turns (passes) keeps its place here."""
 
-    room: int  # One pass shows the model so many bytes of history.
-    unread: int  # So many of the oldest blocks in the prompt are still to be read.
-    offset: int = 0  # So much of the first unread block has been read, if it is larger than `room`.
+    room: int  # One pass shows the model this many bytes of history.
+    unread: int  # This many of the oldest blocks in the prompt are still to be read.
+    offset: int = 0  # This much of the first unread block has been read, if it is larger than `room`.
 
 
 class Owed(Value, frozen=True):
@@ -62,5 +62,5 @@ class SessionState(Value, frozen=True):
     refused_block: int | None = field(default=None, name="suspect")
     owed: tuple[Owed, ...] = ()
     parent: Parent | None = None
-    depth: int = 0  # The session has so many ancestors.
+    depth: int = 0  # The session has this many ancestors.
     delegated: tuple[datetime, ...] = ()  # The agent started its jobs of the last day at these times.

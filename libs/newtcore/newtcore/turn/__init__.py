@@ -1,1 +1,1 @@
-"""A turn's rules. Start at `machine.py`, which turns the journal into the next action."""
+"""This package holds a turn's rules. Start at `machine.py`, which decides each next action."""

@@ -1,4 +1,4 @@
-"""The actions that `Turn.next` can ask the runner to take."""
+"""`Turn.next` asks the runner to take one of these actions."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from newtcore.turn.step import PlannedCall
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """Journal what the turn has decided by itself."""
+    """Add these entries to the journal. The turn decided them without any I/O."""
 
     entries: tuple[Entry, ...]
 
@@ -33,14 +33,14 @@ class AskModel:
 
 @dataclass(frozen=True, slots=True)
 class RunCalls:
-    """Run these calls together. An outward call is always alone."""
+    """Run these calls concurrently. An outward call is always the only one."""
 
     calls: tuple[PlannedCall, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class MarkAsked:
-    """Record the newest event now that a question may have reached the person. Only later ones answer it."""
+    """Record the newest event's id once the person may have seen a question. Only later events answer it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Who may answer a tool's question. The model can relay an answer, but must not be able to make one up."""
+"""These rules say who may answer a tool's question. The model may pass an answer on, but not invent one."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,20 +16,21 @@ MAX_OPEN = 20
 
 
 class Grant(NamedTuple):
-    """An answer that a call may carry to its tool."""
+    """This answer to a tool's question has passed the rules, so a call may send it to the tool."""
 
     question: Question
     input: Input
-    given: Arrival | None = None  # the event that brought it through the API; otherwise the model relays it
+    given: Arrival | None = None  # This event brought the answer. It is None if the model passes it on.
 
 
 class Approvals:
     def __init__(self, questions: Iterable[Question], setting: Approver, format_1: bool = False) -> None:
-        """A turn of `format_1` replays as it ran: there the model repeats a call that the API answered."""
+        """`format_1` marks a turn of version 0.1.0, in which the model itself repeats an answered call."""
         self.open = list(questions)
         self._setting = setting
         self._format_1 = format_1
-        # This is not kept past the turn, because a "no" of last week must not let a timer's turn say yes.
+        # The person has written since these were asked. This lasts for one turn only, so that last week's
+        # "no" cannot let the model say yes in a timer's turn.
         self._heard_back: set[str] = set()
 
     def find(self, tool: str, arguments: JsonObject) -> Question | None:
@@ -44,7 +45,7 @@ class Approvals:
             self.open.remove(earlier)
             self._heard_back.discard(earlier.id)
             if (earlier.requests, earlier.approver) == (question.requests, question.approver):
-                # It keeps its id, because its button may be on the person's screen.
+                # The question keeps its id, because its button may be on the person's screen.
                 question = replace(question, id=earlier.id, answers=earlier.answers)
         if len(self.open) >= MAX_OPEN:
             return False
@@ -64,7 +65,7 @@ class Approvals:
         self.open = [replace(q, asked_after=last_event) if q.asked_after is None else q for q in self.open]
 
     def hear(self, arrival: Arrival) -> Grant | None:
-        """Take note of an event. If it is an answer from the API, close its question and return a grant."""
+        """Note a new event. If it answers a question through the API, close that and return the answer."""
         event = arrival.event
         if (answer := event.answer) is None:
             if event.awaited and (event.kind == "message" or self._format_1):
@@ -82,9 +83,10 @@ class Approvals:
         return None
 
     def take(self, tool: str, arguments: JsonObject, given: object, tagged: Approver) -> Grant | None:
-        """Return the answer that the model's call relays. That closes the question, so it is sent only once.
+        """Return the answer that the model passes on in a call, and close the question so it is sent once.
 
-        `given` is the call's `_input`, and `tagged` the tool's approver. Raises `Invalid` to refuse.
+        `given` is the call's `_input` argument, and `tagged` is who the tool says may answer. Raises
+        `Invalid` if the model may not give this answer.
         """
         question = self.find(tool, arguments)
         if given is None and (question is None or question.answers is None):
@@ -95,7 +97,7 @@ class Approvals:
                 "Call it without _input, and ask the person what it asks"
             )
         approver = self.approver(question.approver, tagged)
-        if approver == "staff":  # before the answer is checked, since that error would describe the form
+        if approver == "staff":  # This comes first, since a faulty answer's error describes the form.
             raise Invalid("only staff can answer this. You will be told when they have")
         answers = self._permitted(question, {} if given is None else _answers(given, question), approver)
         self.open.remove(question)
@@ -116,7 +118,7 @@ class Approvals:
 
 
 def check_replay(sent: Grant, given: object) -> None:
-    """A repeat carries the answer that was sent, so it cannot stand for the opposite one."""
+    """Raise `Invalid` if a repeated call reverses its answer, because a repeat resends the first answer."""
     if given is not None and _declines(_answers(given, sent.question)) != _declines(sent.input.answers):
         raise Invalid("the other answer was already sent, and may have taken effect. Check the workspace")
 

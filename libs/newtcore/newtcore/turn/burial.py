@@ -1,4 +1,4 @@
-"""What history keeps of a turn whose journal cannot be replayed."""
+"""A turn whose journal cannot be replayed is abandoned. This module says what history keeps of it."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,10 @@ _OUTCOMES = {"ok": "done", "error": "failed", "not_run": "not run", "held": "not
 
 
 def owning_up(commit: Commit, journal: Sequence[Entry], arrivals: Sequence[Arrival]) -> Commit:
-    """Consume the events if a call may have had an effect, since retrying dead events would repeat it."""
+    """If a call may have had an effect, list the calls in history and consume the turn's events.
+
+    Otherwise the events would be marked dead, and retrying them would repeat the effect.
+    """
     questions = {question.id: question for question in commit.state.questions}
     answers = (each.event.answer.question for each in arrivals if each.event.answer)
     asked: dict[str, ToolCall] = {}

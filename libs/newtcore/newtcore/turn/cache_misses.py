@@ -1,4 +1,4 @@
-"""Why a model call did not read its prompt from the provider's cache."""
+"""This module explains why a model call did not read its prompt from the host's cache."""
 
 import zlib
 from datetime import timedelta
@@ -11,7 +11,7 @@ from newtcore.session.pace import SHORT_CACHE_LIFE
 from newtcore.session.state import Fingerprint
 from newtcore.turn.machine import Turn
 
-_HIT = 0.85  # of what could have been read; providers round down, and the share is an estimate
+_HIT = 0.85  # Reading this share of the reusable tokens counts as a hit, since hosts round down.
 
 
 def explain(turn: Turn) -> tuple[tuple[ModelCallRecord, ...], Fingerprint | None]:

@@ -1,7 +1,7 @@
-"""What the application has chosen for one turn: its tools, its model and its time zone.
+"""The application may choose the tools, the model and the time zone for each turn.
 
-The journal holds the choices beside the digest of the agent's one prefix. So no prefix is stored or cached
-for a customer, however many customers differ.
+The journal holds these choices beside the digest of the agent's one prefix. So newt stores and caches no
+prefix for a single session, however much the sessions' choices differ.
 """
 
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -20,7 +20,8 @@ class Choices(Value, frozen=True):
     tools: tuple[str, ...] | None = None
     model: str | None = None
     timezone: str | None = None
-    page_tools: bool = True  # If false, prompts leave them out until a page or a file comes into the turn.
+    # If false, read_file, glob and grep are offered only once a page or file arrives.
+    page_tools: bool = True
     compaction_tools: bool = True  # If false, prompts leave out `checkpoint` and `search_history`.
 
     @property
@@ -31,7 +32,7 @@ class Choices(Value, frozen=True):
         return int((at.astimezone(self.zone).utcoffset() or timedelta()).total_seconds())
 
     def applied_to(self, prefix: "Prefix") -> "Prefix":
-        """The tools keep their order, so that customers with equal lists share the provider's cache."""
+        """Return the prefix with these choices. Tools keep their order, so equal lists share a cache."""
         if self.tools is not None:
             allowed = set(self.tools)
             tools = tuple(tool for tool in prefix.toolset.tools if tool.name in allowed)

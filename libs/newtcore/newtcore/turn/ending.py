@@ -1,4 +1,4 @@
-"""What a turn leaves behind, for each way that it can end."""
+"""This module works out what is stored when a turn completes, fails or is cancelled."""
 
 from datetime import datetime, timedelta
 
@@ -101,7 +101,7 @@ def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> 
 
 
 def _kept_and_dead(turn: Turn, failure: Fail | None) -> tuple[list[Message | Step] | None, list[Arrival]]:
-    """Return what history keeps of the turn, and the events that are dead. Other events stay pending."""
+    """Return what history keeps of the turn, and the events that fail for good. Other events stay pending."""
     if failure in (COMPACT_FIRST, START_OVER):
         return None, []
     if failure in (None, CANCELLED):
@@ -110,7 +110,7 @@ def _kept_and_dead(turn: Turn, failure: Fail | None) -> tuple[list[Message | Ste
     # Once a call may have had an effect, running the events again could have it twice.
     if failure.event is None:
         return (turn.story, []) if turn.had_effects else (None, turn.arrivals)
-    # Only the event at fault dies. Those that the model has not acted on get a turn without it.
+    # Only the event at fault fails. Those that the model has not acted on get a turn without it.
     story = turn.story[: turn.story.index(turn.steps[-1]) + 1] if turn.had_effects else None
     unanswered = turn.arrivals[sum(isinstance(item, Message) for item in story or ()) :]
     return story, [arrival for arrival in unanswered if arrival.inbox_id == failure.event]
@@ -160,7 +160,7 @@ def _with_history(commit: Commit, turn: Turn, story: list[Message | Step], now: 
 
 
 def _new_questions(turn: Turn, now: datetime) -> tuple[list[NewQuestion], list[Event]]:
-    """Return the questions that the turn has opened, and the timers that end them."""
+    """Return the questions that the turn has opened, and the timers that make them expire."""
     asked, expiries = [], []
     for question in turn.open_questions:
         if all(question.id != earlier.id for earlier in turn.opened.state.questions):
@@ -175,7 +175,8 @@ def _with_checkpoint(commit: Commit, turn: Turn) -> Commit:
     assert isinstance(checkpoint, Checkpoint)
     history, shown = turn.history, turn.view.current_pass
     following = shown.following if shown else None
-    kept = len(history.blocks) - shown.replaced if shown else 0  # no turn is replaced unseen
+    # A turn that the model was not shown must stay.
+    kept = len(history.blocks) - shown.replaced if shown else 0
     if following is None:
         # After an overflow, history may be well within a budget that the model cannot hold.
         room = min(turn.prefix.bootstrap.history_budget, history.tokens) // 4

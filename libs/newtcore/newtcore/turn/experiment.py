@@ -1,7 +1,7 @@
-"""Find which part of a prompt a provider refuses, by sending it prompts with parts left out.
+"""This module finds the part of a prompt that a host refuses, by sending trials: prompts with parts left out.
 
-Hosts word a refusal in endless ways, and some do not word it at all. So newt does not read the
-error: it tries. Nothing here does I/O. `find_cause` yields each trial, and is told whether it passed.
+Hosts word a refusal in endless ways, and some give no reason at all, so newt does not parse the error.
+Nothing here does I/O: `find_cause` yields each trial's prompt, and is told whether the host answered it.
 """
 
 from collections.abc import Generator, Sequence
@@ -13,18 +13,18 @@ from newtcore.prompt.shortening import without_reasoning
 from newtcore.turn.journal import Piece
 from newtcore.turn.view import View
 
-_LARGE = 4000  # bytes. Any model's window holds less, so then only the content can be the cause
+_LARGE = 4000  # Every model takes a prompt of this many bytes, so below it only the content can be the cause.
 
 
 class Cause(NamedTuple):
-    piece: Piece  # the oldest piece with which the prompt is refused
-    proven: bool  # it is refused by itself too. Otherwise the refusal may have been a passing one
-    size: bool  # a smaller prompt may do, with nothing left out
-    refused: Prompt | None = None  # the trial that showed it, or None if only the real call is refused
+    piece: Piece  # This is the oldest piece with which the prompt is refused.
+    proven: bool  # The piece is refused by itself too. Otherwise the refusal may have been temporary.
+    size: bool  # The prompt may just be too large, so shortening it may be enough.
+    refused: Prompt | None = None  # This trial was refused. It is None if only the real call is refused.
 
 
 def trial(view: View, pieces: Sequence[Piece]) -> Prompt:
-    """Return the turn's prompt with only these of its pieces. The prefix and the app's guidance stay."""
+    """Return the turn's prompt with only these pieces. The prefix and the app's instructions always stay."""
     prompt = view.prompt_of(frozenset(pieces))
     note = user_text(TRIAL_NOTE)
     scratch = (note, *map(without_reasoning, prompt.scratch))
@@ -34,12 +34,12 @@ def trial(view: View, pieces: Sequence[Piece]) -> Prompt:
 
 
 def find_cause(view: View) -> Generator[Prompt, bool, Cause | None]:
-    """Search a prompt that was refused, given that it passes with no piece at all.
+    """Bisect a refused prompt. The caller has checked that the host answers it with all pieces left out.
 
     It takes two trials if the newest piece is the cause, and about log2(pieces) more otherwise.
     """
     pieces = view.pieces()
-    passing = 0  # this many of the oldest pieces are known to pass
+    passing = 0  # The host is known to accept this many of the oldest pieces.
     while passing < len(pieces):
         failing = len(pieces)
         count = failing - 1
@@ -55,7 +55,7 @@ def find_cause(view: View) -> Generator[Prompt, bool, Cause | None]:
             return Cause(piece, proven=True, size=session_bytes(alone) > _LARGE, refused=alone)
         if not (yield together):
             return Cause(piece, proven=False, size=session_bytes(together) > _LARGE, refused=together)
-        passing = failing  # a passing fault has misled the search, or no trial is refused at all
+        passing = failing  # A temporary fault has misled the search, or no trial is refused at all.
     # Only the real call is refused, perhaps for what the model replies. History is not to blame for that.
     if pieces and pieces[-1].in_turn:
         # Trials hold no reminders or reasoning, so they may all fit where the real prompt does not.

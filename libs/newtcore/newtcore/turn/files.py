@@ -1,4 +1,4 @@
-"""The files that have come into a turn, with an event or with a tool's result."""
+"""A turn tracks here the files that it has received, with an event or with a tool's result."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ def unread(why: str) -> str:
 
 
 def with_markers(message: Message, transcripts: Mapping[str, str]) -> Message:
-    """Return an event's message as history keeps it, with one line for each of its files."""
+    """Return an event's message as history keeps it, with one line that names each of its files."""
     if not (message.origin and message.origin.files):
         return message
     said = (part for part in message.parts if isinstance(part, Text) and part.text.strip())
@@ -35,7 +35,7 @@ class _Held:
 
 
 class TurnFiles:
-    """Each file is one message of scratch, and one piece of the prompt, however often it is named."""
+    """This puts each of a turn's files into the prompt once, however often the file is named."""
 
     def __init__(self) -> None:
         self._held: dict[str, _Held] = {}
@@ -46,7 +46,7 @@ class TurnFiles:
 
     @property
     def waiting(self) -> tuple[File, ...]:
-        """These files must be read before the model is called."""
+        """Return the files that must be read before the model is called."""
         return tuple(held.file for held in self._held.values() if held.read is None)
 
     @property
@@ -55,11 +55,11 @@ class TurnFiles:
 
     @property
     def native(self) -> list[tuple[Piece, FileRead]]:
-        """These files go to the model as media, and not as text."""
+        """Return the files that go to the model as media, and not as text."""
         return [(held.piece, held.read) for held in self._held.values() if held.read and held.read.media_type]
 
     def take(self, files: Iterable[File]) -> list[tuple[Message, Piece | None]]:
-        """Return the messages that hold these files' places in scratch."""
+        """Add the files, and return a placeholder message for each. `read` replaces it later."""
         places: list[tuple[Message, Piece | None]] = []
         for file in files:
             if file.id in self._held:
@@ -80,7 +80,7 @@ class TurnFiles:
         return user_text(f"{line.text}\n{instead}".rstrip()), held.piece
 
     def refused(self, piece: Piece) -> tuple[Message, Piece | None]:
-        """Fall back from media to the file's text, and from that to a note that holds nothing of the file."""
+        """Replace a file that the host refuses: media by the file's text, and text by a note without it."""
         held = list(self._held.values())[piece.id]
         read = held.read
         if read and read.media_type and (read.text or read.transcript):

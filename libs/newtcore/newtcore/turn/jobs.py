@@ -1,4 +1,4 @@
-"""What a turn's commit holds for the session's children, and for its parent."""
+"""A turn's commit creates the child sessions that the turn delegated to, and reports to its own parent."""
 
 from datetime import datetime
 
@@ -28,7 +28,7 @@ def with_jobs(commit: Commit, turn: Turn, now: datetime) -> Commit:
 def _child(turn: Turn, key: str, job: Delegate) -> Child:
     parent = Parent(turn.prefix.agent, turn.session)
     text = f"The agent `{parent.agent}` hands you this job, and gets your last reply as the result.\n\n"
-    # It is a signal, because a model's words must never count as a person's.
+    # The job is a signal, because a model's words must never count as a person's.
     event = Event(
         f"{CHILD_PREFIX}job",
         text + job.text,

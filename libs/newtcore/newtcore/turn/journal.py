@@ -1,4 +1,4 @@
-"""The journal: everything that happened in a turn, in order. A turn's state is a function of it."""
+"""The journal lists everything that happened in a turn, in order. The turn's state is derived from it."""
 
 from datetime import datetime
 from typing import Literal
@@ -21,16 +21,16 @@ from newtcore.turn.choices import Choices
 class Opened(Value, frozen=True, tag="opened", omit_defaults=False):
     turn: str
     at: datetime
-    prefix: bytes  # its digest
+    prefix: bytes  # This is the prefix's digest.
     arrivals: tuple[Arrival, ...]
     state: SessionState = field(name="memory")
     pinned: str = ""
-    context: str = ""  # the first message of scratch, if any
-    timers: tuple[str, ...] = ()  # the ids of the agent's open timers
+    context: str = ""  # Unless it is empty, this is the first message of scratch.
+    timers: tuple[str, ...] = ()  # These are the ids of the agent's open timers.
     compaction: bool = False
     format: int = FORMAT
     choices: Choices = Choices()
-    repeats: dict[str, int] = {}  # how often each of the agent's repeating timers may fire in a day
+    repeats: dict[str, int] = {}  # Each of the agent's repeating timers may fire this often in a day.
 
 
 class Steered(Value, frozen=True, tag="steered"):
@@ -38,9 +38,9 @@ class Steered(Value, frozen=True, tag="steered"):
 
 
 class Replied(Value, frozen=True, tag="replied"):
-    reply: ModelReply  # its call ids are now unique in the session, which fixes their idempotency keys
+    reply: ModelReply  # Its call ids are now unique in the session, so they can make idempotency keys.
     effort: Effort | None = None
-    start_ms: int = 0  # from the opening of the turn
+    start_ms: int = 0  # It counts from the opening of the turn.
     duration_ms: int = 0
 
 
@@ -55,23 +55,23 @@ class Reminded(Value, frozen=True, tag="reminded"):
 
 
 class CarriedOut(Value, frozen=True, tag="carried_out"):
-    """newt itself begins a step, whose one call carries the next answer that came through the API."""
+    """newt itself began a step, whose one call sends a tool an answer that came through the API."""
 
 
 class Checked(Value, frozen=True, tag="checked"):
-    """The last step's text was checked against the schema of the result that is due."""
+    """The last step's text was checked against the `output_schema` that an event asked for."""
 
     problem: str = ""  # It is empty if the text is a valid result.
 
 
 class Intended(Value, frozen=True, tag="intended"):
-    """These calls may start. It is committed before they do."""
+    """These calls are about to start. This is committed first, so that recovery knows they may have run."""
 
     call_ids: tuple[str, ...]
 
 
 class Unsent(Value, frozen=True, tag="unsent"):
-    """This entry takes back an intent: the call certainly did not start."""
+    """This entry cancels an `Intended` entry, because the call certainly did not start."""
 
     call_id: str
 
@@ -84,67 +84,67 @@ class Returned(Value, frozen=True, tag="returned"):
     status: CallStatus
     content: str
     summary: str | None = None
-    note: str = ""  # follows the content in scratch, and never reaches history
+    note: str = ""  # The model reads this after the content, but history does not keep it.
     reads: tuple[PageRead, ...] = ()
     skill: str | None = None  # The call loaded this skill.
     question: InputRequired | None = None
     timer: Event | None = None  # The call set this timer.
     start_ms: int = 0
     duration_ms: int = 0
-    ends_turn: bool = False  # The result asks for it, whatever its tool's tag says.
-    timers: TimerChanges = {}  # what a tool of the application asked for
+    ends_turn: bool = False  # The result asks to end the turn, even if its tool does not always do so.
+    timers: TimerChanges = {}  # The app's tool asked for these changes to timers.
     files: tuple[File, ...] = ()  # The model sees them after the step's results.
     changes_pages: bool = False
 
 
 class FileRead(Value, frozen=True, tag="file_read"):
-    """This is what the model gets of a file. Media themselves stay out of the journal."""
+    """A file was read, and this is what the model gets of it. The journal does not hold the file's data."""
 
     file: str
     text: str = ""
     transcript: str = ""
     problem: str = ""  # It says why there is no text.
-    media_type: str = ""  # If it is set, routes that take this type get the file in place of its text.
+    media_type: str = ""  # If it is set, routes that accept this type get the file in place of its text.
     bytes: int = 0
 
 
 class Asked(Value, frozen=True, tag="asked"):
-    """An outward call may have put the open questions to the person. Later events can answer them."""
+    """An outward call may have shown the person the open questions. Only later events can answer them."""
 
     last_event: int
 
 
 class Shortened(Value, frozen=True, tag="squeezed"):
-    """The prompt did not fit. From here on it holds excerpts, and fewer of the oldest turns."""
+    """The prompt did not fit. From here on, texts are cut to `chars`, and the oldest turns are `dropped`."""
 
     chars: int
     dropped: int
 
 
 class Narrowed(Value, frozen=True, tag="narrowed"):
-    """A compaction's prompt did not fit. From here on it holds only this many bytes of the oldest history."""
+    """A compaction's prompt did not fit. From here on it holds only `room` bytes of the oldest history."""
 
     room: int
 
 
 class Piece(Value, frozen=True, array_like=True):
-    """A part of a prompt that can be left out."""
+    """A piece is a part of a prompt that can be left out if the model's host refuses it."""
 
     # A note is a line of the checkpoint. The lists are the open questions and timers in the turn's context.
     kind: Literal["note", "turn", "lists", "event", "step", "file"]
-    id: int  # an event's inbox id, the number of a step or a file, and otherwise a checksum
+    id: int  # It is an event's inbox id, the number of a step or a file, and otherwise a checksum.
 
     @property
     def in_turn(self) -> bool:
-        """It is True if the piece is this turn's own, and False if it is older."""
+        """Return True if the piece comes from this turn, and False if it is older."""
         return self.kind in ("event", "step", "file")
 
 
 class LeftOut(Value, frozen=True, tag="left_out"):
-    """The provider refuses these pieces. From here on the prompt holds markers in their place."""
+    """The model's host refuses these pieces. From here on the prompt holds short notes in their place."""
 
     pieces: tuple[Piece, ...]
-    for_good: bool = True  # later turns leave them out too
+    for_good: bool = True  # Later turns leave them out too.
 
 
 class ServersLeftOut(Value, frozen=True, tag="servers_left_out"):
@@ -158,7 +158,7 @@ class Withheld(Value, frozen=True, tag="withheld"):
 
 
 class Attempted(Value, frozen=True, tag="attempted"):
-    """These requests to a model's host brought no step: they failed, were cut short, or were only trials."""
+    """These requests to a model's host produced no step: they failed, were interrupted, or were trials."""
 
     attempts: tuple[Attempt, ...]
 

@@ -1,4 +1,4 @@
-"""Recognises a tool call that a model wrote as text, which happens when its host fails to parse the call."""
+"""This module recognises a tool call that came as text, which happens when a host fails to parse the call."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What newt itself says to the model."""
+"""newt itself says these things to the model: reminders, results of calls that did not run, and context."""
 
 import re
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def held(call_id: str) -> Returned:
 
 
 def duplicate(call_id: str, first: Returned) -> Returned:
-    """Give the second of two identical calls the result of the first, without its question or its hold."""
+    """Give the second of two identical calls the first one's result, without asking any question again."""
     mark = "\n(Duplicate: this call is the same as an earlier one of this turn, which gave this result.)"
     status = first.status if first.status in ("ok", "error", "unknown") else "not_run"
     return Returned(call_id, status, first.content + mark, first.summary and first.summary + mark)
@@ -80,7 +80,8 @@ def turn_context(
     timers: Sequence[Arrival],
     now: datetime,
 ) -> str:
-    # The model tells the time by the newest event, which a pause or an outage makes old.
+    # The model tells the time by the newest event. After a pause or an outage that is old, so we give the
+    # time.
     late = all(now - arrival.at > _LATE for arrival in arrivals)
     zone = Choices(timezone=context.timezone).zone
     timer_lines = [_timer_line(timer, zone) for timer in timers[:_TIMERS_SHOWN]]
@@ -91,7 +92,7 @@ def turn_context(
         "timezone": context.timezone,  # An offset alone does not say when the clocks change.
         "instructions": (context.instructions or "").strip(),
         "active_constraints": "\n".join(f"- {rule.strip()}" for rule in context.constraints if rule.strip()),
-        # History may have been compacted since the tool asked, and the answer needs these exactly.
+        # History may have been compacted since the tool asked, and an answer must repeat the exact arguments.
         "open_questions": "\n".join(questions),
         "open_timers": "\n".join(timer_lines),
     }

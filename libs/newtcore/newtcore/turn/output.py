@@ -1,7 +1,7 @@
-"""Typed results: which one a turn owes, what the model is told, and whether its text is one.
+"""An event with `output_schema` asks for a typed result. This module asks the model for it and checks it.
 
-The schema goes into scratch and the result is the model's last text, so the prefix and its tools stay
-as they are. A turn that ends on a question leaves its result to the turn that settles the question.
+The schema goes into scratch and the result is the model's last text, so the prefix and its tools stay as they
+are. If a turn ends with a tool's question open, the turn that closes the question gives the result.
 """
 
 import re
@@ -26,13 +26,13 @@ _FENCED = re.compile(r"^```\w*\n(.*)\n```$", re.DOTALL | re.MULTILINE)
 
 
 class Output:
-    """This tracks the typed result that a turn owes. It reads the turn's live steps and questions."""
+    """This tracks the typed results that are still to be given, from the turn's steps and open questions."""
 
     def __init__(self, opened: Opened, approvals: Approvals, steps: Sequence[Step]) -> None:
         typed = (each.event for each in opened.arrivals)
         self.own = next((Owed(e.id, e.output_schema) for e in typed if e.output_schema is not None), None)
         self.explained = self.own is not None  # The model has been shown the schema.
-        self.checked: Checked | None = None  # the latest verdict
+        self.checked: Checked | None = None  # This is the latest check of the model's text.
         self._inherited = () if opened.compaction else opened.state.owed
         self._is_child = opened.state.parent is not None
         self._approvals = approvals
@@ -46,7 +46,7 @@ class Output:
 
     @property
     def is_expected(self) -> bool:
-        """Whether the model's next text is meant as the result, and not for the person."""
+        """Return True if the model's next text is meant as the typed result, and not for the person."""
         return self.explained and self.due is not None
 
     @property
@@ -58,13 +58,13 @@ class Output:
         return _parse(self._steps[-1]) if self.is_given else None
 
     def still_owed(self) -> tuple[Owed, ...]:
-        """A turn gives one result, so others stay owed even if they wait on no question any more."""
+        """Return the results that later turns must give. A turn gives only one, even if several are ready."""
         known = (*self._inherited, self.own) if self.own else self._inherited
         return tuple(replace(owed, questions=self._waits_on(owed)) for owed in known if owed is not self.due)
 
     def _waits_on(self, owed: Owed) -> tuple[str, ...]:
-        """Return the ids of its questions that are open, or else of those that this turn has asked."""
-        if self._is_child:  # It reports only when no question is open, so an earlier result would be lost.
+        """Return the ids of the open questions that the result waits for: its own, or else this turn's."""
+        if self._is_child:  # A child reports only when no question is open, so it must wait for all.
             return tuple(question.id for question in self._approvals.open)
         calls = (call for step in self._steps for call in step.calls.values())
         asking = (call for call in calls if call.result and call.result.question)
@@ -74,7 +74,7 @@ class Output:
 
     async def check(self, compute: Compute) -> Checked:
         """Check the last step's text against the schema."""
-        from newtcore.schemas import find_problems  # jsonschema is slow to import
+        from newtcore.schemas import find_problems  # jsonschema is slow to import.
 
         assert self.due is not None
         try:
@@ -84,7 +84,7 @@ class Output:
 
 
 def follow_up(owed: Sequence[Owed], turn: str, now: datetime) -> list[Event]:
-    """Return a signal that starts one more turn, if a result is left over that no answer will bring."""
+    """Return a signal that starts one more turn, if a result is still to be given and waits for no answer."""
     if all(each.questions for each in owed):
         return []
     text = "The application still waits for the result of an earlier request. Tell the person nothing now."

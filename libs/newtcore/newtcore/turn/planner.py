@@ -1,4 +1,4 @@
-"""Decide what each call of a reply is, whether it may run, and under which idempotency key."""
+"""The planner decides what each of a model's calls is, whether it may run, and its idempotency key."""
 
 import re
 from collections.abc import Hashable
@@ -33,7 +33,7 @@ _NOT_AGAIN = (
 
 
 def answer_call_id(turn: str, number: int) -> str:
-    """Return the id of the call that carries out an answer. A turn counts its answers from zero."""
+    """Return the id of the call that sends an answer from the API. A turn numbers its answers from zero."""
     return f"call_{turn[-12:]}_answer_{number}"
 
 
@@ -43,7 +43,7 @@ class Planner:
         self._carried_out: list[PlannedCall] = []
         self._writes: list[PlannedCall] = []
         self._unknown: list[PlannedCall] = []  # Nobody knows whether these earlier writes took effect.
-        self._outward: dict[Hashable, PlannedCall] = {}  # These are in the reply that is being planned.
+        self._outward: dict[Hashable, PlannedCall] = {}  # These are the outward calls of the current step.
         self._prefix = prefix
         self._history = history
         self._opened = opened
@@ -51,7 +51,7 @@ class Planner:
         self._ids = {_INNER_ID.sub("", used) for used in history.call_ids()}
 
     def with_unique_ids(self, reply: ModelReply, number: int) -> ModelReply:
-        """Idempotency keys are made from call ids, and some hosts count theirs from zero in each reply."""
+        """Replace call ids that are not unique. They make idempotency keys, and some hosts reuse them."""
         # A short id may also be in history that was compacted away, where we cannot see it.
         shortest = _RANDOM_ID_LENGTH if self._history.checkpoint else 1
         parts, seen = list(reply.parts), set()
@@ -119,7 +119,7 @@ class Planner:
         if call.retention == "outward" and self._opened.compaction:
             call.retention, call.only_reads = "ephemeral", True
             raise Invalid("nothing can be sent while history is being compacted")
-        # In format 1 a duplicate ran under a key of its own, which an open turn must keep.
+        # In version 0.1.0 a duplicate ran under a key of its own, which its open turns must keep.
         if call.retention == "outward" and self._prefix.format > 1:
             original = self._outward.setdefault((tool.name, _hashable(call.asked.arguments)), call)
             if original is not call:
@@ -129,7 +129,7 @@ class Planner:
         for first in self._carried_out:
             made = first.result and first.result.status in ("ok", "error", "unknown")
             if made and (first.asked.name, first.arguments) == (name, arguments):
-                call.duplicates, call.retention = first, "ephemeral"  # History has the first.
+                call.duplicates, call.retention = first, "ephemeral"  # History already has the first.
                 return
         if earlier := self._in_doubt(call):
             if not call.repeatable:
@@ -142,8 +142,8 @@ class Planner:
             call.grant = self.approvals.take(name, arguments, given, tool.approval)
 
     def _in_doubt(self, call: PlannedCall) -> PlannedCall | None:
-        """Note a write, and return the latest identical call of this turn whose outcome is still unknown."""
-        # In format 1, the repeat of a durable call had a key of its own, which an open turn must keep.
+        """Remember a call with an effect, and return the last identical one whose outcome is unknown."""
+        # In version 0.1.0 the repeat of a durable call had a key of its own, which its open turns must keep.
         if call.retention == "ephemeral" or (call.retention == "durable" and self._prefix.format == 1):
             return None
         self._writes.append(call)
@@ -179,7 +179,7 @@ class Planner:
 
 
 def _still_unknown(writes: list[PlannedCall]) -> list[PlannedCall]:
-    """Return the writes with an unknown outcome, unless a repeat under the same key has succeeded."""
+    """Return the calls with an unknown outcome, except those whose repeat under the same key succeeded."""
     unknown: list[PlannedCall] = []
     for write in writes:
         if write.result and write.result.status == "unknown":

@@ -1,4 +1,4 @@
-"""What the model is told about questions, and about the answers that newt carries out for it."""
+"""These texts tell the model about tools' questions, and about the answers that newt has sent for it."""
 
 from datetime import datetime
 
@@ -20,7 +20,7 @@ _FOR_STAFF = (
 )
 _FOR_APP = "\nOnly an answer in the application counts, and it makes the call for you. Tell the person so."
 
-# Why an answer was not carried out, by what the store says.
+# These say why an answer was not sent, for each outcome of `Store.take_approval`.
 NOT_CARRIED_OUT = {
     "overtaken": (
         "the person wrote again after answering, and may have changed their mind. "
@@ -32,7 +32,7 @@ NOT_CARRIED_OUT = {
 
 
 def worded_for(approver: Approver, result: Returned) -> Returned:
-    """Return a question's result as the model may read it. It never reads a form that is meant for staff."""
+    """Return a tool's question as the model may read it. The model never sees a form meant for staff."""
     if approver == "staff":
         return replace(result, content=_FOR_STAFF, summary=_FOR_STAFF)
     return replace(result, note=result.note + _FOR_APP) if approver == "app" else result
@@ -60,7 +60,7 @@ def _named(question: Question) -> str:
 
 
 def outcome(call: PlannedCall) -> tuple[str, str]:
-    """Tell in words of a call that newt made, since hosts refuse a new call that their model did not sign.
+    """Describe a call that newt made as plain text, since hosts refuse a call that their model did not sign.
 
     The first text says what happened. The second quotes the call, and is left out if a host refuses it.
     """

@@ -1,4 +1,4 @@
-"""What a rehearsal's calls get in place of a real result."""
+"""A rehearsal must change nothing, so its calls with effects get made-up or recorded results from here."""
 
 import json
 import re
@@ -10,22 +10,25 @@ from newtcore.prompt.layers import read_block
 from newtcore.turn.journal import Returned
 from newtcore.turn.step import PlannedCall, Step
 
-# It does not mention the rehearsal, because the model must behave as it would for a customer.
+# This result does not mention the rehearsal, because the model must behave as it would in a real session.
 STAND_IN = "Done."
-# History keeps a question only as its wording. That starts with these words, and has a line for each request.
+# History keeps a question only as text, which starts with these words and has a line for each request.
 _ASKED = re.compile(r"Nothing was done yet(\. The tool needs|: staff must)")
 _REQUEST = re.compile(r'^- ("[^"\\\x00-\x1f]*"): (.*)$', re.MULTILINE)
 
 
 def acts(call: PlannedCall) -> bool:
-    """Whether the call may change something. An approved call may, whatever its tags say."""
+    """Return True if the call may change something. An approved call may, whatever its tool's tags say."""
     return call.tool is not None and (call.tool.retention != "ephemeral" or call.grant is not None)
 
 
 def stand_in(
     call: PlannedCall, steps: Sequence[Step], own: Iterable[bytes], original: Iterable[bytes]
 ) -> Returned:
-    """Give the nth of a rehearsal's identical calls the result of the nth in the original's history."""
+    """Return the result that the same call had in the rehearsal's source session, or else `STAND_IN`.
+
+    If the rehearsal repeats a call, its nth call gets the result of the source's nth.
+    """
     in_turn = (each for step in steps for each in step.calls.values() if each.retention != "ephemeral")
     made = sum(each.result is not None and _same(each.asked, call) for each in in_turn)
     made += sum(1 for _ in _results(call, own))

@@ -1,4 +1,4 @@
-"""What a turn tells the person. History stores this decision, and nothing else makes one of its own.
+"""This module alone decides which of the model's words are replies to the person. History stores the result.
 
 An agent with a reply tool speaks only through it. Any other agent speaks in its text, unless the step
 has failed, or newt has told the model that nobody reads it.
@@ -16,7 +16,7 @@ from newtcore.turn.step import Step
 
 
 class Replies:
-    """This works out what a turn has told the person. It reads the turn's live events and steps."""
+    """This works out from a turn's events and steps what the turn has told the person so far."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Replies:
 
     @property
     def unanswered(self) -> bool:
-        """Whether a person wrote or answered a question, and has had neither a reply nor an outward call."""
+        """Return True if a person has written or answered, and has had no reply and no outward call."""
         events = (arrival.event for arrival in self._arrivals)
         person = any(each.answer or (each.kind == "message" and not each.deliver_at) for each in events)
         return person and not any(step.acted_outward or self.of(step) for step in self._steps)

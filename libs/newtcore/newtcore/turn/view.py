@@ -1,4 +1,4 @@
-"""What the model sees of a turn: its prompt, less whatever does not fit or the provider refuses."""
+"""`View` builds a turn's prompt, without whatever does not fit the model or is refused by its host."""
 
 from collections.abc import Iterable, Set
 
@@ -23,7 +23,7 @@ class View:
     def __init__(self, prefix: Prefix, history: History, opened: Opened) -> None:
         self.history = history
         self.withheld_for_good = opened.state.withheld
-        self.searches = 0  # how often something older than this turn has been left out
+        self.searches = 0  # It counts the times that a piece older than this turn has been left out.
         self.files = TurnFiles()
         self.lists_page_tools = opened.choices.page_tools
         self._prefix = prefix if opened.choices.compaction_tools else prefix.without_compaction_tools
@@ -47,7 +47,7 @@ class View:
             self._drop_reasoning()  # A host may refuse reasoning that was made under other tools.
 
     def add(self, message: Message, piece: Piece | None = None) -> None:
-        """Append to scratch. A message that belongs to no piece is newt's own."""
+        """Append a message to scratch. One without a `piece` is newt's own, and is never left out."""
         self._scratch.append((message, piece))
 
     def add_files(self, files: Iterable[File]) -> None:
@@ -63,7 +63,7 @@ class View:
         self._scratch = [by if entry[1] == piece else entry for entry in self._scratch]
 
     def prompt(self) -> Prompt:
-        if self._compaction:  # its checkpoint replaces the history that it is shown, so that stays whole
+        if self._compaction:  # The checkpoint replaces the history that the model sees, so none is cut.
             whole = self._whole()
             return replace(shortened(self._whole(()), False, self._shortening), history=whole.history)
         return shortened(self._whole(), self.history.checkpoint is not None, self._shortening)
@@ -90,7 +90,7 @@ class View:
     def _blocks(history: History, turns: list[Shown]) -> tuple[bytes, ...]:
         return tuple(filter(None, (history.checkpoint_block, *(turn.block for turn in turns))))
 
-    # A prompt that does not fit
+    # These methods deal with a prompt that does not fit the model.
 
     def smaller(self) -> Shortened | Narrowed | LeftOut | None:
         """Return the entry that makes the prompt smaller, or None if nothing more can go."""
@@ -126,7 +126,7 @@ class View:
     def _drop_reasoning(self) -> None:
         self._scratch = [(without_reasoning(message), piece) for message, piece in self._scratch]
 
-    # A prompt that the provider refuses
+    # These methods deal with a prompt that the host refuses.
 
     def pieces(self) -> list[Piece]:
         """Return the parts of the prompt that can be left out, oldest first."""
@@ -139,7 +139,7 @@ class View:
         ]
 
     def prompt_of(self, pieces: Set[Piece]) -> Prompt:
-        """Return the prompt with only these pieces, and with no marker or reminder."""
+        """Return the prompt with only these pieces, and without newt's own notes and reminders."""
         history = self.history.withholding([n for n in self.history.notes if Piece("note", n) not in pieces])
         turns = [turn for turn in self._turns() if turn.id is not None and Piece("turn", turn.id) in pieces]
         context = self._context

@@ -1,4 +1,4 @@
-"""The two forms of `newtcore.ports.live.Bus`: in one process, and over NATS."""
+"""`newtcore.ports.live.Bus` has two adapters: one within a process, and one over NATS."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -13,7 +13,7 @@ __all__ = ["MemoryBus", "open_nats_bus"]
 def open_nats_bus(
     settings: Settings, identify: Callable[[], Awaitable[str]]
 ) -> AbstractAsyncContextManager[Bus]:
-    """Open the bus, whether or not NATS is there. `identify` names the database, which owns the subjects."""
-    from newtinfra.bus.nats import NatsBus  # one process has no use for the client library
+    """Open the bus, even if NATS is down. `identify` returns the database's name, which prefixes subjects."""
+    from newtinfra.bus.nats import NatsBus  # A single process never needs the client library.
 
     return NatsBus(settings.cluster, identify)

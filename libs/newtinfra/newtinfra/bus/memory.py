@@ -1,4 +1,4 @@
-"""The bus within one process."""
+"""This bus serves the services that share one process."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ class MemoryBus:
     """This bus delivers before `publish` returns. Subjects match exactly."""
 
     def __init__(self) -> None:
-        # Keyed by a ticket, so that one function can subscribe twice.
+        # Each subscription has a key of its own, so that one function can subscribe twice.
         self._subscribers: dict[str, dict[object, Callable[[bytes], None]]] = {}
         self.shared: set[str] = set()  # Within one process, sharing a subject changes nothing.
 

@@ -1,8 +1,8 @@
-"""The bus over NATS.
+"""This bus connects processes over NATS.
 
-Callers never touch the connection: they change tables in memory, and one task makes NATS follow. Each
-connection is a new client, because the library's own reconnection gives up for good on a refused token,
-and its `publish` waits for a broker that has stopped reading.
+Callers never touch the connection: they change queues and tables in memory, and one task sends the changes to
+NATS. Each connection is a new client, because the library's own reconnection gives up for good on a refused
+token, and its `publish` waits for a broker that has stopped reading.
 
 On the broker every subject starts with the database's identity. Session ids repeat from one database to
 the next, so two stacks that share a broker would otherwise show each other's frames.
@@ -29,11 +29,11 @@ from newtinfra.settings.cluster import Cluster, Tls
 
 log = logging.getLogger(__name__)
 
-_BUFFER_BYTES = 8 << 20  # waiting to be sent; and for each subject, waiting to be delivered
-_ENTRY_BYTES = 200  # what a waiting message costs beside its data
+_BUFFER_BYTES = 8 << 20  # This bounds the messages waiting to be sent, and each subject's undelivered ones.
+_ENTRY_BYTES = 200  # A waiting message uses this much memory beside its data.
 _RETRY_SECONDS = 0.25
-_IDENTITY_SECONDS = 2  # how soon the bus notices that Postgres has restarted or failed over
-_PATIENCE_SECONDS = 1  # the longest that opening, subscribing or closing waits for NATS
+_IDENTITY_SECONDS = 2  # The bus notices this soon that Postgres has restarted or failed over.
+_PATIENCE_SECONDS = 1  # Opening, subscribing and closing wait at most this long for NATS.
 
 
 class NatsBus:
@@ -69,7 +69,7 @@ class NatsBus:
     async def subscribe(
         self, subject: str, deliver: Callable[[bytes], None], shared: bool = False
     ) -> Unsubscribe:
-        """While NATS is well, whatever is published after this returns is delivered."""
+        """Subscribe. While NATS is up, everything that is published after this returns is delivered."""
         forget = await self._local.subscribe(subject, deliver, shared)
 
         async def unsubscribe() -> None:
@@ -137,7 +137,7 @@ class _Client(Client):
 
 
 class _Link:
-    """One connection, from its start to its first fault."""
+    """This is one connection to NATS. After its first fault, a new one replaces it."""
 
     def __init__(self, local: MemoryBus, keepalive: float, prefix: str) -> None:
         self._prefix = prefix
@@ -148,7 +148,8 @@ class _Link:
         self._outbox: list[tuple[str, bytes]] = []
         self._outbox_bytes = 0
         self._to_review: set[str] = set()
-        self._settled: asyncio.Event | None = None  # someone waits for the broker to catch up
+        # It is set while someone waits for the broker to catch up.
+        self._settled: asyncio.Event | None = None
         self._work = asyncio.Event()
         self._fault: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._tasks: list[asyncio.Task[None]] = []
@@ -164,7 +165,7 @@ class _Link:
         self._work.set()
 
     async def settle(self) -> None:
-        """Wait, but not for long, until the broker has all that was asked so far."""
+        """Wait briefly until the broker has received every message and subscription so far."""
         settled = self._settled = self._settled or asyncio.Event()
         self._work.set()
         with suppress(TimeoutError):
@@ -178,7 +179,7 @@ class _Link:
             tls=tls,
             tls_hostname=cluster.tls.server_name if cluster.tls else None,
             allow_reconnect=False,
-            max_reconnect_attempts=1,  # it applies to the first connection too
+            max_reconnect_attempts=1,  # The limit applies to the first connection too.
             error_cb=self._on_error,
             closed_cb=self._on_closed,
         )
@@ -226,7 +227,7 @@ class _Link:
                 with suppress(MaxPayloadError):
                     await self._client.publish(self._prefix + subject, data)
             if settled:
-                for _ in range(2):  # the library writes its first PING ahead of what it has buffered
+                for _ in range(2):  # The library writes its first PING ahead of what it has buffered.
                     await self._client.flush(self._keepalive)  # type: ignore[arg-type]
                 settled.set()
 

@@ -1,7 +1,7 @@
-"""Wake one runner for a session that has become due, so that more runners do not make a turn cost more.
+"""A gateway wakes only one runner for a new event, so that more runners do not make a turn cost more.
 
-The bus picks the runner, and knows nothing of its state: it may be full, cut off, frozen or dead. So a runner
-confirms a wake-up once it has claimed with room to spare, and a wake-up that nobody confirms goes to all.
+The bus picks the runner without knowing whether it is full, cut off, frozen or dead. So a runner confirms a
+wake-up once it has claimed with room to spare, and a wake-up that nobody confirms goes to all.
 
 Events that come one by one go to the same runner for a while, because its streams to other services are still
 open and its caches are warm. Events that come faster than they are confirmed spread over all runners.
@@ -22,13 +22,13 @@ _RUNNER = "newt.wake.runner.{}"
 _ALL = "newt.wake.all"
 _CONFIRMED = "newt.woken.{}"
 _PATIENCE_SECONDS = 0.1
-_IN_A_ROW = 16  # wake-ups for one runner, before the bus picks again
+_IN_A_ROW = 16  # One runner gets this many wake-ups, before the bus picks again.
 
 _Heard = dict[int, list[int]]  # It holds the numbers of the wake-ups from each waker.
 
 
 class Waker:
-    """The gateway's end. A wake-up is this waker's id, a space and a running number."""
+    """A gateway sends wake-ups through this. Each holds the waker's id, a space and a running number."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
@@ -36,7 +36,7 @@ class Waker:
         self._numbers = count(1)
         self._unconfirmed: dict[int, float] = {}  # It holds when each was sent, the oldest first.
         self._sent = asyncio.Event()
-        self._favourite: int | None = None  # a runner's id
+        self._favourite: int | None = None  # The runner with this id gets the next wake-ups.
         self._in_a_row = 0
 
     @asynccontextmanager
@@ -73,7 +73,7 @@ class Waker:
                 due_at = self._unconfirmed[oldest] + _PATIENCE_SECONDS
                 await asyncio.sleep(due_at - asyncio.get_running_loop().time())
                 if oldest in self._unconfirmed:
-                    # This covers the later ones too, which bounds how often busy runners are all woken.
+                    # One broadcast covers the later wake-ups too, so busy runners are not all woken often.
                     self._unconfirmed.clear()
                     self._favourite = None
                     await wake_all(self._bus)
@@ -84,7 +84,7 @@ async def wake_all(bus: Bus) -> None:
 
 
 class Wakeups:
-    """A runner's end. It calls `look` for each wake-up, and confirms with its id and their numbers."""
+    """A runner receives wake-ups through this, and confirms them with its id and their numbers."""
 
     def __init__(self, bus: Bus, look: Callable[[], None]) -> None:
         self._bus = bus

@@ -1,7 +1,7 @@
-"""Group commit: the writes of many sessions share one round trip and one flush to disk.
+"""With group commit, the writes of many sessions share one round trip and one flush to disk.
 
-No session may hold up the others. So sessions take turns to fill a batch, large items travel apart from
-small ones, and a batch never waits for a session's lock: that session's items are put off and sent again.
+No session may delay the others. So sessions take turns to fill a batch, large items go in other batches than
+small ones, and a batch never waits for a session's lock: that session's items are sent again later.
 """
 
 import asyncio
@@ -18,9 +18,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_ITEMS = 256
-_MAX_BYTES = 1 << 20  # the item that passes this is the batch's last
+_MAX_BYTES = 1 << 20  # The item that passes this size is the batch's last.
 _LARGE_BYTES = 64 << 10
-_FIRST_PAUSE_SECONDS = 0.001  # most locks are held by another batch, which is about to commit
+_FIRST_PAUSE_SECONDS = 0.001  # Most locks are held by another batch, which is about to commit.
 _LONGEST_PAUSE_SECONDS = 0.1
 _PATIENCE_SECONDS = 3
 
@@ -39,7 +39,7 @@ class _Entry(Generic[Item, Result]):
 
 @dataclass(slots=True)
 class _Queue(Generic[Item, Result]):
-    """One session's items, in order. At any time it is in a lane, in a batch, or put off."""
+    """This holds one session's items in order. It is waiting for a batch, in one, or paused by a lock."""
 
     session: Hashable
     waiting: deque[_Entry[Item, Result]] = field(default_factory=deque)
@@ -48,16 +48,17 @@ class _Queue(Generic[Item, Result]):
 
 
 class GroupCommit(Generic[Item, Result]):
-    """An idle writer sends at once; a batch forms only while another is in flight.
+    """This sends an item at once when it is idle. Items form a batch only while another is in flight.
 
-    `send` gives one result for each item, in order. It must be safe to repeat, because an error does
-    not prove that nothing was committed.
+    `send` returns one result for each item, in order. It must be safe to repeat, because an error does not
+    prove that nothing was committed.
     """
 
     def __init__(self, send: Callable[[Sequence[Item]], Awaitable[Sequence[Result | Skipped]]]) -> None:
         self._send = send
         self._queues: dict[Hashable, _Queue[Item, Result]] = {}
-        self._lanes: dict[bool, deque[_Queue[Item, Result]]] = {}  # by whether they are for large items
+        # The key says whether the lane is for large items.
+        self._lanes: dict[bool, deque[_Queue[Item, Result]]] = {}
         self._tasks = Tasks()
 
     def submit(self, item: Item, session: Hashable, size: int) -> asyncio.Future[Result]:
@@ -119,7 +120,7 @@ class GroupCommit(Generic[Item, Result]):
         self._go_on(queue)
 
     async def _settle(self, entries: list[_Entry[Item, Result]]) -> None:
-        """Send the items, and answer all but those that were skipped. A lone item's error is its answer."""
+        """Send the items, and give each its result unless it was skipped. A lone item gets any error too."""
         try:
             results = await self._send([entry.item for entry in entries])
         except Exception as error:
@@ -144,7 +145,8 @@ class GroupCommit(Generic[Item, Result]):
 
     def _put_off(self, queue: _Queue[Item, Result]) -> None:
         loop = asyncio.get_running_loop()
-        # Only a lock that has outlasted the short pauses fails an item, however long its queue kept it.
+        # An item fails only if the lock has outlasted all the shorter pauses, however long the item was
+        # queued.
         while queue.pause == _LONGEST_PAUSE_SECONDS and queue.waiting:
             if loop.time() - queue.waiting[0].submitted_at < _PATIENCE_SECONDS:
                 break

@@ -1,4 +1,4 @@
-"""A pool of connections whose failures are newtcore's."""
+"""`Database` is a pool of Postgres connections that raises newtcore's errors in place of asyncpg's."""
 
 import asyncio
 import secrets
@@ -35,9 +35,9 @@ _BAD_STATEMENT = (
     asyncpg.ProgramLimitExceededError,
     ValueError,
 )
-# It changes no row, but a server refuses it just as it would a real write.
+# This statement changes no row, but a read-only server refuses it as it would a real write.
 _EMPTY_WRITE = "UPDATE newt_migrations SET version = version WHERE false"
-# It stores 256 KiB that cannot be compressed, and removes them again.
+# This statement stores 256 KiB that cannot be compressed, and removes them again.
 _NEEDS_ROOM = """
 DO $$ BEGIN
     INSERT INTO prefixes (digest, body)
@@ -45,7 +45,8 @@ DO $$ BEGIN
     DELETE FROM prefixes WHERE digest = '';
 END $$
 """
-_DISK_FULL_SECONDS = 5  # Health makes no trial write for this long after a write has found the disk full.
+# After a write has found the disk full, health checks fail for this long without trying.
+_DISK_FULL_SECONDS = 5
 
 
 class _Translated:
@@ -54,9 +55,11 @@ class _Translated:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if isinstance(error, FAILURES):
-            # Not str(error) and no chain: a server's DETAIL line quotes the row, and so users' text.
+            # The error's full text and its chain are dropped, since a DETAIL line quotes the row and so
+            # users' text.
             reason = error.args[0] if isinstance(error, asyncpg.PostgresError) else error
-            quotes = isinstance(error, asyncpg.DataError | ValueError)  # the value that it could not take
+            # These errors quote the refused value.
+            quotes = isinstance(error, asyncpg.DataError | ValueError)
             unquoted = f"Postgres: {type(error).__name__}" if quotes else None
             failure = Unstorable if isinstance(error, _BAD_STATEMENT) else Unavailable
             raise failure(f"Postgres: {str(reason) or type(error).__name__}", unquoted) from None
@@ -66,7 +69,7 @@ translated = _Translated()
 
 
 class Database:
-    """Each method but `transaction` is one autocommit statement. All raise `Unavailable`."""
+    """Each method but `transaction` runs one autocommit statement. A failure raises `Unavailable`."""
 
     def __init__(
         self, pool: "asyncpg.Pool[asyncpg.Record]", watchdog: Watchdog, url: str, pooled: bool
@@ -76,16 +79,16 @@ class Database:
         self._any_schema = False
         self._had_room_at = watchdog.disk_full_at
         self.url = url
-        self.pooled = pooled  # behind PgBouncer or the like
+        self.pooled = pooled  # The connections go through PgBouncer or the like.
 
     def for_running_turns(self) -> "Database":
-        """Give a view that goes on after a newer newt's migration, so that no running call is cut."""
+        """Return a copy that still works after a newer newt has migrated, so that running turns finish."""
         view = copy(self)
         view._any_schema = True
         return view
 
     async def check_writable(self) -> None:
-        """Raises `Unavailable`, with the reason, unless this process can write."""
+        """Raise `Unavailable`, with the reason, unless this process can write."""
         await self.execute(_EMPTY_WRITE)
         if time.monotonic() < self._watchdog.disk_full_at + _DISK_FULL_SECONDS:
             raise Unavailable("Postgres: no space is left on its disk")
@@ -98,7 +101,7 @@ class Database:
             self._had_room_at = full_at
 
     async def connect(self, url: str) -> Direct:
-        """Open a connection outside the pool, which is checked and dropped as the pool's are."""
+        """Open a connection outside the pool. The watchdog checks and drops it as it does the pool's."""
         with translated:
             connection: Direct = await asyncpg.connect(
                 **connect_arguments(url, _CONNECT_SECONDS),
@@ -134,7 +137,7 @@ class Database:
             yield connection
 
     async def check_listening(self, url: str) -> None:
-        """Raises `SettingsError` unless a connection to `url` hears what the pool's connections notify."""
+        """Raise `SettingsError` unless a connection to `url` receives what the pool's connections notify."""
         channel, heard = f"newt_probe_{secrets.token_hex(8)}", asyncio.Event()
         with translated:
             listener = await _connect(url, "listen_url_env", _NAME)
@@ -152,7 +155,7 @@ class Database:
 
     @asynccontextmanager
     async def _borrow(self) -> AsyncIterator[Connection]:
-        """Lend a connection of the pool until the block ends, or the watchdog gives the server up."""
+        """Lend a connection of the pool until the block ends, or until the watchdog finds an outage."""
         watchdog = self._watchdog
         if watchdog.outage:
             raise Unavailable(watchdog.outage)
@@ -165,8 +168,8 @@ class Database:
                             raise Unreadable(f"the database has migration {newer}, from a newer newt")
                         yield connection
                     finally:
-                        # After a statement that was given up, this waits for the server to confirm. If it
-                        # fails, the connection is closed, and the statement's own outcome stands.
+                        # After a cancelled statement, this waits for the server to confirm. If it fails, the
+                        # connection is closed, and the statement's own outcome stands.
                         with suppress(*FAILURES):
                             await self._pool.release(connection, timeout=_CONNECT_SECONDS)
             except TimeoutError:
@@ -174,7 +177,7 @@ class Database:
 
 
 async def _keep(connection: object) -> None:
-    """newt leaves no state on a connection, so resetting one would only cost a round trip."""
+    """Skip the pool's reset of a connection. newt leaves no state on one, so it would waste a round trip."""
 
 
 async def _connect(url: str, key: str, parameters: dict[str, str], prepared: int = 0) -> Direct:
@@ -190,7 +193,7 @@ async def _connect(url: str, key: str, parameters: dict[str, str], prepared: int
 
 
 async def _check_patience(connection: Direct, lease_ms: int) -> None:
-    """A pooler refuses our startup parameters, or drops them in silence. The role can have them instead."""
+    """Raise `SettingsError` unless our timeouts apply. Behind a pooler they must be set on the role."""
     if await connection.fetchval(_TIMEOUTS_HOLD, _TIMEOUTS, lease_ms):
         return
     role = await connection.fetchval("SELECT format('%I IN DATABASE %I', session_user, current_database())")
@@ -202,7 +205,8 @@ async def _check_patience(connection: Direct, lease_ms: int) -> None:
 
 
 def _parameters(lease_ms: int) -> dict[str, str]:
-    # Below the lease: a process that is paused with a lock must not cost other sessions theirs.
+    # The timeouts are shorter than a lease, so a process that is paused with a lock costs no other session
+    # its lease.
     return dict.fromkeys(_TIMEOUTS, str(lease_ms // 4)) | {"jit": "off"}
 
 
@@ -213,11 +217,11 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
     with translated:
         try:
             connection = await _connect(url, "url_env", parameters)
-        except asyncpg.ProtocolViolationError:  # PgBouncer's word for a parameter that it does not know
+        except asyncpg.ProtocolViolationError:  # PgBouncer reports an unknown parameter in this way.
             parameters = _NAME
             connection = await _connect(url, "url_env", parameters)
         try:
-            # A pooler greets its client with a process id of its own making.
+            # A pooler gives its client a made-up process id.
             pooled = await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid()
             await _check_patience(connection, lease_ms)
             await migrate(connection)
@@ -228,7 +232,7 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
         watchdog = Watchdog(partial(_connect, url, "url_env", parameters, prepared))
         pool = await asyncpg.create_pool(
             **connect_arguments(url, _CONNECT_SECONDS),
-            min_size=0,  # with a floor, the pool logs a traceback for each second of an outage
+            min_size=0,  # With a minimum, the pool logs a traceback for each second of an outage.
             max_size=settings.database.max_connections,
             command_timeout=_COMMAND_SECONDS,
             server_settings=parameters,

@@ -25,12 +25,12 @@ from newtcore.recall.ranking import Matches, Postings, interleave, rank, weight
 from newtcore.recall.terms import akin, family, pieces, query_terms, terms
 from newtinfra.postgres.database import Database
 
-_SEGMENT_BYTES = 128_000  # A segment covers so much history. A search indexes up to this much in memory.
+_SEGMENT_BYTES = 128_000  # A segment covers this much history. A search indexes up to this much in memory.
 _SEGMENT_BLOCKS = 1000
-_BUCKETS = 64  # A segment is stored in so many rows. A search reads only those that can hold its terms.
+_BUCKETS = 64  # A segment is stored in this many rows. A search reads only those that can hold its terms.
 _SLICE_CHARS = 4000
 _SLICE_TERMS = 2000
-_SLICE_BYTES = 32_000  # A search lets other tasks run after decoding so many bytes of stored terms.
+_SLICE_BYTES = 32_000  # A search lets other tasks run after decoding this many bytes of stored terms.
 _SESSIONS_REMEMBERED = 10_000
 
 _STORED = """

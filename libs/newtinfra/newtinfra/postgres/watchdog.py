@@ -1,7 +1,8 @@
-"""Notice when Postgres is silent, read-only or migrated by a newer newt, and drop connections to it.
+"""The watchdog notices when Postgres is silent, read-only or migrated by a newer newt.
 
 A connection whose packets vanish looks like a slow statement, and TCP takes minutes to give it up. So one
-more connection asks a trivial question each second. Its answer takes no lock and waits in no queue.
+extra connection runs a trivial query each second, which takes no lock and waits in no queue. If that finds
+the server silent or read-only, all connections are dropped.
 """
 
 import asyncio
@@ -35,18 +36,18 @@ _STATE = "SELECT current_setting('transaction_read_only') = 'on', max(version) F
 
 class Watchdog:
     def __init__(self, connect: Callable[[], Awaitable[Direct]]) -> None:
-        self.outage: str | None = None  # while this is set, statements fail at once
+        self.outage: str | None = None  # While this is set, statements fail at once.
         self.newer_migration: int | None = None
         self.disk_full_at = float("-inf")
-        self._answered = False  # a statement has ended well since the last tick
-        self._statements: set[asyncio.Timeout] = set()  # those under way, or waiting for a connection
+        self._answered = False  # A statement has succeeded since the last tick.
+        self._statements: set[asyncio.Timeout] = set()  # These are running, or waiting for a connection.
         self._connect = connect
         self._known = max(known_migrations())
         self._connections: WeakSet[Direct] = WeakSet()
         self._own: Direct | None = None
 
     async def admit(self, connection: Direct) -> None:
-        """Check a new connection, and drop it with the others from now on. Raises `Unavailable`."""
+        """Raise `Unavailable` if a new connection is read-only, or else track it, to drop it in an outage."""
         self._connections.add(connection)
         if await self._is_read_only(connection):
             connection.terminate()
@@ -54,7 +55,7 @@ class Watchdog:
 
     @asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
-        """Run a statement, and learn from its outcome. An outage ends it with `TimeoutError`."""
+        """Wrap a statement, to note a full disk or a read-only server. An outage raises `TimeoutError`."""
         async with asyncio.timeout(None) as statement:
             self._statements.add(statement)
             try:
@@ -107,13 +108,13 @@ class Watchdog:
             self._own = self._own or await self._connect()
             if not await self._is_read_only(self._own):
                 return None
-        except TimeoutError:  # this connection is slow or lost, while those of the pool may be well
+        except TimeoutError:  # This connection is slow or lost, but those of the pool may be fine.
             self._hang_up()
             return self.outage
-        except FAILURES:  # statements meet such an error themselves, and at once
+        except FAILURES:  # Statements meet such an error themselves, and at once.
             self._hang_up()
             return None
-        self._hang_up()  # the name may lead to a writable server next time
+        self._hang_up()  # The host's name may lead to a writable server next time.
         return READ_ONLY
 
     async def _is_read_only(self, connection: Direct) -> bool:

@@ -1,4 +1,4 @@
-"""JSON as google.protobuf.Value and Struct, which the public API uses because every client knows them."""
+"""The public API carries JSON as google.protobuf.Value and Struct, because every client knows those types."""
 
 import math
 from typing import Any
@@ -9,13 +9,13 @@ from google.protobuf.struct_pb2 import ListValue
 from newtcore.codec import JsonObject, encode
 from newtcore.errors import Invalid
 
-_EXACT = 2**53  # a Value's numbers are doubles
+_EXACT = 2**53  # A Value's numbers are doubles, which are exact up to here.
 # A level of JSON is three of protobuf, and parsers refuse a message with more than 100.
 _DEEPEST = 24
 
 
 def read_object(struct: Any) -> JsonObject:
-    """The keys are sorted, since a map's order changes from one parse to the next."""
+    """Read a Struct as JSON. The keys are sorted, since a map's order changes from one parse to the next."""
     return {name: read_value(struct.fields[name]) for name in sorted(struct.fields)}
 
 

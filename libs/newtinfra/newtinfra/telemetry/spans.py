@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Attributes = dict[str, str | int | float | bool | list[str]]
 Kind = Literal["INTERNAL", "CLIENT", "SERVER", "PRODUCER"]
 
-CONTENT_CHARS = 10_000  # With `[tracing] content`, a span holds so much of each text.
+CONTENT_CHARS = 10_000  # With `[tracing] content`, a span holds this much of each text.
 _RANDOM = 1 << 56  # A version 7 UUID ends with at least this much randomness.
 
 

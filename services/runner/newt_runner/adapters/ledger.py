@@ -1,4 +1,4 @@
-"""Reservations, the ledger's upkeep and the queue of budget alerts, on Postgres."""
+"""These adapters reserve budget, total up spending and queue budget alerts, all in Postgres."""
 
 import asyncio
 import logging
@@ -81,7 +81,7 @@ async def reserve(database: Database, lease: Lease, defaults: Defaults, worst: C
     ((outcome, of_session, cap, spent, seconds_left),) = await database.fetch(
         _RESERVE, lease.session_id, lease.since, charge_row(worst), *budgets, defaults.alerts
     )
-    if outcome == "lease_lost":  # The writer finds that out too, and ends the turn.
+    if outcome == "lease_lost":  # The session's writer finds that out too, and ends the turn.
         raise Unavailable("the session has another owner")
     if cap is None or seconds_left is None:
         return "busy" if outcome == "busy" else "reserved"
@@ -89,7 +89,7 @@ async def reserve(database: Database, lease: Lease, defaults: Defaults, worst: C
 
 
 async def price_old_rows(database: Database, routes: Mapping[str, Route]) -> None:
-    """Price what an upgrade entered, and what was spent on a route before it had a price."""
+    """Price the spending that has no price, because an upgrade imported it or its route had none then."""
     for name, model in await database.fetch(_UNPRICED):
         route = routes.get(name)
         if route and route.model == model:
@@ -110,7 +110,7 @@ async def keep_rolling_up(database: Database) -> None:
 
 
 class PostgresAlertQueue:
-    """A `WebhookQueue` of budget alerts. It has one lane, and a delivery's `number` is the alert's id."""
+    """This is a `WebhookQueue` for budget alerts. A delivery's `number` is the alert's id."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

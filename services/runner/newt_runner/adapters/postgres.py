@@ -1,4 +1,4 @@
-"""The store, on Postgres. The SQL functions are in newtinfra/postgres/functions/."""
+"""This adapter implements `Store` on Postgres. The SQL functions are in newtinfra/postgres/functions/."""
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -81,17 +81,18 @@ class PostgresStore:
     def __init__(self, database: Database, listen_url: str, owner: str, lease_seconds: float) -> None:
         self._claiming = database
         self._database = database.for_running_turns()
-        self._prefixes: WeakValueDictionary[bytes, Prefix] = WeakValueDictionary()  # those in use, by digest
+        # It holds the prefixes that are in use, by digest.
+        self._prefixes: WeakValueDictionary[bytes, Prefix] = WeakValueDictionary()
         self._history = HistorySearch(database)
         self._listen_url = listen_url
         self._owner = owner
         self._lease = timedelta(seconds=lease_seconds)
-        self._claim_in_doubt = False  # the last claim may have taken sessions, but its answer never came
+        self._claim_in_doubt = False  # The last claim may have leased sessions, but its answer never came.
         self._last_claimed = datetime.fromtimestamp(0, UTC)
         self._writes = GroupCommit(self._write_all)
 
     async def claim(self, limits: ClaimLimits) -> Sequence[Claim]:
-        await self._claiming.check_room()  # or each turn would pay for model calls that it cannot store
+        await self._claiming.check_room()  # On a full disk, turns would pay for calls that they cannot store.
         if self._claim_in_doubt:
             await self._give_back((), self._last_claimed)
         self._claim_in_doubt = True
@@ -111,7 +112,8 @@ class PostgresStore:
             self._last_claimed = rows[-1]["clock"]
         claims = [read_claim(row) for row in rows]
         for claim in claims:
-            # History that has outgrown the prompt is what an agent searches. A fork may be born with it.
+            # An agent searches the history that has left its prompt. A fork may have such history from the
+            # start.
             if (compacts := claim.compaction == "due") or claim.history.checkpoint:
                 self._history.index_soon(claim.lease.session_id, has_grown=compacts)
         return claims
@@ -144,7 +146,7 @@ class PostgresStore:
         digests = {opened.prefix for write in writes if (opened := opening_entry(write))}
         prefixes = {digest: prefix for digest in digests if (prefix := self._prefixes.get(digest))}
         rows = await self._database.fetch(_WRITE, batch, self._lease, list(prefixes), SUSPECT_DEATHS)
-        if prefixes and not rows:  # a failover or a restore may have lost one
+        if prefixes and not rows:  # A failover or a restore may have lost a prefix.
             for prefix in prefixes.values():
                 await self.save_prefix(prefix)
             rows = await self._database.fetch(_WRITE, batch, self._lease, [], SUSPECT_DEATHS)

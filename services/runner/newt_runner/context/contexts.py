@@ -1,4 +1,4 @@
-"""One agent's prefixes: loaded once for each version, and kept until their tools go stale."""
+"""`Contexts` loads an agent's prefix for each version, and keeps it until its tools may have changed."""
 
 import asyncio
 import logging
@@ -22,9 +22,9 @@ from newtcore.storage import Unreadable
 
 log = logging.getLogger(__name__)
 
-_ANY_VERSION = ""  # no bootstrap has it, so it is always fetched
-_VERSIONS_KEPT = 4  # during an app's rolling deploy, its replicas disagree
-_MAX_AGE_SECONDS = 86_400  # then it is stored again, which tells pruning that it is in use
+_ANY_VERSION = ""  # No bootstrap has this version, so asking for it always fetches one.
+_VERSIONS_KEPT = 4  # During an app's rolling deploy, its replicas have different versions.
+_MAX_AGE_SECONDS = 86_400  # A prefix is then stored again, which keeps it from being pruned.
 _REFUSAL_SECONDS = 600  # After this long, a host is offered the tools that it refused again.
 _REFUSALS_KEPT = 1024
 
@@ -45,7 +45,8 @@ class Contexts:
         self._models = models
         self._store = store
         self._toolhost = toolhost
-        self._loaded: dict[str, tuple[Prefix, asyncio.Task[None]]] = {}  # by version, with its watcher
+        # It holds each version's prefix, and the task that watches its tools.
+        self._loaded: dict[str, tuple[Prefix, asyncio.Task[None]]] = {}
         self._loading: dict[str, asyncio.Task[Prefix | Unavailable]] = {}
         self._clashes: list[str] = []
         self._recalled: LRUCache[bytes, Prefix] = LRUCache(_VERSIONS_KEPT)
@@ -80,11 +81,11 @@ class Contexts:
     async def recall(self, digest: bytes, stuck: bool) -> Prefix:
         """Return the prefix that an open turn began with, whatever the app says now.
 
-        A turn that is `stuck` keeps its prompt, but goes to the app's present model and servers: the old
-        ones may be gone for good.
+        A turn that keeps failing (`stuck`) keeps its prompt, but uses the app's present model and servers,
+        because the old ones may be gone for good.
         """
         prefix = self._recalled.get(digest) or await self._store.load_prefix(digest)
-        if prefix is None:  # the store has lost it. The journal still holds the turn's calls and their keys
+        if prefix is None:  # The store has lost it. The journal still holds the turn's calls and their keys.
             return await self._at(_ANY_VERSION, {})
         self._recalled[digest] = prefix
         if stuck:
@@ -114,7 +115,7 @@ class Contexts:
             return self._loaded[version][0]
         if version not in self._loading:
             self._loading[version] = asyncio.create_task(self._load(version, credentials))
-        # Shielded: other turns wait for the same load, and this one may be cancelled.
+        # The load is shielded, because other turns wait for it too, and this one may be cancelled.
         loaded = await asyncio.shield(self._loading[version])
         if isinstance(loaded, Unavailable):
             raise Unavailable(str(loaded), loaded.unquoted)
@@ -124,10 +125,10 @@ class Contexts:
         try:
             servers, bootstrap, listed = await self.source.load(credentials)
             last = None
-            if absent_servers(listed):  # Another runner may have seen them, before this one started.
+            if absent_servers(listed):  # Another runner may have listed their tools before this one started.
                 with suppress(Unreadable):
                     last = await self._store.newest_prefix(self._agent)
-            # The time to live may differ at each load, and must not make a new stored prefix of each.
+            # The time to live may differ at each load. It is zeroed, or each load would store a new prefix.
             toolset = with_last_known(replace(listed, ttl_ms=0), servers, last)
             prefix = build_prefix(servers, bootstrap, toolset, self._options)
             if prefix.bootstrap.model not in self._models:

@@ -11,7 +11,7 @@ from newtinfra.tasks import Tasks
 
 Fetch = Callable[["Pages", tuple[Key, ...]], Awaitable[Iterable[Page]]]
 
-_MAX_FETCHES = 4  # One read fetches at most so often, if its page changes during each fetch.
+_MAX_FETCHES = 4  # One read fetches at most this often, if its page changes during each fetch.
 
 
 class Pages:

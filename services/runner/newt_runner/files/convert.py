@@ -17,7 +17,7 @@ from newt_runner.files.converted import Converted, Wanted
 from newtcore.codec import clean, encode, restore
 
 _MEMORY_BYTES = 1 << 30
-_MAX_PIXELS = 80_000_000  # At most so many are decoded. A JPEG is scaled down while it is decoded.
+_MAX_PIXELS = 80_000_000  # At most this many are decoded. A JPEG is scaled down while it is decoded.
 _MAX_DECLARED_PIXELS = 260_000_000
 _PNG_BYTES = 1 << 20
 _NATIVE_PAGES = 100  # Hosts refuse more.

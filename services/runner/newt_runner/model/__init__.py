@@ -1,1 +1,1 @@
-"""Make a turn's model calls: record and charge each attempt, and deal with refusals."""
+"""This package makes a turn's model calls. It records and charges each attempt, and handles refusals."""

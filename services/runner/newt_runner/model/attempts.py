@@ -1,4 +1,4 @@
-"""Notes each request that a turn's model calls make, whether or not a step comes of it."""
+"""`Attempts` records each request that a turn sends to a model's host, whether or not it produces a step."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from newtcore.ports.model import ModelListener, ModelReply, ModelRequest, Models
 
 
 class Attempts:
-    """Wraps the `Models` port. An answer counts as discarded until `claim` makes it a step."""
+    """This wraps the `Models` port. An answer is recorded as discarded, unless `claim` makes it a step."""
 
     def __init__(self, models: Models, ms: Callable[[], int]) -> None:
         """`ms` gives the time since the turn opened."""
@@ -37,7 +37,7 @@ class Attempts:
                 self._noted.append((replace(last, start_ms=start, duration_ms=now - start), reply))
 
     def claim(self, reply: ModelReply) -> Attempt:
-        """Give the attempt that brought this reply, and forget it: the step's own entry will record it."""
+        """Return the attempt that produced this reply, and forget it, since the step's entry records it."""
         at = next(at for at, (_, brought) in enumerate(self._noted) if brought is reply)
         return self._noted.pop(at)[0]
 
@@ -47,7 +47,7 @@ class Attempts:
 
 
 class Told:
-    """This listener keeps what one call says of its attempts, and passes everything on."""
+    """This listener collects the attempts of one model call, and passes everything on to another listener."""
 
     def __init__(self, listener: ModelListener) -> None:
         self.started, self.text, self.reset = listener.started, listener.text, listener.reset

@@ -1,4 +1,4 @@
-"""Charges each attempt of a model call to the ledger, and keeps the attempts within their budgets.
+"""`Meter` charges each attempt of a model call to the ledger, and keeps the attempts within their budgets.
 
 Under a budget, the worst case of one attempt is reserved before a call. The provider-client, which cannot
 reach Postgres, then stops after one failed attempt that may have been billed, or before a route that may
@@ -23,7 +23,7 @@ from newtinfra.settings import Settings
 
 
 class Meter:
-    """Wraps the `Models` port for one lease. Its `complete` may also raise `OverBudget`."""
+    """This wraps the `Models` port for one lease. Its `complete` may also raise `OverBudget`."""
 
     def __init__(
         self,
@@ -105,12 +105,12 @@ class Meter:
         elif last := told.under_way:
             yield self._charge(request, replace(last, usage=Usage()), reserved, sure=last.free)
         elif reserved and (told.cut_off or not all_told) and all(failed.free for failed in told.failed):
-            yield reserved  # An attempt may have begun, although the news of it never reached us.
+            yield reserved  # An attempt may have begun without our hearing of it.
 
     def _charge(
         self, request: ModelRequest, made: Attempt | ModelReply, reserved: Charge | None, sure: bool
     ) -> Charge:
-        """Unless its usage is sure to be all that the host bills, an attempt costs its reservation."""
+        """Price an attempt. Unless we are `sure` of its whole usage, it costs what was reserved for it."""
         name, model, usage = made.route, made.model, made.usage
         if reserved and not sure:
             return replace(reserved, route=name, model=model)

@@ -1,7 +1,7 @@
-"""What a turn does when the model's host does not answer its prompt.
+"""`Refusals` decides what a turn does when the model's host refuses its prompt or says nothing.
 
-The turn is blamed only on evidence: the host must answer the same prefix with none of the session's
-text in it. Otherwise the failure is an outage, and the turn waits.
+The turn fails only if its own content is shown to be the cause: the host must answer the same prefix with
+none of the session's text in it. Otherwise the failure counts as an outage, and the turn waits.
 """
 
 import logging
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # that it fails the request and passes the trial this many times in a row is below one in a thousand.
 _ROUNDS = 5
 _TRIES = 4  # A trial that fails this often counts as refused, even if it looks like an outage.
-_NO_ROOM = 16  # tokens. A reply that is cut before it has this many met the end of the window, not its cap
+_NO_ROOM = 16  # An empty reply that is cut before this many tokens hit the end of the model's window.
 _SEARCHES = 3  # A turn searches at most this often for a refused piece that is older than itself.
 
 
@@ -43,7 +43,7 @@ def _as_trial(request: ModelRequest, prompt: Prompt) -> ModelRequest:
 
 
 class Refusals:
-    """Its methods journal what they decide. Unless one returns a `Fail`, the loop asks the model again."""
+    """The methods journal what they decide. Unless one returns a `Fail`, the loop asks the model again."""
 
     def __init__(self, turn: Turn, claim: Claim, models: Models, record: Callable[[Entry], None]) -> None:
         self.refuses_prefix = False
@@ -53,12 +53,11 @@ class Refusals:
         self._record = record
         compacted = claim.history.just_compacted or far_from_done(claim.history, claim.state.passes)
         self._may_compact = claim.compaction != "waiting" and not compacted
-        # Most doubtful failures pass within one wait. A compaction is not resumed, so it cannot wait.
+        # Most `Doubtful` failures are over after one wait. A compaction is not resumed, so it cannot wait.
         self._has_waited = claim.failures > 0 or turn.opened.compaction
-        self._rounds = 0  # how often a prompt was refused, and the trial without the session's text passed
-        self._erratic = (
-            False  # a refusal did not repeat, so refusals now count as little as doubtful failures
-        )
+        # This often the host refused the prompt, but answered it without the session's text.
+        self._rounds = 0
+        self._erratic = False  # A refusal did not repeat, so one refusal no longer proves anything.
         self._unproven: Cause | None = None
         self._too_large = False
         self._prefix_passed = False  # The host has taken the prefix with its optional servers' tools.
@@ -92,7 +91,7 @@ class Refusals:
         return Fail("context_overflow", f"the prompt does not fit the model, even in excerpts: {error}")
 
     async def refused(self, request: ModelRequest, error: Overflow | Rejected | Doubtful) -> Fail | None:
-        """Raises `Unavailable` if the turn is not at fault, or not yet known to be."""
+        """Find the refused piece and deal with it. Raises `Unavailable` if the host may be at fault."""
         if isinstance(error, Doubtful) and not self._has_waited:
             raise error
         with suppress(Unavailable):  # The first route is down, but a smaller prompt may fit a fallback.
@@ -113,9 +112,10 @@ class Refusals:
                 self._erratic, self._rounds = True, 0
                 return None
             if not cause.proven:
-                self._unproven = cause  # it counts if the prompt is refused once more
+                self._unproven = cause  # The piece is blamed if the prompt is refused once more.
                 return None
-        if cause.piece.kind == "file":  # No excerpt makes media smaller, and the text of a file is bounded.
+        # Shortening cannot make media smaller, and a file's text is already cut.
+        if cause.piece.kind == "file":
             return self._blame(cause.piece, error)
         self._too_large = cause.size
         if not cause.size:
@@ -157,7 +157,7 @@ class Refusals:
         self._rounds += 1
 
     async def _repeats(self, request: ModelRequest, cause: Cause, error: NewtError) -> bool:
-        """Return True if the refusal recurs in each of the rounds left. A faulty host can send 400 too."""
+        """Return True if the host refuses again in every remaining round, so that it is not by chance."""
         while self._rounds < _ROUNDS:
             if cause.refused is None or await self._passes(request, cause.refused):
                 return False
@@ -165,9 +165,10 @@ class Refusals:
         return True
 
     async def explain_silence(self, request: ModelRequest) -> bool:
-        """Return True if history, or the prompt's size, keeps the model silent, and the prompt has changed.
+        """Search for why the model says nothing, and return True if the prompt was changed as a result.
 
-        The turn's own events are never blamed, because a model may rightly have nothing to say to them.
+        Only history or the prompt's size can be the cause. A model may rightly have nothing to say to an
+        event.
         """
         view = self._turn.view
         if self._too_large:
@@ -213,8 +214,8 @@ class Refusals:
         elif self._turn.opened.compaction:
             return Fail(ending.REJECTED, str(error))
         else:
-            # The person has waited long enough. All that precedes the piece passes, so this turn goes
-            # without the rest of history, and later turns narrow it down.
+            # The person has waited long enough. The host accepts everything before the piece, so this turn
+            # goes without the rest of history, and later turns find the exact pieces.
             older = [each for each in view.pieces() if not each.in_turn]
             self._record(LeftOut(tuple(older[older.index(piece) :]), for_good=False))
         return None
@@ -232,7 +233,7 @@ class Refusals:
     async def _passes(
         self, request: ModelRequest, prompt: Prompt, speaks: bool = False, tries: int = 1
     ) -> bool:
-        """Make one trial. Raises `Unavailable` for a sure outage, such as a rate limit or a timeout."""
+        """Return True if the host answers this trial. Raises `Unavailable` on a rate limit or a timeout."""
         asked = _as_trial(request, prompt)
         passing_faults = (Doubtful, Rejected) if self._erratic else (Doubtful,)
         with suppress(Rejected, Overflow):

@@ -1,1 +1,1 @@
-"""Make a turn's tool calls, both built-in ones and those that MCP servers serve."""
+"""This package makes a turn's tool calls, both built-in ones and those to MCP servers."""

@@ -1,4 +1,4 @@
-"""A turn's tokens for MCP servers with `auth: "session"`. They are kept in memory only."""
+"""`Credentials` holds a turn's tokens for MCP servers with `auth: "session"`. They are never stored."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,7 +8,7 @@ from newtapi.context import TurnContext
 
 class Credentials:
     def __init__(self, ask_app: Callable[[], Awaitable[TurnContext]], tokens: dict[str, str]) -> None:
-        """A turn that has resumed has no `tokens`. It asks the app again when a call needs one."""
+        """A recovered turn starts without `tokens`, and asks the app again when a call needs one."""
         self._ask_app = ask_app
         self._tokens = tokens
         self._asking = asyncio.Lock()
@@ -17,7 +17,7 @@ class Credentials:
         return self._tokens.get(server, "")
 
     async def replace(self, server: str, refused: str) -> bool:
-        """Return whether the session now has another token. Raise `Unavailable` if the app fails."""
+        """Ask the app for a new token, and return True if it gave one. Its failure raises `Unavailable`."""
         async with self._asking:  # Calls that were refused together share one request.
             if self.token(server) == refused:
                 self._tokens = (await self._ask_app()).credentials

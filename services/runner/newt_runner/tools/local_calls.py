@@ -1,4 +1,4 @@
-"""Run the built-in calls of one step, and do their I/O."""
+"""`LocalCalls` runs the built-in calls of one step, and does their I/O."""
 
 import asyncio
 import time
@@ -20,14 +20,14 @@ from newtcore.turn.step import PlannedCall
 
 T = TypeVar("T")
 
-SEARCH_SECONDS = 5  # of CPU, for all the calls of a step
+SEARCH_SECONDS = 5  # All the built-in calls of a step together may use this much CPU time.
 
 # Searches have threads of their own, since the loop's default ones resolve host names for everybody.
 _THREADS = ThreadPoolExecutor(8, "search")
 
 
 class LocalCalls:
-    """Implements `newtcore.builtins.base.Scope`."""
+    """This is the runner's implementation of `newtcore.builtins.base.Scope`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A session's open questions, checked against the store, where they can expire or be withdrawn."""
+"""A session's open questions are checked here against the store, where they can expire or be withdrawn."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from newtcore.turn.step import PlannedCall
 
 class Opening(NamedTuple):
     questions: tuple[Question, ...]
-    lines: list[str]  # what the turn's context says about them
+    lines: list[str]  # The turn's context describes the questions in these lines.
     arrivals: tuple[Arrival, ...]
 
 
@@ -25,9 +25,9 @@ async def at_opening(store: Store, claim: Claim, setting: Approver, compaction: 
     if compaction or not known:
         return Opening(known, [], () if compaction else claim.arrivals)
     still_open = await store.open_approvals(claim.lease)
-    # An answer that format 1 stored and never used is dropped, so its question is open again.
+    # An answer that version 0.1.0 stored and never used is dropped, so its question is open again.
     approvals = Approvals((replace(q, answers=None) for q in known if q.id in still_open), setting)
-    approvals.mark_asked(claim.settled_event)  # The end of the last turn gave the person their chance.
+    approvals.mark_asked(claim.settled_event)  # The person could see them once the last turn had ended.
     answered = {arrival.event.answer.question for arrival in claim.arrivals if arrival.event.answer}
     unanswered = (question for question in approvals.open if question.id not in answered)
     lines = [question_notes.question_line(q, approvals.approver(q.approver)) for q in unanswered]
@@ -44,7 +44,7 @@ async def objection(store: Store, claim: Claim, opened: Opened, call: PlannedCal
     if grant is None or call.replays or opened.format == 1:
         return None
     if all(grant.question.id != question.id for question in opened.state.questions):
-        return None  # This turn asked it, so nobody else knows of it.
+        return None  # This turn asked the question, so nobody else knows of it.
     given = grant.given
     by_person = given.inbox_id if given and given.event.answer and not given.event.answer.staff else None
     taking = await store.take_approval(claim.lease, grant.question.id, given is None, by_person)

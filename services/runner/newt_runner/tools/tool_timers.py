@@ -1,4 +1,4 @@
-"""Hold the timers that tools set to the session's allowance."""
+"""Tools may set timers, up to a limit for each session."""
 
 import logging
 
@@ -18,9 +18,10 @@ def asked_timers(turn: Turn) -> list[TimerChanges]:
 
 
 async def within_room(store: Store, lease: Lease, turn: Turn, room: int, result: Returned) -> Returned:
-    """Return the result without its timers, and with a note that says so, if they are too many."""
+    """Return the result, but without its timers, and with a note that says so, if they are too many."""
     upcoming = await store.timers(lease)
-    earlier = asked_timers(turn)  # It is read after the wait, so that the calls of one step count each other.
+    # This comes after the await, so that concurrent calls see each other's timers.
+    earlier = asked_timers(turn)
     if count_after(upcoming, [*earlier, result.timers]) <= max(room, count_after(upcoming, earlier)):
         return result
     log.error("a tool's timers were refused: a session may have %d (limits.pending_events)", room)
