@@ -9,6 +9,7 @@ from typing import Literal
 from newtapi.files import File
 from newtcore.errors import NewtError, Unavailable
 from newtcore.files.naming import file_id, plain_name, plain_type
+from newtinfra.postgres.bulk import BulkLane
 from newtinfra.postgres.database import Database
 
 CHUNK_BYTES = 256 << 10
@@ -32,7 +33,8 @@ class TooManyUnused(NewtError):
 class PostgresFiles:
     def __init__(self, database: Database) -> None:
         self._database = database
-        # Chunks take turns on few connections, so that events and turns always find one.
+        self._writing = BulkLane()
+        # The other statements take turns on few connections, so that events and turns always find one.
         self._moving = asyncio.Semaphore(2)
 
     async def save(
@@ -55,13 +57,16 @@ class PostgresFiles:
             raise TooManyUnused if full else Gone
         digest, size = hashlib.sha256(), 0
         try:
-            async for chunk in _in_chunks(content):
-                async with self._moving:
-                    status = await self._database.execute(_APPEND, upload, size // CHUNK_BYTES, chunk)
+            async for parts in _in_chunks(content):
+                async with self._writing.enter(moved=size):
+                    status = await self._database.execute(
+                        _APPEND, upload, size // CHUNK_BYTES, b"".join(parts)
+                    )
                 if status != "INSERT 0 1":
                     raise Gone
-                digest.update(chunk)
-                size += len(chunk)
+                for part in parts:
+                    digest.update(part)
+                    size += len(part)
             async with self._moving:
                 row = await self._database.fetchrow(
                     "SELECT * FROM end_upload($1, $2, $3, $4)",
@@ -130,13 +135,18 @@ class PostgresFiles:
         )
 
 
-async def _in_chunks(content: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    held = bytearray()
+async def _in_chunks(content: AsyncIterator[bytes]) -> AsyncIterator[list[memoryview]]:
+    """Give each chunk as views of the pieces that came, so that an upload which waits holds no copy."""
+    parts: list[memoryview] = []
+    room = CHUNK_BYTES
     async for piece in content:
-        held += piece
-        while len(held) >= CHUNK_BYTES:
-            chunk = bytes(held[:CHUNK_BYTES])
-            del held[:CHUNK_BYTES]
-            yield chunk
-    if held:
-        yield bytes(held)
+        rest = memoryview(piece)
+        while len(rest) >= room:
+            yield [*parts, rest[:room]]
+            rest, parts, room = rest[room:], [], CHUNK_BYTES
+        if rest:
+            # A view takes 200 bytes, so tiny pieces are joined.
+            parts = [memoryview(b"".join([*parts, rest]))] if len(parts) > 100 else [*parts, rest]
+            room -= len(rest)
+    if parts:
+        yield parts

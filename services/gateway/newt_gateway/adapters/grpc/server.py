@@ -46,6 +46,8 @@ async def serve_grpc(gateway: Gateway, settings: Settings, listen: str) -> Async
             *server_options(settings, message_bytes),
             ("grpc.server_handshake_timeout_ms", min(int(limits.request_seconds * 1000), 2**31 - 1)),
             ("grpc.max_connection_idle_ms", IDLE_SECONDS * 1000),
+            # By default gRPC widens each stream's window to megabytes, and holds that much of every upload.
+            ("grpc.http2.bdp_probe", 0),
         ],
     )
     reflection.enable_server_reflection(
