@@ -1,6 +1,7 @@
 import argparse
 import io
 import sys
+import time
 from contextlib import redirect_stdout
 from importlib import import_module
 
@@ -9,21 +10,19 @@ import uvloop
 from bench import NAMES
 from bench.lab import open_lab
 from newt_cli.serve.lifetime import allow_many_connections
-from newt_cli.terminal import print_json, say, show, table
+from newt_cli.terminal import print_json
 
 
 def title(name):
     return import_module(f"bench.{name}").__doc__.splitlines()[0]
 
 
-def present(name, rows):
-    say((f"{name}: {title(name)}", "bold"))
-    headings = list(rows[0])
-    grid = table(*headings, numbers=range(1, len(headings)))
-    for row in rows:
-        grid.add_row(*(cell if isinstance(cell, str) else f"{cell:,}" for cell in row.values()))
-    show(grid)
-    say()
+def present(name, rows, seconds):
+    """Print a Markdown table, which docs/performance.md takes as it is."""
+    cells = [[cell if isinstance(cell, str) else f"{cell:,}" for cell in row.values()] for row in rows]
+    print(f"{name} ({seconds:.0f} s): {title(name)}\n")
+    print(f"| {' | '.join(rows[0])} |\n|{'---|' * len(rows[0])}")
+    print(*(f"| {' | '.join(row)} |" for row in cells), "", sep="\n", flush=True)
 
 
 async def quietly(work):
@@ -41,11 +40,12 @@ async def main(options):
     allow_many_connections()
     async with open_lab(options.small) as lab:
         for name in options.names or NAMES:
+            began = time.monotonic()
             rows = await quietly(lab.run(name))
             if options.json:
                 print_json({"name": name, "rows": rows})
             else:
-                present(name, rows)
+                present(name, rows, time.monotonic() - began)
 
 
 parser = argparse.ArgumentParser(

@@ -8,7 +8,7 @@ from newt_cli.loadtest.workload import Load, ModelPace
 
 async def measure(lab):
     for shape, split in lab.shapes.items():
-        yield {"shape": shape} | await _crowd(lab, split)
+        yield {"Shape": shape} | await _crowd(lab, split)
 
 
 async def _crowd(lab, split):
@@ -44,14 +44,14 @@ async def _crowd(lab, split):
     assert results.latency["first_text"].count == results.turns
     idle, with_feeds, *_ = sizes
     return {
-        "in flight": results.most_turns_in_flight,
-        "feeds": results.open_feeds,
-        "failed": sum(results.failures.values()),
-        "turn s, p50": round(results.latency["turn_completed"].p50 / 1000, 1),
-        "turn s, max": round(results.latency["turn_completed"].max / 1000, 1),
+        "Turns in flight": results.most_turns_in_flight,
+        "Feeds": results.open_feeds,
+        "Failed": sum(results.failures.values()),
+        "A turn, p50 s": round(results.latency["turn_completed"].p50 / 1000, 1),
+        "Longest": round(results.latency["turn_completed"].max / 1000, 1),
         "CPU ms a call": round(cpu / results.model_calls, 1),
-        "idle MB": round(idle / 1e6),
-        "peak MB": round(max(sizes) / 1e6),
+        "Idle MB": round(idle / 1e6),
+        "Peak MB": round(max(sizes) / 1e6),
         "kB a feed": round((with_feeds - idle) / results.open_feeds / 1e3),
         "kB a turn": round((max(sizes) - with_feeds) / results.most_turns_in_flight / 1e3),
     }

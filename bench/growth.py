@@ -44,13 +44,16 @@ async def measure(lab):
         yield await compared(
             f"CPU a model call, in a turn of {calls}",
             model_call,
-            {"a tenth": calls // 10, "all": calls},
+            {"A tenth of the size": calls // 10, "The whole": calls},
             rounds,
         )
-        inboxes = {"a tenth": await held(events // 10), "all": await held(events)}
+        inboxes = {"A tenth of the size": await held(events // 10), "The whole": await held(events)}
         yield await compared(
-            f"a 202, with {events} events waiting", lambda key: timed(site.post(key)), inboxes, rounds * 5
+            f"A 202, with {events} events waiting", lambda key: timed(site.post(key)), inboxes, rounds * 5
         )
         yield await compared(
-            f"answering each of {events} events", drained, {"a tenth": events // 10, "all": events}, rounds
+            f"Answering {events} waiting events, for each",
+            drained,
+            {"A tenth of the size": events // 10, "The whole": events},
+            rounds,
         )

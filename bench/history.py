@@ -1,7 +1,7 @@
 """A session with 50,000 history entries, against one with a tenth of that."""
 
 from bench.lab import AGENT, Agent
-from bench.meters import compared, timed
+from bench.meters import as_it_grows, compared, tenfold, timed
 
 _LIVE_TURNS = 20  # compaction keeps what prompts hold to a budget, however long the history
 _TAIL = 50
@@ -34,8 +34,8 @@ FROM copies c JOIN frames ON session_id = seed
 
 async def measure(lab):
     most, rounds = lab.size((50_000, 5), (600, 1))
-    cases = {"a tenth": most // 10, "all": most}
-    async with lab.newt(Agent()) as site:
+    cases = tenfold(most, "entries")
+    async with lab.newt(Agent(), grpc=True) as site:
 
         async def fill(key, entries):
             await site.pool.execute(_FILL, key, entries, _LIVE_TURNS)
@@ -43,6 +43,9 @@ async def measure(lab):
         async def length(key):
             query = "SELECT history_entries FROM sessions WHERE agent = $1 AND key = $2"
             return await site.pool.fetchval(query, AGENT, key)
+
+        async def turns(key):
+            return (await site.get(f"sessions/{key}"))["turns"]
 
         async def read(key, after, expected):
             lines = await site.call("GET", f"sessions/{key}/history?after={after}")
@@ -56,6 +59,27 @@ async def measure(lab):
 
         async def tail(key):
             return await timed(read(key, await length(key) - _TAIL - 1, _TAIL))
+
+        async def whole_over_grpc(key):
+            assert len([each async for each in site.rpc.start("GetHistory", session=key)]) == await length(
+                key
+            )
+
+        async def printed(key, *options):
+            lines = await site.cli("history", f"{AGENT}/{key}", *options)
+            assert lines.count("\n") >= await length(key)
+
+        async def report(key):
+            assert f"{await turns(key):,} turns" in await site.cli("report", f"{AGENT}/{key}")
+
+        async def export(key):
+            assert (await site.call("GET", f"sessions/{key}/export")).count(b'"kind":"turn"') == await turns(
+                key
+            )
+
+        async def export_over_grpc(key):
+            kinds = [each.kind async for each in site.rpc.start("ExportSession", session=key)]
+            assert kinds.count("turn") == await turns(key)
 
         async def fork(key):
             seconds = await timed(site.call("POST", f"sessions/{key}/fork", {"into": "copy"}))
@@ -73,11 +97,21 @@ async def measure(lab):
         for entries in cases.values():
             await fill(str(entries), entries)
         await site.pool.execute("VACUUM ANALYZE")
-        yield await compared("event to model request", _keyed(turn_start), cases, rounds * 6)
-        yield await compared(f"/history, the last {_TAIL}", _keyed(tail), cases, rounds * 6)
-        yield await compared("/history, whole", _keyed(whole), cases, rounds)
-        yield await compared("fork", _keyed(fork), cases, rounds)
-        yield await compared("delete", delete, cases, rounds)
+        yield await compared("Event to model request", _keyed(turn_start), cases, rounds * 6)
+        yield await compared(f"`/history`, the last {_TAIL}", _keyed(tail), cases, rounds * 6)
+        yield await compared("`/history`, whole", _keyed(whole), cases, rounds)
+        slow = {
+            "The same over gRPC": whole_over_grpc,
+            "`newt history`": printed,
+            "`newt history --json`": lambda key: printed(key, "--json"),
+            "`newt report` of the session": report,
+            "`/export`": export,
+            "`/export` over gRPC": export_over_grpc,
+        }
+        for row in await as_it_grows(lab, cases, {what: _keyed(work) for what, work in slow.items()}):
+            yield row
+        yield await compared("Fork", _keyed(fork), cases, rounds)
+        yield await compared("Delete", delete, cases, rounds)
 
 
 def _keyed(seconds):

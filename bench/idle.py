@@ -4,6 +4,7 @@ What lists sessions is compared with a database of 100, which has a page of them
 """
 
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 from bench.lab import AGENT, ONE_CALL
 from bench.meters import compared, timed
@@ -33,8 +34,7 @@ FROM sessions WHERE due_at > now();
 INSERT INTO history SELECT id, 0, gen_random_uuid(), 0, 0, '{{"messages":[],"format":1}}' FROM sessions;
 INSERT INTO frames (session_id, last_seq, lines) SELECT id, 1, '{{"type":"received"}}' FROM sessions;
 INSERT INTO ledger (agent, tenant, day, sessions, turns)
-SELECT '{agent}', '', current_date - n % 365, count(*), count(*)
-FROM generate_series(1, {count}) n GROUP BY 3;
+SELECT '{agent}', '', utc_today() - n, {count} / 365 + 1, {count} / 365 + 1 FROM generate_series(1, 365) n;
 
 INSERT INTO sessions (agent, key, paused, last_error, owner, due_at)
 SELECT '{agent}', state || n, state = 'paused', CASE state WHEN 'failing' THEN 'The model is away.' END,
@@ -65,7 +65,9 @@ class _Case:
         assert len(page["sessions"]) == (_EACH if state else _FEW)
 
     async def usage(self):
-        assert (await self._site.get("usage"))["turns"] == self._count + self._turns
+        since = datetime.now(UTC).date() - timedelta(days=29)
+        turns = (await self._site.get(f"usage?since={since}"))["turns"]
+        assert turns == 29 * (self._count // 365 + 1) + self._turns
 
     async def prune(self):
         await prune(PostgresPrunable(self._database), Retention())
@@ -86,25 +88,29 @@ async def _open_case(lab, count):
 
 
 _WORK = {
-    "session list": _Case.sessions,
-    "session list, failing": lambda case: case.sessions("failing"),
-    "session list, running": lambda case: case.sessions("running"),
-    "session list, paused": lambda case: case.sessions("paused"),
-    "a round of pruning": _Case.prune,
-    "/metrics": _Case.metrics,
-    "agent usage": _Case.usage,
+    "A page of the session list": _Case.sessions,
+    "`?state=failing`": lambda case: case.sessions("failing"),
+    "`?state=running`": lambda case: case.sessions("running"),
+    "`?state=paused`": lambda case: case.sessions("paused"),
+    "A round of pruning, with nothing to delete": _Case.prune,
+    "`/metrics`": _Case.metrics,
+    "`/usage` of 30 days": _Case.usage,
 }
+
+
+def _headed(few, many):
+    return {"Empty, or 100": few, "1,000,000": many}
 
 
 async def measure(lab):
     rounds = lab.size(50, 1)
     async with _open_case(lab, lab.size(1_000_000, 1000)) as many:
         async with _open_case(lab, 0) as empty:
-            cases = {"few": empty, "many": many}
-            yield await compared("the sweep", lambda case: timed(case.sweep()), cases, rounds)
-            yield await compared("event to model request", _Case.turn_start, cases, rounds)
+            cases = _headed(empty, many)
+            yield await compared("The sweep", lambda case: timed(case.sweep()), cases, rounds)
+            yield await compared("Event to model request", _Case.turn_start, cases, rounds)
         async with _open_case(lab, _FEW) as few:
-            cases = {"few": few, "many": many}
+            cases = _headed(few, many)
             for _ in range(rounds):  # as the other has had: turns warm its plans and add metrics
                 await few.turn_start()
             for what, work in _WORK.items():

@@ -1,5 +1,8 @@
 """A Postgres with fsync on, and newts on it. The fake model and the mock app run in this process."""
 
+import newtinfra.rpc  # noqa: F401  # sets what gRPC reads as it is imported
+
+# isort: split
 import asyncio
 import secrets
 import time
@@ -18,6 +21,10 @@ from newt_cli.loadtest.mock_app import open_mock_app
 from newt_cli.loadtest.workload import MockPages, ModelPace
 from newtapi.records import TurnRecord
 from newtcore.codec import restore
+from newtkit.scripted import Script, ScriptedModel
+from newtlocal.processes import free_ports
+from support import cli
+from support.grpc_api import open_rpc
 from support.newt import Newt
 from support.servers import Postgres
 
@@ -38,6 +45,7 @@ token_env = "TOKEN"
 live_stream = {live_stream}
 {source}
 {webhook}
+{settings}
 """
 
 
@@ -48,6 +56,9 @@ class Agent(NamedTuple):
     mcp_only: bool = False
     live_stream: bool = False
     webhook: str | None = None
+    settings: str = ""  # more TOML for the agent's table
+    script: Script | None = None  # for a scripted model in place of the fake one
+    app: str | None = None  # the URL of a context provider in place of the mock app
 
 
 ONE_CALL = Agent(ModelPace(calls=1))
@@ -69,7 +80,7 @@ class Lab(NamedTuple):
     @property
     def shapes(self):
         """Each with its value of `split`."""
-        return self.size({"one process": False, "four services": True}, {"one process": False})
+        return self.size({"One process": False, "Four services": True}, {"One process": False})
 
     async def run(self, name):
         async with asyncio.timeout(_LIMIT_SECONDS):
@@ -85,8 +96,11 @@ class Lab(NamedTuple):
             yield site
 
     @asynccontextmanager
-    async def newt(self, agents, tables="", split=False):
-        async with self.site(agents, tables) as site:
+    async def newt(self, agents, tables="", split=False, grpc=False):
+        """With `grpc`, the site's `rpc` calls the gRPC API."""
+        address = f"127.0.0.1:{free_ports(1)[0]}"
+        tables += f'\n[server]\ngrpc_listen = "{address}"' * grpc
+        async with self.site(agents, tables) as site, open_rpc(address, TOKEN, agent=AGENT) as site.rpc:
             await site.start(split=split)
             yield site
 
@@ -103,22 +117,29 @@ class Site:
     async def open(self, agents, tables):
         self._config = f'{tables}\n[database]\nurl_env = "DATABASE"\n'
         for name, agent in agents.items():
-            model = await self._enter(open_fake_model(agent.pace, on_request=self._heard_request))
-            app = self.apps[name] = await self._enter(open_mock_app(agent.workspace._replace(model=name)))
+            app = agent.app or await self._enter(open_mock_app(agent.workspace._replace(model=name)))
+            self.apps[name] = app
             self._config += _AGENT.format(
                 name=name,
                 protocol=agent.protocol,
-                base_url=base_url(model, agent.protocol),
+                base_url=await self._open_model(agent),
                 live_stream=str(agent.live_stream).lower(),
                 source=f'mcp = "{app}/mcp"\nmodel = "{name}"'
                 if agent.mcp_only
                 else f'context_provider = "{app}"',
                 webhook=f'webhook = "{agent.webhook}"' if agent.webhook else "",
+                settings=agent.settings,
             )
         self.pool = await self._enter(asyncpg.create_pool(self.database_url, min_size=0, max_size=2))
         self.http = await self._enter(
             aiohttp.ClientSession(headers={"authorization": f"Bearer {TOKEN}"}, raise_for_status=True)
         )
+
+    async def _open_model(self, agent):
+        if agent.script:
+            return (await self._enter(ScriptedModel(agent.script, keep_seen=False))).base_url(agent.protocol)
+        url = await self._enter(open_fake_model(agent.pace, on_request=self._heard_request))
+        return base_url(url, agent.protocol)
 
     async def start(self, command="serve", split=False):
         env = {"DATABASE": self.database_url, "TOKEN": TOKEN, "NEWT_CLUSTER_TOKEN": f"t{TOKEN}"}
@@ -157,25 +178,34 @@ class Site:
     async def get(self, path):
         return msgspec.json.decode(await self.call("GET", path))
 
+    async def cli(self, *words):
+        """Run a `newt` command against this site, and return what it printed."""
+        ran = await cli.newt(*words, "--url", self.url, cwd=self.processes[0].folder, NEWT_TOKEN=TOKEN)
+        assert ran.status == 0, ran.err + ran.out[-2000:]
+        return ran.out
+
     async def post(self, key, agent=AGENT, **fields):
         event = {"id": secrets.token_hex(8), "text": "Hello.", **fields}
         await self.call("POST", f"sessions/{key}/events", event, agent)
 
-    async def turn(self, key, agent=AGENT, **fields):
-        """Seconds from posting one event to its `202`, its first `request` to the model, and each frame."""
+    async def turn(self, key, agent=AGENT, start=None, **fields):
+        """Seconds from posting one event to its `202`, its first `request` to the fake model, and each frame.
+
+        `start` is a request to make in place of that post.
+        """
         async with self.http.get(
             f"{self.url}/v1/agents/{agent}/sessions/{key}/live?cursor={await self._cursor(key, agent)}"
         ) as feed:
             self._requested.clear()
             began = time.perf_counter()
-            await self.post(key, agent, **fields)
+            await (start or self.post(key, agent, **fields))
             times = {"202": time.perf_counter() - began}
             while "turn_completed" not in times:
                 line = await feed.content.readline()
                 assert line and "turn_failed" not in times, f"the turn did not complete: {list(times)}"
                 if line.startswith(b"data:"):
                     times.setdefault(msgspec.json.decode(line[5:])["type"], time.perf_counter() - began)
-        return times | {"request": self._requested[0] - began}
+        return times | ({"request": self._requested[0] - began} if self._requested else {})
 
     async def _cursor(self, key, agent):
         query = "SELECT live_seq FROM sessions WHERE agent = $1 AND key = $2"

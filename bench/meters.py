@@ -18,7 +18,8 @@ def cpu_ms(pid):
 
 
 def ms(seconds):
-    return round(seconds * 1000, 2)
+    """Milliseconds, to about three figures."""
+    return round(seconds * 1000, 2 if seconds < 0.01 else 1 if seconds < 0.1 else None)
 
 
 def ratio(figure, base):
@@ -40,8 +41,36 @@ async def medians(seconds, cases, rounds):
 
 async def compared(what, seconds, cases, rounds):
     """A row with the two cases side by side. `cases` are by their headings."""
-    base, figure = await medians(seconds, cases.values(), rounds)
-    return {"ms": what, **dict(zip(cases, (ms(base), ms(figure)), strict=True)), "ratio": ratio(figure, base)}
+    return _row(what, cases, *await medians(seconds, cases.values(), rounds))
+
+
+def _row(what, headings, base, figure):
+    times = dict(zip(headings, (ms(base), ms(figure)), strict=True))
+    return {"ms": what, **times, "Ratio": ratio(figure, base)}
+
+
+def tenfold(most, unit):
+    """A tenth of the size and all of it, by their headings."""
+    return {f"{most // 10:,} {unit}": most // 10, f"{most:,}": most}
+
+
+async def typical(lab, seconds):
+    """The median of `await seconds()`, repeated for about a second, and at most 50 times."""
+    samples = [await seconds()]
+    while sum(samples) < 1 and len(samples) < lab.size(50, 1):
+        samples.append(await seconds())
+    return median(samples)
+
+
+async def as_it_grows(lab, sizes, works, grow=None):
+    """A row for each of the `works`, timed at one size and then at the other. `grow(size)` comes first."""
+    times = {what: [] for what in works}
+    for size in sizes.values():
+        if grow:
+            await grow(size)
+        for what, work in works.items():
+            times[what].append(await typical(lab, lambda work=work, size=size: timed(work(size))))
+    return [_row(what, sizes, *pair) for what, pair in times.items()]
 
 
 async def by_callers(callers, count, call):

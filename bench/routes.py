@@ -28,7 +28,7 @@ async def measure(lab):
                     costs[name].append((newt + postgres) / results.model_calls)
         for name, samples in costs.items():
             yield {
-                "agent": f"{name}, {shape}",
-                "CPU ms a call": round(median(samples), 2),
-                "over chat": ratio(median(samples), median(costs["chat"])),
+                "Agent": f"{name}, {shape.lower()}",
+                "CPU ms a model call": round(median(samples), 2),
+                "Over chat": ratio(median(samples), median(costs["chat"])),
             }

@@ -1,14 +1,13 @@
-"""Searching 50,000 history entries, and how long that makes another request wait."""
+"""Searching 50,000 history entries and a tenth of that, and how long it makes another request wait."""
 
 import asyncio
 import string
 from itertools import accumulate
 from random import Random
-from statistics import median
 from uuid import uuid4
 
 from bench.lab import Agent
-from bench.meters import ms, timed
+from bench.meters import ms, timed, typical
 from newtcore.prompt.layers import write_block
 from newtcore.prompt.messages import user_text
 
@@ -31,40 +30,41 @@ class _Language:
 
 
 async def measure(lab):
-    entries, rounds = lab.size((50_000, 50), (600, 1))
     language = _Language()
-    texts = [language.sentence(10, 40) for _ in range(entries)]
-    async with lab.newt(Agent()) as site:
-        await site.call("POST", "sessions/s/tokens", {})  # creates the session
-        session_id = await site.pool.fetchval("SELECT id FROM sessions")
-        rows = [(session_id, n, uuid4(), n, 1, write_block([user_text(t)])) for n, t in enumerate(texts)]
-        await site.pool.copy_records_to_table("history", records=rows, columns=_COLUMNS)
-        await site.pool.execute("VACUUM ANALYZE")
+    async with lab.newt(Agent(), grpc=True) as site:
+        for entries in lab.size((5000, 50_000), (600,)):
+            texts = [language.sentence(10, 40) for _ in range(entries)]
+            yield {"Entries": entries} | await _searches(lab, site, f"s{entries}", texts, language)
 
-        async def search(query):
-            found = (await site.get(f"sessions/s/history/search?q={query}"))["entries"]
-            assert found and all(each["entry"]["parts"][0]["text"] == texts[each["seq"]] for each in found)
 
-        async def row(what, count):
-            waits = []
+async def _searches(lab, site, key, texts, language):
+    await site.call("POST", f"sessions/{key}/tokens", {})  # creates the session
+    session_id = await site.pool.fetchval("SELECT id FROM sessions WHERE key = $1", key)
+    rows = [(session_id, n, uuid4(), n, 1, write_block([user_text(t)])) for n, t in enumerate(texts)]
+    await site.pool.copy_records_to_table("history", records=rows, columns=_COLUMNS)
+    await site.pool.execute("VACUUM ANALYZE")
+    waits = []
 
-            async def neighbour():
-                while True:
-                    waits.append(await timed(site.call("GET", "usage")))
-                    await asyncio.sleep(0.05)
+    async def search(key):
+        found = (await site.get(f"sessions/{key}/history/search?q={language.sentence(6, 6)}"))["entries"]
+        assert found and all(each["entry"]["parts"][0]["text"] == texts[each["seq"]] for each in found)
 
-            await site.call("GET", "usage")
-            before = sum(site.cpu())
-            other = asyncio.create_task(neighbour())
-            seconds = [await timed(search(language.sentence(6, 6))) for _ in range(count)]
-            other.cancel()
-            return {
-                "ms": what,
-                "mean CPU, with Postgres": round((sum(site.cpu()) - before) / count),
-                "median": ms(median(seconds)),
-                "slowest": ms(max(seconds)),
-                "slowest other request": ms(max(waits, default=0)),
-            }
+    async def over_grpc():
+        assert (await site.rpc.start("SearchHistory", session=key, q=language.sentence(6, 6))).entries
 
-        yield await row("the first search, which builds the index", 1)
-        yield await row("later searches, of six words", rounds)
+    async def neighbour():
+        while True:
+            waits.append(await timed(site.call("GET", "usage")))
+            await asyncio.sleep(0.05)
+
+    await site.call("GET", "usage")
+    other = asyncio.create_task(neighbour())
+    row = {
+        "The first search, with no index, ms": ms(await timed(search(key))),
+        "Later ones": ms(await typical(lab, lambda: timed(search(key)))),
+        "Over gRPC": ms(await typical(lab, lambda: timed(over_grpc()))),
+        "A fork": ms(await timed(site.call("POST", f"sessions/{key}/fork", {"into": f"{key}-fork"}))),
+        "The fork's first search": ms(await timed(search(f"{key}-fork"))),
+    }
+    other.cancel()
+    return row | {"Another caller's slowest request meanwhile": ms(max(waits))}

@@ -17,7 +17,7 @@ async def _help():
 async def measure(lab):
     rounds = lab.size(5, 1)
     [seconds] = await medians(lambda work: timed(work()), [_help], rounds)
-    yield {"command": "newt --help", "ms": round(seconds * 1000)}
+    yield {"Command": "`newt --help`", "ms": round(seconds * 1000)}
     async with lab.site(ONE_CALL) as site:
 
         async def serve(split):
@@ -29,4 +29,4 @@ async def measure(lab):
 
         splits = lab.shapes.values()
         for split, seconds in zip(splits, await medians(serve, splits, rounds), strict=True):
-            yield {"command": f"newt serve{' --split' * split}", "ms": round(seconds * 1000)}
+            yield {"Command": f"`newt serve{' --split' * split}`", "ms": round(seconds * 1000)}

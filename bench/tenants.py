@@ -13,7 +13,7 @@ _WAITING = "SELECT count(*) FROM sessions WHERE tenant = 'big' AND due_at <= now
 
 async def measure(lab):
     for shape, split in lab.shapes.items():
-        yield {"shape": shape} | await _beside_a_backlog(lab, split)
+        yield {"Shape": shape} | await _beside_a_backlog(lab, split)
 
 
 async def _beside_a_backlog(lab, split):
@@ -33,9 +33,7 @@ async def _beside_a_backlog(lab, split):
         started = summarise(await asyncio.gather(*map(write, range(messages))))
         assert lab.small or await site.pool.fetchval(_WAITING) > 0.9 * backlog
     return {
-        "sessions waiting": waiting,
-        "ms a model call": round(seconds * 1000),
-        "messages": started.count,
-        "ms to start, p50": started.p50,
-        "ms to start, max": started.max,
+        "Sessions waiting": waiting,
+        "A message to `turn_started`, p50 ms": started.p50,
+        "Longest": started.max,
     }

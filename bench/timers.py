@@ -18,7 +18,7 @@ FROM events e JOIN sessions s ON s.id = e.session_id WHERE e.id = 'timer'
 
 async def measure(lab):
     for shape, split in lab.shapes.items():
-        yield {"shape": shape} | await _storm(lab, split)
+        yield {"Shape": shape} | await _storm(lab, split)
 
 
 async def _storm(lab, split):
@@ -46,9 +46,9 @@ async def _storm(lab, split):
     assert once == count == sent - len(starts) - 1
     started = summarise(starts)
     return {
-        "fired once": once,
-        "s to the last": round(took.total_seconds(), 1),
-        "interactive turns": started.count,
-        "ms to start, p50": started.p50,
-        "ms to start, max": started.max,
+        "Fired exactly once": once,
+        "Seconds until the last turn ended": round(took.total_seconds(), 1),
+        "The person's messages": started.count,
+        "To `turn_started`, p50 ms": started.p50,
+        "Longest": started.max,
     }

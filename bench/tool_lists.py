@@ -23,9 +23,9 @@ async def measure(lab):
                     await asyncio.sleep(0.1)
                 assert len(lists) == len(sent) == turns * tenants and len(set(sent)) == tenants
                 yield {
-                    "lists so far": len(lists),
-                    "stored prefixes": await site.pool.fetchval("SELECT count(*) FROM prefixes"),
-                    "MB": round(sum(process.memory_info().rss for process in site.family()) / 1e6),
+                    "Lists so far": len(lists),
+                    "Stored prefixes": await site.pool.fetchval("SELECT count(*) FROM prefixes"),
+                    "Resident MB": round(sum(process.memory_info().rss for process in site.family()) / 1e6),
                 }
 
 

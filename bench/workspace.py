@@ -4,7 +4,7 @@ import time
 from random import Random
 
 from bench.lab import Agent
-from bench.meters import compared
+from bench.meters import compared, tenfold
 from newt_cli.loadtest.workload import MockPages
 from newtapi.context import Page
 from newtcore.builtins.glob import Glob
@@ -52,16 +52,16 @@ async def _missing(pages):
 
 
 _SEARCHES = {
-    "glob": _glob,
-    "grep, in one page of 100": _rare,
-    "grep, in every page": _common,
-    "read_file, misspelt": _missing,
+    "`glob`": _glob,
+    "`grep`, with a hit in one page of 100": _rare,
+    "`grep`, with hits in every page, until the result is full": _common,
+    "`read_file` of a misspelt path, which names the nearest": _missing,
 }
 
 
 async def measure(lab):
     most, rounds = lab.size((5000, 15), (1000, 1))
-    counts = {"a tenth": most // 10, "all": most}
+    counts = tenfold(most, "pages")
     workspaces = {heading: _pages(count) for heading, count in counts.items()}
     for what, work in _SEARCHES.items():
 
@@ -78,4 +78,4 @@ async def measure(lab):
         async def turn(count):
             return (await site.turn("s", f"pages{count}"))["turn_completed"]
 
-        yield await compared("a turn that is sent every page", turn, counts, rounds)
+        yield await compared("A whole turn, to which the app sends every page", turn, counts, rounds)

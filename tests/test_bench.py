@@ -8,10 +8,6 @@ import pytest
 from support.cli import run
 
 ROOT = Path(__file__).parents[1]
-HALVES = (
-    ("routes", "crowd", "latency", "idle", "history", "workspace", "tenants"),
-    ("growth", "timers", "accepts", "start", "runners", "search", "tool_lists"),
-)
 
 
 async def bench(*arguments):
@@ -22,11 +18,12 @@ async def bench(*arguments):
     return ran.objects
 
 
-@pytest.mark.timeout(600)  # it starts some twenty newts
+@pytest.mark.timeout(600)  # it starts some thirty newts
 async def test_every_measurement_runs_and_finds_its_work_done():
-    halves = await asyncio.gather(*(bench("--small", "--json", *names) for names in HALVES))
-    tables = {table["name"]: table["rows"] for half in halves for table in half}
     modules = {path.stem for path in (ROOT / "bench").glob("[a-z]*.py")}
-    assert tables.keys() == modules - {"lab", "meters", "bill", "recall"}  # The last two need outside data.
+    names = sorted(modules - {"copies", "lab", "meters", "bill", "recall"})  # The last two need outside data.
+    halves = await asyncio.gather(*(bench("--small", "--json", *names[half::2]) for half in (0, 1)))
+    tables = {table["name"]: table["rows"] for half in halves for table in half}
+    assert sorted(tables) == names
     assert all(tables.values())
-    assert tables["timers"][0]["fired once"] == 50
+    assert tables["timers"][0]["Fired exactly once"] == 50
