@@ -28,6 +28,7 @@ async def pause(world, session, minutes):
 async def test_history_is_cached_for_an_hour_while_a_session_pauses_for_minutes(world):
     agent = await world.agent(model="anthropic-messages")
     agent.publish(instructions=agent.instructions + " Be kind." * 300)
+    agent.context = {"instructions": "History does not keep this."}
     ana = agent.session()
     await ana.turn(END)
 
@@ -41,6 +42,23 @@ async def test_history_is_cached_for_an_hour_while_a_session_pauses_for_minutes(
         cached.append(seen.usage.cached_tokens > 0)
     assert lifetimes == [{300}, {3600}, {3600}, {3600}, {300}]
     assert cached == [True, False, True, True, False]
+
+
+async def test_the_start_of_a_turn_that_history_keeps_is_written_to_the_cache_once(world):
+    agent = await world.agent(model="anthropic-messages")
+    agent.publish(instructions=agent.instructions + " Be kind." * 300)
+    agent.mcp.tool("save", lambda call: "A long receipt. " * 100)
+    ana = agent.session()
+    await ana.turn("Hello.")
+    await pause(world, ana, 10)
+
+    saving = await ana.turn(Call("save", {"note": "abc " * 500}), "Saved.", text="def " * 500)
+    await pause(world, ana, 10)
+    [later] = (await ana.turn("OK.")).seen
+
+    assert [block.ttl for block in saving.seen[1].blocks[-2:]] == [3600, 300]  # the call and its result
+    assert later.usage.cached_tokens > saving.seen[0].input_tokens + 500
+    assert later.usage.cache_write_tokens < 250
 
 
 async def test_page_tools_are_listed_from_the_first_page_on(world):

@@ -50,6 +50,7 @@ class Message(Value, frozen=True):
     private: bool = False  # The assistant's text is not for the person.
     sent: dict[str, str] = {}  # For each call that replied, by its id: the argument that holds the reply.
     media: Media | None = None  # It follows the text of a user's message.
+    kept: bool = False  # Only scratch sets this. It says that history will hold the message unchanged.
 
 
 def user_text(text: str) -> Message:

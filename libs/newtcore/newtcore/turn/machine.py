@@ -235,7 +235,8 @@ class Turn:
             message = Message("user", (Text(event.text),), origin)
             self.arrivals.append(arrival)
             self.story.append(message)
-            self.view.add(show(message), piece := Piece("event", arrival.inbox_id))
+            shown = replace(show(message), kept=not event.files)
+            self.view.add(shown, piece := Piece("event", arrival.inbox_id))
             self.view.add_files(event.files)
             if event.output_schema is not None:
                 self.view.add(user_text(output.instruction(event.output_schema)), piece)
@@ -262,7 +263,7 @@ class Turn:
         self.story.append(step)
         self.usage += entry.reply.usage
         self._said_done = not step.calls and not step.only_thought
-        message = Message("assistant", entry.reply.parts)
+        message = Message("assistant", entry.reply.parts, kept=step.reply_is_kept)
         step.is_written_call = is_written_call(text_of(message), self.prefix.tool_names)
         if step.calls or step.texts:  # providers refuse an empty message, and reasoning by itself
             self.view.add(message, Piece("step", len(self.steps)))

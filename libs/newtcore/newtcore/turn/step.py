@@ -10,7 +10,7 @@ from newtcore.builtins import Builtin, Checkpoint, EndTurn
 from newtcore.codec import JsonObject, excerpt
 from newtcore.files.naming import marker
 from newtcore.ports.tools import Tool
-from newtcore.prompt.messages import Message
+from newtcore.prompt.messages import Message, Reasoning
 from newtcore.turn.approvals import Grant
 from newtcore.turn.journal import Replied, Returned
 
@@ -102,6 +102,13 @@ class Step:
     @property
     def has_all_results(self) -> bool:
         return not self._unanswered
+
+    @property
+    def reply_is_kept(self) -> bool:
+        """Whether history will hold the model's reply unchanged, provided that its calls succeed."""
+        if any(call.retention == "ephemeral" for call in self._asked):
+            return False
+        return not any(isinstance(part, Reasoning) for part in self.replied.reply.parts)
 
     @property
     def went_wrong(self) -> bool:

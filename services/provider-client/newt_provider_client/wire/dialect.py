@@ -9,6 +9,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -252,12 +253,17 @@ def anchors(prompt: Prompt, pieces: Sequence[Piece]) -> list[int]:
 
 
 def mark_for_claude(prompt: Prompt, pieces: list[Piece], for_an_hour: bool) -> None:
-    """Put Claude's cache markers into the pieces that `Dialect._pieces` gave."""
+    """Put Claude's cache markers into the pieces that `Dialect._pieces` gave.
+
+    If scratch starts with messages that history will keep, the next turn's prompt repeats them. So they get
+    a marker of their own, with the lifetime of history, and are not written to the cache twice.
+    """
+    kept_end = 2 + len(prompt.history) + len(list(takewhile(attrgetter("kept"), prompt.scratch)))
     lasting = _CLAUDE_HOUR_MARKER if for_an_hour else _CLAUDE_MARKER
-    wanted = {*anchors(prompt, pieces), last_markable(pieces, len(pieces))} - {-1}
-    # Five are wanted only late in a turn, when the first has done its work.
-    for at in sorted(wanted)[-_CLAUDE_MAX_MARKERS:]:
-        pieces[at] = pieces[at].marked(lasting if at < 2 + len(prompt.history) else _CLAUDE_MARKER)
+    wanted = {*anchors(prompt, pieces), last_markable(pieces, kept_end), last_markable(pieces, len(pieces))}
+    # More than four are wanted only after a session's first call, which has written the earliest.
+    for at in sorted(wanted - {-1})[-_CLAUDE_MAX_MARKERS:]:
+        pieces[at] = pieces[at].marked(lasting if at < kept_end else _CLAUDE_MARKER)
 
 
 def openai_path(base: str, endpoint: str) -> str:
