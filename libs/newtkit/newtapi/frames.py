@@ -6,6 +6,7 @@ which a session token's feed has removed fields.
 
 import re
 from datetime import datetime
+from functools import cache
 
 import msgspec
 
@@ -138,7 +139,6 @@ KnownFrame = (
 )
 
 _known = msgspec.json.Decoder(KnownFrame)
-_SHARED = frozenset(Frame.__struct_fields__)
 
 
 def read_frame(line: bytes) -> Frame:
@@ -156,7 +156,14 @@ def write_frame(frame: KnownFrame, at: datetime | None = None, session: str = ""
     """
     kind = frame.__struct_config__.tag
     line = {"at": at, "type": kind, "session": session, "turn": turn} if at else {"type": kind}
-    for name in frame.__struct_fields__:
-        if name not in _SHARED and (value := getattr(frame, name)) is not None:
+    for name in _own_fields(type(frame)):
+        if (value := getattr(frame, name)) is not None:
             line[name] = value
     return encode(line)
+
+
+@cache
+def _own_fields(kind: type) -> tuple[str, ...]:
+    return tuple(
+        field.name for field in msgspec.structs.fields(kind) if field.name not in Frame.__struct_fields__
+    )

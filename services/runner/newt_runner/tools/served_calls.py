@@ -125,14 +125,18 @@ class ServedCalls:
             await asyncio.sleep(_PAUSES[number - 1])
         attempt = _Attempt(self, calls, number, self.may_have_started & set(calls), set(range(len(calls))))
         self.may_have_started.update(calls)
-        lost = Unavailable("the toolhost left a call unanswered")
         try:
             await self._toolhost.call(self._group(calls), attempt)
         except Unavailable as error:
-            lost = error
+            self._lose(attempt, error)
+        else:
+            if attempt.open:
+                self._lose(attempt, Unavailable("the toolhost left a call unanswered"))
+
+    def _lose(self, attempt: _Attempt, lost: Unavailable) -> None:
         silence = ToolOutcome("unreached" if isinstance(lost, NotSent) else "broken", "the toolhost was lost")
         for index in sorted(attempt.open):
-            self.judge(attempt, calls[index], silence, lost)
+            self.judge(attempt, attempt.calls[index], silence, lost)
 
     def progress(self, call: PlannedCall, message: str) -> None:
         self._reports += 1
@@ -152,7 +156,7 @@ class ServedCalls:
         match status:
             case "ok":
                 note = self._apply(call, outcome)
-                timers = msgspec.convert(outcome.timers or {}, TimerChanges)
+                timers = msgspec.convert(outcome.timers, TimerChanges) if outcome.timers else {}
                 result = Returned(
                     call.id,
                     "ok",
