@@ -8,9 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 from bench.lab import AGENT, ONE_CALL
 from bench.meters import compared, timed
-from newt_runner.adapters.housekeeping import PostgresPrunable
 from newt_runner.adapters.postgres import PostgresStore
-from newt_runner.pruning import prune
+from newt_runner.adapters.pruning import prune
 from newtcore.ports.store import ClaimLimits
 from newtinfra.postgres.database import Database
 from newtinfra.postgres.watchdog import Watchdog
@@ -70,7 +69,7 @@ class _Case:
         assert turns == 29 * (self._count // 365 + 1) + self._turns
 
     async def prune(self):
-        await prune(PostgresPrunable(self._database), Retention())
+        await prune(self._database, Retention())
 
     async def metrics(self):
         async with self._site.http.get(self._metrics) as response:

@@ -331,7 +331,7 @@ class MemoryStore(Jobs):
         ready.sort(key=lambda row: (not row.event.deliver_at, row.event.deliver_at or 0, row.inbox_id))
         arrivals, size = [], 0
         for row in ready[:MAX_EVENTS]:
-            if arrivals and (row.event.alone or arrivals[0].event.alone):
+            if arrivals and (row.event.needs_own_turn or arrivals[0].event.needs_own_turn):
                 break
             if size < MAX_EVENT_BYTES:
                 arrivals.append(row.arrival)
@@ -348,7 +348,7 @@ class MemoryStore(Jobs):
                 take
                 and not s.paused
                 and row.event.policy == "steer"
-                and not row.event.alone
+                and not row.event.needs_own_turn
                 and not row.event.deliver_at
                 and row.inbox_id not in known
             )

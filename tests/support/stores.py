@@ -12,8 +12,8 @@ from newt_gateway.adapters.postgres.sessions import PostgresSessions
 from newt_gateway.errors import Conflict
 from newt_gateway.names import SessionName
 from newt_gateway.store import Posting
-from newt_runner.adapters.housekeeping import PostgresWebhookQueue
 from newt_runner.adapters.postgres import PostgresStore
+from newt_runner.adapters.webhook_queue import PostgresWebhookQueue
 from newtapi.records import TurnRecord, Usage
 from newtcore.ports.store import ClaimLimits, Commit, Release, Write
 from newtcore.session.events import Event
@@ -138,7 +138,12 @@ class PostgresBench(Bench):
 
     async def accept(self, session, event):
         await self._inbox.accept(
-            Posting(session, event, event.policy == "steer" and not (event.deliver_at or event.alone), None)
+            Posting(
+                session,
+                event,
+                event.policy == "steer" and not (event.deliver_at or event.needs_own_turn),
+                None,
+            )
         )
 
     async def cancel(self):

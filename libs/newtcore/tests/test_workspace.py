@@ -15,14 +15,14 @@ def versions(workspace):
 def test_invalidation_goes_by_key_prefix_and_a_refetch_by_exact_key():
     workspace = Workspace([page("c/profile"), page("c/orders"), page("cc")])
     assert workspace.invalidate((("c",),)) == ["c/profile", "c/orders"]
-    assert workspace.ticket(["cc"]) is None
-    assert workspace.ticket(["c/orders"]).keys == (("c", "orders"),)
+    assert workspace.plan_fetch(["cc"]) is None
+    assert workspace.plan_fetch(["c/orders"]).keys == (("c", "orders"),)
 
 
 def test_an_answer_replaces_deletes_and_adds_but_leaves_other_pages_alone():
     workspace = Workspace([page("a", key=("k",)), page("gone", key=("k",)), page("other")])
     workspace.invalidate((("k",),))
-    workspace.receive(workspace.ticket(["a"]), [page("a", "2"), page("new", "2"), page("other", "2")])
+    workspace.receive(workspace.plan_fetch(["a"]), [page("a", "2"), page("new", "2"), page("other", "2")])
     assert (versions(workspace), workspace.stale) == ({"a": "2", "new": "2", "other": "1"}, set())
 
 
@@ -30,24 +30,24 @@ def test_an_answer_replaces_deletes_and_adds_but_leaves_other_pages_alone():
 def test_a_page_invalidated_during_its_refetch_stays_stale(answer):
     workspace = Workspace([page("a")])
     workspace.invalidate((("a",),))
-    ticket = workspace.ticket(["a"])
+    fetch = workspace.plan_fetch(["a"])
     workspace.invalidate((("a",),))
-    workspace.receive(ticket, answer)
+    workspace.receive(fetch, answer)
     assert (versions(workspace), workspace.stale) == ({"a": "1"}, {"a"})
 
 
 def test_what_tools_do_during_a_lazy_load_outlasts_it():
     workspace = Workspace(None)
-    ticket = workspace.ticket([])
+    fetch = workspace.plan_fetch([])
     workspace.change(workspace.clock, (("a",),), [page("b", "2")])
-    workspace.receive(ticket, [page("a"), page("b"), page("c")])
+    workspace.receive(fetch, [page("a"), page("b"), page("c")])
     assert (versions(workspace), workspace.stale) == ({"a": "1", "b": "2", "c": "1"}, {"a"})
 
 
 def test_invalidating_everything_also_finds_new_pages():
     workspace = Workspace([])
     workspace.invalidate(EVERY_PAGE)
-    assert workspace.ticket(["unknown"]).keys == EVERY_PAGE
+    assert workspace.plan_fetch(["unknown"]).keys == EVERY_PAGE
 
 
 def test_a_page_from_a_tool_is_fresh_unless_a_call_beside_it_touched_it_too():

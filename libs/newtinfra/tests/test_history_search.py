@@ -78,7 +78,7 @@ async def test_words_nearby_and_rare_words_count_and_each_wording_has_its_best_h
     assert await sessions.hits("day 3", "dog", limit=2) == [12, 15]
 
 
-async def test_only_a_search_writes_and_it_covers_all_that_was_committed(sessions):
+async def test_a_search_finds_what_no_index_covers_yet_and_stores_the_full_segments(sessions):
     await sessions.say("apple", *FILLER)
     assert await sessions.stored() == 0
     assert await sessions.hits("apple") == [0]

@@ -90,7 +90,7 @@ class Inboxes:
         self, session: SessionName, event: Event, only_in: int | None = None, tenant: str | None = None
     ) -> Accepted:
         """Store the event, publish its `received` frame, and wake a runner if the session needs one."""
-        policy = "queue" if event.deliver_at or event.alone else event.policy
+        policy = "queue" if event.deliver_at or event.needs_own_turn else event.policy
         hold = self._collect_time.get(session.agent) if policy == "collect" else None
         result = await self._accept(Posting(session, event, policy == "steer", hold, only_in, tenant))
         if isinstance(result, Duplicate):

@@ -1,24 +1,27 @@
 """`open_runner` connects the runner to its adapters, and starts its background jobs."""
 
 import asyncio
+import logging
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from random import Random
 
 from msgspec.structs import replace
 
-from newt_runner.adapters.housekeeping import PostgresPrunable, PostgresWebhookQueue
-from newt_runner.adapters.idle_sessions import keep_erasing_idle
+from newt_runner.adapters.idle_sessions import erase_idle
 from newt_runner.adapters.ledger import PostgresAlertQueue, keep_rolling_up, price_old_rows
 from newt_runner.adapters.postgres import PostgresStore
-from newt_runner.pruning import keep_pruning
+from newt_runner.adapters.pruning import prune
+from newt_runner.adapters.webhook_queue import PostgresWebhookQueue
 from newt_runner.reach import Ping, watch_reach
 from newt_runner.runner import build_runner
 from newt_runner.webhooks import Endpoints, Webhooks
+from newtcore.errors import Unavailable
 from newtcore.ports.context import ContextProviders
 from newtcore.ports.live import Bus
 from newtcore.ports.model import Models
@@ -27,6 +30,10 @@ from newtinfra.postgres.database import Database
 from newtinfra.postgres.files import PostgresFiles
 from newtinfra.settings import Settings, secret
 from newtinfra.settings.agents import Agent
+
+log = logging.getLogger(__name__)
+
+_PRUNE_SECONDS = 60
 
 
 @asynccontextmanager
@@ -55,10 +62,14 @@ async def open_runner(
 
     async with AsyncExitStack() as stack:
         stack.callback(_start(keep_rolling_up(database)).cancel)
-        pruning = _start(keep_pruning(PostgresPrunable(database), settings.retention))
-        stack.callback(pruning.cancel)
+        pruning = _repeat("prune", partial(prune, database, settings.retention), _PRUNE_SECONDS)
+        stack.callback(_start(pruning).cancel)
         if days := settings.retention.idle_days:
-            stack.callback(_start(keep_erasing_idle(database, timedelta(days=days))).cancel)
+            age = timedelta(days=days)
+            pause = min(max(age.total_seconds() / 100, 1), 3600)
+            stack.callback(
+                _start(_repeat("erase idle sessions", partial(erase_idle, database, age), pause)).cancel
+            )
         if pings:
             stack.callback(_start(watch_reach(runner, pings)).cancel)
         jobs: list[tuple[Callable[[], None], asyncio.Task[None]]] = []
@@ -66,7 +77,7 @@ async def open_runner(
             endpoints = await stack.enter_async_context(_endpoints(settings, settings.agents))
             webhooks = Webhooks(hooked, PostgresWebhookQueue(database), endpoints)
             # The runner that commits a webhook also sends it, so no notification is needed.
-            runner.on_webhook = webhooks.poke
+            runner.on_webhook = webhooks.wake
             jobs.append((webhooks.stop, _start(webhooks.run())))
         agents = settings.agents.items()
         if alerted := {
@@ -92,6 +103,15 @@ def _endpoints(settings: Settings, agents: dict[str, Agent]) -> AbstractAsyncCon
     from newtinfra.proxies import app_middlewares
 
     return open_endpoints(agents, *app_middlewares(settings))
+
+
+async def _repeat(what: str, job: Callable[[], Awaitable[object]], pause_seconds: float) -> None:
+    while True:
+        try:
+            await job()
+        except Unavailable as error:
+            log.warning("cannot %s: %s", what, error)
+        await asyncio.sleep(pause_seconds)
 
 
 def _start(job: Coroutine[None, None, None]) -> asyncio.Task[None]:

@@ -76,38 +76,38 @@ class Webhooks:
         self._open: Counter[AgentLane] = Counter()
         self._queue = queue
         self._endpoints = endpoints
-        self._flying: dict[asyncio.Task[None], None] = {}  # A dict keeps the order, which a set does not.
+        self._in_flight: dict[asyncio.Task[None], None] = {}  # A dict keeps the order, which a set does not.
         # These lanes may have more webhooks due than they had room for.
-        self._crowded: set[AgentLane] = set()
-        self._look = asyncio.Event()
+        self._full_lanes: set[AgentLane] = set()
+        self._wake = asyncio.Event()
         self._stopping = False
 
-    def poke(self) -> None:
+    def wake(self) -> None:
         """Look for due webhooks now."""
-        self._look.set()
+        self._wake.set()
 
     def stop(self) -> None:
         self._stopping = True
-        self._look.set()
+        self._wake.set()
 
     async def run(self) -> None:
         """Deliver webhooks until `stop` is called."""
         try:
             while not self._stopping:
-                self._look.clear()
+                self._wake.clear()
                 with suppress(Unavailable):
                     await self._start_due()
                 # A check each second finds the webhooks that nobody announces, such as those of a dead
                 # runner.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_SWEEP_SECONDS):
-                        await self._look.wait()
-            if self._flying:
-                await asyncio.wait(self._flying, timeout=_GRACE_SECONDS)
+                        await self._wake.wait()
+            if self._in_flight:
+                await asyncio.wait(self._in_flight, timeout=_GRACE_SECONDS)
         finally:
-            for task in self._flying:
+            for task in self._in_flight:
                 task.cancel()
-            await asyncio.gather(*self._flying, return_exceptions=True)
+            await asyncio.gather(*self._in_flight, return_exceptions=True)
 
     async def _start_due(self) -> None:
         asked: dict[AgentLane, int] = {
@@ -121,16 +121,16 @@ class Webhooks:
         # taken.
         deadline = asyncio.get_running_loop().time() + ANSWER_SECONDS
         deliveries = await self._queue.take(asked, _HOLD_SECONDS)
-        self._crowded -= asked.keys()
+        self._full_lanes -= asked.keys()
         for delivery in deliveries:
             lane = delivery.agent, delivery.lane
             self._in_slots[lane] += 1
             self._open[lane] += 1
             asked[lane] -= 1
             task = asyncio.create_task(self._deliver(delivery, deadline))
-            self._flying[task] = None
-            task.add_done_callback(self._flying.pop)
-        self._crowded.update(lane for lane, spare in asked.items() if not spare)
+            self._in_flight[task] = None
+            task.add_done_callback(self._in_flight.pop)
+        self._full_lanes.update(lane for lane, spare in asked.items() if not spare)
 
     async def _deliver(self, delivery: Delivery, deadline: float) -> None:
         lane, in_slot = (delivery.agent, delivery.lane), True
@@ -139,8 +139,8 @@ class Webhooks:
             nonlocal in_slot
             self._in_slots[lane] -= in_slot
             in_slot = False
-            if lane in self._crowded:
-                self.poke()
+            if lane in self._full_lanes:
+                self.wake()
 
         slow = asyncio.get_running_loop().call_later(_SLOT_SECONDS, make_room)
         try:
@@ -148,7 +148,7 @@ class Webhooks:
                 if error := await self._post(delivery, deadline):
                     await self._put_back(delivery, error)
                 elif await self._queue.delivered(delivery):
-                    self.poke()
+                    self.wake()
         finally:
             slow.cancel()
             self._open[lane] -= 1
@@ -169,4 +169,4 @@ class Webhooks:
         seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(delivery.attempt - 1, 10), _LONGEST_WAIT_SECONDS)
         log.warning("a webhook of %s failed, and is tried again in %d s: %s", delivery.agent, seconds, error)
         await self._queue.failed(delivery, error, seconds)
-        asyncio.get_running_loop().call_later(seconds, self.poke)
+        asyncio.get_running_loop().call_later(seconds, self.wake)

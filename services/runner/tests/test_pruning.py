@@ -4,8 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from newt_runner.adapters.housekeeping import PostgresPrunable
-from newt_runner.pruning import BATCH, prune
+from newt_runner.adapters.pruning import BATCH, delete_expired, prune
 from newtinfra.postgres.database import open_database
 from newtinfra.settings.tables import Retention
 from support.stores import PATIENT
@@ -53,7 +52,7 @@ async def database(database_url):
 
 async def pruned(database, retention):
     before = {row[0] for row in await database.fetch(LEFT)}
-    await prune(PostgresPrunable(database), retention)
+    await prune(database, retention)
     return before - {row[0] for row in await database.fetch(LEFT)}
 
 
@@ -71,7 +70,7 @@ async def test_a_backlog_goes_in_batches(database):
         "INSERT INTO frames SELECT 2, n, ago(99 - n / 1e4), 'backlog' FROM generate_series(1, $1) n",
         BATCH * 3,
     )
-    assert await PostgresPrunable(database).prune("frames", timedelta(days=7), BATCH) == BATCH
+    assert await delete_expired(database, "frames", timedelta(days=7), BATCH) == BATCH
     assert "frame backlog" in await pruned(database, Retention())
 
 

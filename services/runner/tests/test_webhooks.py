@@ -15,7 +15,7 @@ from chaos.cluster import CONFIG
 from newt_cli.serve.shapes import open_newt
 from newt_runner import webhooks
 from newt_runner.adapters.endpoints import open_endpoints
-from newt_runner.adapters.housekeeping import PostgresWebhookQueue
+from newt_runner.adapters.webhook_queue import PostgresWebhookQueue
 from newt_runner.webhooks import AT_ONCE, Lane, Webhooks
 from newtinfra.postgres.database import open_database
 from newtinfra.settings.agents import Agent
@@ -111,7 +111,7 @@ async def test_a_failure_stays_visible_holds_later_ones_back_and_waits_twice_as_
     async def impatient(delivery, error, seconds):
         waits.append(seconds)
         await failed(delivery, error, 0 if len(waits) < 10 else seconds)
-        sender.poke()
+        sender.wake()
 
     world.queue.failed = impatient
     await world.commit("s", 1)
@@ -174,7 +174,7 @@ async def test_sessions_in_trouble_delay_no_other_session(world, app, monkeypatc
     async with world.delivering() as sender:
         await until(lambda: len(hanging) >= AT_ONCE)
         await world.commit("other", 1)
-        sender.poke()
+        sender.wake()
         await until(lambda: "other:1" in app.got)
         released.set()
 

@@ -12,7 +12,7 @@ from newtcore.builtins.base import Builtin, Scope
 from newtcore.codec import excerpt, stamp
 from newtcore.prompt.layers import ToolDefinition
 from newtcore.recall.found import Found
-from newtcore.recall.terms import MAX_QUERY_CHARS, akin, family, query_terms, searchable_text, terms
+from newtcore.recall.terms import MAX_QUERY_CHARS, family, query_terms, searchable_text, similar, terms
 from newtcore.turn.journal import Returned
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ async def _passage(scope: Scope, text: str, wanted: set[str]) -> str:
 
     def count(passage: str) -> int:
         found = [term for term in set(terms(passage)) if family(term) in families]
-        return sum(term in wanted or akin(term, families[family(term)]) for term in found)
+        return sum(term in wanted or similar(term, families[family(term)]) for term in found)
 
     most = start = 0
     for passage in _PASSAGE.finditer(text):

@@ -15,7 +15,7 @@ Pause = Callable[[], Awaitable[None]]
 _SATURATION = 1.2  # This is BM25's k1.
 _LENGTH_EFFECT = 0.3  # This is BM25's b.
 _LONG = 100  # Up to this many terms, length does not count against a message, since a longer one says more.
-_AKIN = 0.5
+_SIMILAR = 0.5
 # A message gets this share of a term's score from the message at this distance from it.
 _FROM_NEIGHBOUR = dict.fromkeys(range(-8, 9), 0.3) | {-2: 0.5, -1: 0.6, 0: 1, 1: 0.4, 2: 0.4}
 _SHORTLIST = 100
@@ -33,7 +33,7 @@ class Matches:
 
     def __init__(self) -> None:
         self.exact: Postings = {}
-        self.akin: Postings = {}
+        self.similar: Postings = {}
 
     def scored(self, entries: int) -> list[tuple[Postings, float]]:
         """Return the exact and the similar postings, each with the score of one unit of its weights."""
@@ -41,8 +41,8 @@ class Matches:
         def rarity(count: int) -> float:
             return math.log((entries + 1) / (min(count, entries) + 0.5))
 
-        both = len(self.exact) + len(self.akin)
-        return [(self.exact, rarity(len(self.exact))), (self.akin, _AKIN * rarity(both))]
+        both = len(self.exact) + len(self.similar)
+        return [(self.exact, rarity(len(self.exact))), (self.similar, _SIMILAR * rarity(both))]
 
 
 async def rank(query: Sequence[Matches], entries: int, pause: Pause) -> list[int]:

@@ -68,7 +68,7 @@ def family(term: str) -> str:
     return term[:3] if term.isalpha() or not _DIGIT.search(term) else term
 
 
-def akin(term: str, other: str) -> bool:
+def similar(term: str, other: str) -> bool:
     """Return True if two terms differ only in their endings, as a word's forms do in many languages."""
     longer = max(len(term), len(other))
     shared = next((at for at in range(longer) if term[at : at + 1] != other[at : at + 1]), longer)

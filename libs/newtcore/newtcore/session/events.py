@@ -40,6 +40,7 @@ class Event(Value, frozen=True):
     by_agent: bool = False  # The agent set this timer for itself.
     timer: TimerRule | None = None
     output_schema: JsonObject | None = None  # The turn must end with a result that matches this schema.
+    files: tuple[File, ...] = ()
 
     @property
     def timer_name(self) -> str:
@@ -47,10 +48,8 @@ class Event(Value, frozen=True):
         return self.timer.name if self.timer else self.id
 
     @property
-    def alone(self) -> bool:
+    def needs_own_turn(self) -> bool:
         return self.output_schema is not None
-
-    files: tuple[File, ...] = ()
 
     @property
     def awaited(self) -> bool:

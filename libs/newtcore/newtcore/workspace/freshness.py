@@ -5,13 +5,12 @@ fetch notes the counter when it starts, and its answer counts only for pages tha
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from newtapi.context import EVERY_PAGE, Key, Page, covered
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+class PlannedFetch(NamedTuple):
     keys: tuple[Key, ...]
     paths: frozenset[str]
     clock: int
@@ -55,20 +54,20 @@ class Workspace:
     def _invalidated_since(self, moment: int) -> list[Key]:
         return [prefix for prefix, clock in self._invalidated.items() if clock > moment]
 
-    def ticket(self, wanted: Iterable[str]) -> Ticket | None:
+    def plan_fetch(self, wanted: Iterable[str]) -> PlannedFetch | None:
         """Return what must be fetched to update these paths and the list of pages, if anything."""
         if not self.listed:
-            return Ticket(EVERY_PAGE, frozenset(self.stale), self.clock)
+            return PlannedFetch(EVERY_PAGE, frozenset(self.stale), self.clock)
         keys = {self.pages[path].key for path in self.stale.intersection(wanted)}
         if not keys:
             return None
         paths = frozenset(path for path in self.stale if self.pages[path].key in keys)
-        return Ticket(tuple(sorted(keys)), paths, self.clock)
+        return PlannedFetch(tuple(sorted(keys)), paths, self.clock)
 
-    def receive(self, ticket: Ticket, pages: Iterable[Page]) -> None:
-        since = self._invalidated_since(ticket.clock)
-        for path in ticket.paths:
-            if self._touched[path] <= ticket.clock:
+    def receive(self, fetch: PlannedFetch, pages: Iterable[Page]) -> None:
+        since = self._invalidated_since(fetch.clock)
+        for path in fetch.paths:
+            if self._touched[path] <= fetch.clock:
                 del self.pages[path]
                 self.stale.remove(path)
         for page in pages:
@@ -77,4 +76,4 @@ class Workspace:
                 if covered(page.key, since):
                     self.stale.add(page.path)
                     self._touched[page.path] = self.clock
-        self.listed |= ticket.keys == EVERY_PAGE and () not in since
+        self.listed |= fetch.keys == EVERY_PAGE and () not in since

@@ -22,7 +22,7 @@ from newtcore.errors import Unavailable
 from newtcore.prompt.layers import read_block
 from newtcore.recall.found import WHOLE, Found, Results, View
 from newtcore.recall.ranking import Matches, Postings, interleave, rank, weight
-from newtcore.recall.terms import akin, family, pieces, query_terms, terms
+from newtcore.recall.terms import family, pieces, query_terms, similar, terms
 from newtinfra.postgres.database import Database
 
 _SEGMENT_BYTES = 128_000  # A segment covers this much history. A search indexes up to this much in memory.
@@ -167,9 +167,9 @@ class _Wanted:
         alike = [term for term in indexed if family(term) in self._families]
         for term in set(alike).difference(self._targets):
             self._targets[term] = [
-                self.matches[wanted].exact if wanted == term else self.matches[wanted].akin
+                self.matches[wanted].exact if wanted == term else self.matches[wanted].similar
                 for wanted in self._families[family(term)]
-                if wanted == term or akin(wanted, term)
+                if wanted == term or similar(wanted, term)
             ]
         return [term for term in alike if self._targets[term]]
 

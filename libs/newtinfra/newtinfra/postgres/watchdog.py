@@ -79,7 +79,7 @@ class Watchdog:
         try:
             while True:
                 await asyncio.sleep(_TICK_SECONDS if self.outage else _PAUSE_SECONDS)
-                outage = await self._look()
+                outage = await self._check()
                 if outage and outage != self.outage:
                     log.warning("%s; its connections are dropped", outage)
                     for statement in self._statements:
@@ -88,9 +88,9 @@ class Watchdog:
                     self._drop_connections()
                 self.outage = outage
         finally:
-            self._hang_up()
+            self._disconnect()
 
-    async def _look(self) -> str | None:
+    async def _check(self) -> str | None:
         asking, ticks = asyncio.create_task(self._ask()), 0
         try:
             while ticks < _SILENT_TICKS:
@@ -98,7 +98,7 @@ class Watchdog:
                 if (await asyncio.wait([asking], timeout=_TICK_SECONDS))[0]:
                     return asking.result()
                 ticks = 0 if self._answered else ticks + 1
-            self._hang_up()
+            self._disconnect()
             return SILENT
         finally:
             asking.cancel()
@@ -109,12 +109,12 @@ class Watchdog:
             if not await self._is_read_only(self._own):
                 return None
         except TimeoutError:  # This connection is slow or lost, but those of the pool may be fine.
-            self._hang_up()
+            self._disconnect()
             return self.outage
         except FAILURES:  # Statements meet such an error themselves, and at once.
-            self._hang_up()
+            self._disconnect()
             return None
-        self._hang_up()  # The host's name may lead to a writable server next time.
+        self._disconnect()  # The host's name may lead to a writable server next time.
         return READ_ONLY
 
     async def _is_read_only(self, connection: Direct) -> bool:
@@ -125,7 +125,7 @@ class Watchdog:
         self.newer_migration = newer
         return bool(read_only)
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._own:
             self._own.terminate()
         self._own = None

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from datetime import timedelta
 
-from newtcore.errors import Unavailable
 from newtinfra.postgres.database import Database
 
 log = logging.getLogger(__name__)
@@ -17,7 +16,7 @@ SELECT max(id),
 FROM (SELECT id, parent_id, active_at FROM sessions WHERE id > $1 ORDER BY id LIMIT 5000) page
 """
 _IDLE = "SELECT id FROM sessions s WHERE id = ANY ($1) AND is_idle(s, $2)"
-_BREATH_SECONDS = 0.05  # A pause between statements leaves Postgres to the turns.
+_PAUSE_SECONDS = 0.05  # A pause between statements leaves Postgres to the turns.
 
 
 async def erase_idle(database: Database, age: timedelta) -> int:
@@ -27,15 +26,7 @@ async def erase_idle(database: Database, age: timedelta) -> int:
         [(after, old)] = await database.fetch(_PAGE, after, age)
         for (session_id,) in await database.fetch(_IDLE, old, age) if old else ():
             erased += await database.fetchval("SELECT erase_if_idle($1, $2)", session_id, age)
-        await asyncio.sleep(_BREATH_SECONDS)
+        await asyncio.sleep(_PAUSE_SECONDS)
+    if erased:
+        log.info("erased %d idle sessions (retention.idle_days)", erased)
     return erased
-
-
-async def keep_erasing_idle(database: Database, age: timedelta) -> None:
-    while True:
-        try:
-            if erased := await erase_idle(database, age):
-                log.info("erased %d idle sessions (retention.idle_days)", erased)
-        except Unavailable as error:
-            log.warning("cannot erase idle sessions: %s", error)
-        await asyncio.sleep(min(max(age.total_seconds() / 100, 1), 3600))

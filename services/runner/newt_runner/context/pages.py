@@ -36,7 +36,7 @@ class Pages:
         """Return all pages, after updating those at `paths` (None means all). Raises `Unavailable`."""
         for _ in range(_MAX_FETCHES):
             wanted = self.workspace.stale if paths is None else paths
-            if self._failure is None and self.workspace.ticket(wanted) is None:
+            if self._failure is None and self.workspace.plan_fetch(wanted) is None:
                 return self.workspace.pages
             async with self._fetching:
                 if self._failure:
@@ -53,8 +53,8 @@ class Pages:
             self.tasks.spawn(refresh())
 
     async def _refresh(self, paths: Iterable[str]) -> None:
-        if ticket := self.workspace.ticket(paths):
-            self.workspace.receive(ticket, await self._fetch(self, ticket.keys))
+        if fetch := self.workspace.plan_fetch(paths):
+            self.workspace.receive(fetch, await self._fetch(self, fetch.keys))
 
     def close(self) -> None:
         for task in self.tasks:

@@ -49,7 +49,7 @@ class McpSource:
     def __init__(self, agent: str, url: str, model: str, toolhost: Toolhost) -> None:
         self._servers = Servers(agent, "", (McpServer(agent, url, auth="agent_token"),))
         self._model = model
-        self._experience = _Experience()
+        self._subscriptions = _Subscriptions()
         self._toolhost = toolhost
 
     async def turn(self, session: str, tenant: str | None, parent: Parent | None) -> TurnContext:
@@ -62,11 +62,11 @@ class McpSource:
         return self._servers, Bootstrap(_MCP_VERSION, toolset.instructions, self._model), toolset
 
     def fetcher(self, session: str, tenant: str | None) -> Fetch:
-        return _Resources(self._toolhost, self._servers, session, tenant, self._experience).fetch
+        return _Resources(self._toolhost, self._servers, session, tenant, self._subscriptions).fetch
 
 
 @dataclass
-class _Experience:
+class _Subscriptions:
     """This remembers from turn to turn whether an MCP server supports subscriptions."""
 
     subscribes: bool = True  # The server confirms them promptly, so it pays to subscribe before reading.
@@ -79,7 +79,7 @@ class _Resources:
     """
 
     def __init__(
-        self, toolhost: Toolhost, servers: Servers, session: str, tenant: str | None, server: _Experience
+        self, toolhost: Toolhost, servers: Servers, session: str, tenant: str | None, server: _Subscriptions
     ) -> None:
         self._toolhost = toolhost
         self._servers = servers

@@ -43,12 +43,12 @@ class Converter:
         """Convert the file. A bad file gives a `problem`, and a database outage raises `Unavailable`."""
         key = session_id, file_id, wanted
         if (converted := self._kept.get(key)) is None:
-            converted = await self._in_its_turn(*key)
+            converted = await self._queue_and_convert(*key)
             if _size(converted) <= _KEPT_BYTES:
                 self._kept[key] = converted
         return converted
 
-    async def _in_its_turn(self, session_id: int, file_id: str, wanted: Wanted) -> Converted:
+    async def _queue_and_convert(self, session_id: int, file_id: str, wanted: Wanted) -> Converted:
         async with AsyncExitStack() as place, AsyncExitStack() as running:
 
             async def start() -> asyncio.Task[Converted]:
@@ -79,21 +79,21 @@ class _Room:
     """This bounds the bytes that its callers hold at once, and admits the callers in order."""
 
     def __init__(self) -> None:
-        self._taken = 0
+        self._used = 0
         self._freed = asyncio.Event()
         self._queue = asyncio.Lock()
 
     @asynccontextmanager
     async def take(self, size: int) -> AsyncIterator[None]:
         async with self._queue:
-            while self._taken and self._taken + size > _SENDING_BYTES:
+            while self._used and self._used + size > _SENDING_BYTES:
                 self._freed.clear()
                 await self._freed.wait()
-            self._taken += size
+            self._used += size
         try:
             yield
         finally:
-            self._taken -= size
+            self._used -= size
             self._freed.set()
 
 

@@ -61,14 +61,14 @@ class SessionFiles:
             doubt = f"[Its encoding was guessed to be {guess}, so signs outside ASCII may be wrong]"
             read = replace(read, text=f"{read.text}\n{doubt}")
         del converted  # A recording may wait long for its transcription, and should not be in memory then.
-        taken = any(route.takes(media_type) for route in self._routes)
+        accepted = any(route.takes(media_type) for route in self._routes)
         fits = len(native) < _TURN_MEDIA and 0 < size <= _TURN_BYTES - sum(r.bytes for _, r in native)
         if media_type.startswith("image/"):
-            why = "this turn holds too many files" if taken and not fits else "this model takes no images"
+            why = "this turn holds too many files" if accepted and not fits else "this model takes no images"
             read = replace(read, problem=why)
         elif media_type.startswith("audio/"):
-            read = await self._heard(Media(file, media_type, "", size), transcribe)
-        return replace(read, media_type=media_type, bytes=size) if taken and fits else read
+            read = await self._transcribed(Media(file, media_type, "", size), transcribe)
+        return replace(read, media_type=media_type, bytes=size) if accepted and fits else read
 
     def _start_of(self, text: str) -> str:
         """Return the start of a file's text. Together, a turn's files may be as long as one tool result."""
@@ -80,7 +80,7 @@ class SessionFiles:
         following = start.count("\n") + 1
         return f"{start}\n[cut: read on with read_file and offset={max(following, 2)}, or search with grep]"
 
-    async def _heard(self, media: Media, transcribe: Transcribe) -> FileRead:
+    async def _transcribed(self, media: Media, transcribe: Transcribe) -> FileRead:
         store, agent, file = self.converter.store, self.turn.prefix.agent, media.file
         if (transcript := await store.transcript(self.session_id, file.id)) is None:
             if not media.bytes:

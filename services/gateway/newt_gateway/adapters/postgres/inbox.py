@@ -70,7 +70,7 @@ class PostgresInbox:
             only_in,
             event.id,
             steers,
-            event.alone,
+            event.needs_own_turn,
             interactive,
             event.deliver_at,
             hold,

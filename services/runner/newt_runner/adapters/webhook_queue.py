@@ -1,0 +1,52 @@
+"""This adapter keeps the webhook queue in Postgres.
+
+These statements skip locked rows, so they can do without the session's lock and still never deadlock.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from newt_runner.webhooks import AgentLane, Delivery, Lane
+from newtinfra.postgres.database import Database
+
+_TAKE = """
+UPDATE webhooks SET due_at = clock_timestamp() + $4, attempts = attempts + 1, sending = true
+WHERE ctid = ANY (ARRAY(
+    SELECT due.ctid FROM unnest($1::text[], $2::smallint[], $3::integer[]) a (name, lane, room), LATERAL (
+        SELECT ctid FROM webhooks WHERE agent = a.name AND lane = a.lane AND due_at <= now()
+        ORDER BY due_at LIMIT a.room FOR UPDATE SKIP LOCKED
+    ) due
+))
+RETURNING agent, session_id, number, attempts, body, lane
+"""
+# After a failover to a replica that lagged, the number may belong to another turn.
+_DELIVERED = """
+SELECT webhook_delivered($1, $2)
+WHERE EXISTS (SELECT FROM webhooks WHERE session_id = $1 AND number = $2 AND body = $3)
+"""
+_FAILED = """
+UPDATE webhooks SET last_error = $4, due_at = now() + $5, sending = false, lane = $6
+WHERE session_id = $1 AND number = $2 AND attempts = $3
+"""
+
+
+class PostgresWebhookQueue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def take(self, room: Mapping[AgentLane, int], hold_seconds: float) -> Sequence[Delivery]:
+        hold = timedelta(seconds=hold_seconds)
+        agents, lanes = zip(*room, strict=True)
+        rows = await self._database.fetch(_TAKE, agents, lanes, [*room.values()], hold)
+        return [Delivery(*row) for row in rows]
+
+    async def delivered(self, delivery: Delivery) -> bool:
+        return bool(
+            await self._database.fetchval(_DELIVERED, delivery.session_id, delivery.number, delivery.body)
+        )
+
+    async def failed(self, delivery: Delivery, error: str, wait_seconds: float) -> None:
+        wait = timedelta(seconds=wait_seconds)
+        await self._database.execute(
+            _FAILED, delivery.session_id, delivery.number, delivery.attempt, error, wait, Lane.RETRY
+        )
