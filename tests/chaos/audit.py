@@ -12,6 +12,7 @@ from newtapi.content import ToolCall, ToolResult
 from newtapi.records import TurnRecord
 from newtcore.codec import restore
 from newtcore.prompt.layers import read_block, text_of
+from newtinfra.postgres.compression import decompress
 
 KINDS = ("lost", "doubled", "gaps", "stuck", "out of order", "failed", "unaccounted")
 
@@ -72,7 +73,7 @@ async def audit(fetch, app, people, patience=90):
         history = [(turn, message) for turn, block in blocks for message in read_block(block)]
         outcomes = _check_events(report, person, history, records)
         _check_effects(report, app, person, history, outcomes)
-        frames = [line for lines in writes for line in lines.split(b"\n")]
+        frames = [line for lines in writes for line in decompress(lines).split(b"\n")]
         report.expect(len(frames) == session["live_seq"], "gaps", f"stored frames of {person.key}")
         _check_feed(report, person, frames, records)
         _check_webhooks(report, app.webhooks[person.key], records)

@@ -12,6 +12,7 @@ import asyncpg
 import pytest
 from aiohttp import ClientConnectionError, ClientSession, web
 
+from newtinfra.postgres.compression import decompress
 from newtkit.scripted import Call, Failure, Reply
 from support.mcp_servers import text
 from support.provider_client import chunk, sse
@@ -32,7 +33,8 @@ async def rows(world):
         found = [
             row[0] for (table,) in tables for row in await connection.fetch(f"SELECT t::text FROM {table} t")
         ]
-        return "\n".join(found)
+        compressed = await connection.fetch("SELECT entries FROM journal UNION ALL SELECT lines FROM frames")
+        return "\n".join([*found, *(decompress(row[0]).decode() for row in compressed)])
     finally:
         await connection.close()
 

@@ -3,6 +3,7 @@
 import pytest
 from starlette.responses import Response
 
+from newtinfra.postgres.compression import decompress
 from newtkit.scripted import Call, Failure
 from support.mcp_servers import LEGACY, MODERN, text
 from support.world import World
@@ -180,7 +181,10 @@ async def test_a_turn_that_resumes_asks_for_its_token_again(world, agent, ana):
     await mailing.reached()
     await them.stop()
     await ana.ended(event, fails="unavailable")
-    assert "token-" not in str([tuple(row) for row in await world.database.fetch("SELECT * FROM journal")])
+    journal = b"".join(
+        decompress(row[0]) for row in await world.database.fetch("SELECT entries FROM journal")
+    )
+    assert b"intended" in journal and b"token-" not in journal
 
     agent.context = {"credentials": {"them": "token-by-now"}}
     mailing.open()

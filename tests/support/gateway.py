@@ -19,6 +19,7 @@ from newtcore.prompt.layers import write_block
 from newtcore.prompt.messages import user_text
 from newtcore.session.state import SessionState
 from newtinfra.bus import MemoryBus
+from newtinfra.postgres.compression import compress
 from newtinfra.postgres.database import open_database
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.tables import Limits, Server
@@ -192,7 +193,7 @@ class Api:
             """,
             key,
             len(lines),
-            b"\n".join(lines),
+            compress(b"\n".join(lines)),
         )
         return Frames(last_seq, lines)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from newtcore.storage import FORMAT
+from newtinfra.postgres.compression import decompress
 from newtkit.scripted import Call
 from support.mcp_servers import approval
 from support.world import World
@@ -48,6 +49,10 @@ async def ana(running):
 
 async def rewrite(session, table, column, old, new):
     key = {"sessions": "id = $1", "prefixes": "digest = (SELECT prefix FROM sessions WHERE id = $1)"}
+    if table == "journal":  # SQL can edit only plain rows, which newt reads as well.
+        for stored in await session.sql("SELECT array_agg(entries) FROM journal WHERE session_id = $1"):
+            plain = "UPDATE journal SET entries = $3 WHERE session_id = $1 AND entries = $2"
+            await session.sql(plain, stored, decompress(stored))
     changed = await session.sql(
         f"UPDATE {table} SET {column} = convert_to(replace(convert_from({column}, 'UTF8'), $2, $3), 'UTF8')"
         f" WHERE {key.get(table, 'session_id = $1')} AND convert_from({column}, 'UTF8') LIKE '%' || $2 || '%'"

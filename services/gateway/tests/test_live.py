@@ -105,6 +105,16 @@ async def test_pruned_frames_are_skipped_and_a_long_backlog_is_not(api):
         assert await feed.next() == (None, {"type": "text_delta", "text": "now"})
 
 
+async def test_a_page_of_frames_is_bounded_by_their_plain_size(api):
+    await api.post("ana")
+    for _ in range(8):
+        await api.store_frames("ana", padding="x" * 200_000)
+    page = await PostgresSessions(api.database).frames((await api.row("ana"))["id"], 0)
+    assert len(page.runs) < 9
+    async with api.live("ana", params={"cursor": 0}) as feed:
+        assert await feed.numbers(9) == list(range(1, 10))
+
+
 async def test_text_deltas_have_no_id_and_never_follow_the_frame_that_supersedes_them(api):
     await api.post("ana")
     async with api.live("ana", params={"cursor": 1}) as feed:

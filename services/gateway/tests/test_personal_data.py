@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 
 from newt_gateway.adapters.postgres.export import TABLES
+from newtinfra.postgres.compression import compress
 from newtinfra.postgres.files import PostgresFiles
 from newtkit.client import Client
 from support.gateway import TOKEN
@@ -41,6 +42,11 @@ async def test_an_export_holds_all_of_a_session_and_its_children_and_nothing_els
     for text in said:
         await api.commit("ana", text)
     await api.queue_webhook("ana", 1)
+    await api.store_frames("ana", padding=(long := "a compressed row " * 100))
+    entries = compress(json.dumps([{"content": long}]).encode())
+    await api.database.execute(
+        "INSERT INTO journal SELECT id, 1, 1, $1 FROM sessions WHERE key = 'ana'", entries
+    )
     content, job = bytes(range(256)) * 1500, await api.row("job")  # two chunks
     await PostgresFiles(api.database).save_result(
         job["id"], "scan.bin", "application/octet-stream", content, True
@@ -55,6 +61,7 @@ async def test_an_export_holds_all_of_a_session_and_its_children_and_nothing_els
     assert {record["kind"] for record in records} == {
         "session",
         "event",
+        "journal",
         "history",
         "webhook",
         "frames",
@@ -62,6 +69,8 @@ async def test_an_export_holds_all_of_a_session_and_its_children_and_nothing_els
         "file_chunk",
     }
     assert b"".join(b64decode(record["data"]["base64"]) for record in of("file_chunk")) == content
+    assert of("journal")[0]["data"]["entries"] == [{"content": long}]
+    assert of("frames")[1]["data"]["lines"] == [{"type": "tool_progress", "message": long}]
     metas = [(record["session"], record["data"]["body"]["meta"]) for record in of("event")]
     assert metas == [("assistant/ana", {"of": "ana"}), ("assistant/job", {"of": "job"})]
     assert all(text in json.dumps(record) for text, record in zip(said, of("history"), strict=True))

@@ -23,6 +23,7 @@ from newtcore.session.events import Arrival, Event
 from newtcore.session.state import SessionState
 from newtcore.storage import Unreadable, read_stored
 from newtcore.turn.journal import Entry, Opened
+from newtinfra.postgres.compression import compress, decompress
 from newtinfra.postgres.timers import timer_row
 
 Row = tuple[Any, ...]  # This is a value of a composite type in types.sql.
@@ -79,7 +80,9 @@ def read_claim(row: asyncpg.Record) -> Claim:
                 bool(row["just_compacted"]),
             ),
             journal=tuple(
-                entry for write in row["journal"] for entry in read_stored(write, list[Entry], "the journal")
+                entry
+                for write in row["journal"]
+                for entry in read_stored(decompress(write), list[Entry], "the journal")
             ),
             arrivals=read_arrivals(row["arrivals"]),
         )
@@ -105,8 +108,8 @@ def write_row(write: Write) -> Row:
     return (
         *(write.lease.session_id, write.lease.epoch, write.lease.since, write.number, write.renew),
         *((opened.turn, opened.prefix, opened.compaction) if opened else (None, None, False)),
-        encode(write.entries) if write.entries else None,
-        b"\n".join(write.frames),
+        compress(encode(write.entries)) if write.entries else None,
+        compress(b"\n".join(write.frames)),
         len(write.frames),
         *(charges, write.settled),
         write.release is not None,

@@ -15,6 +15,7 @@ from newt_gateway.errors import NotFound
 from newt_gateway.names import SessionName
 from newtapi.responses import ExportRecord
 from newtcore.codec import JsonObject, restore
+from newtinfra.postgres.compression import decompress
 from newtinfra.postgres.database import Database
 from newtinfra.postgres.files import PostgresFiles
 
@@ -22,21 +23,21 @@ from newtinfra.postgres.files import PostgresFiles
 class Table(NamedTuple):
     kind: str  # The export gives this name to each of the table's rows.
     order: tuple[str, ...]  # These columns follow the session's id in the primary key.
-    size: str  # This SQL expression estimates a row's size in bytes.
+    size: str  # This SQL expression estimates a row's size in bytes, once it is decompressed.
 
 
 # A running turn moves data from earlier tables in this list to later ones, so this order misses nothing.
 TABLES = {
     "events": Table("event", ("id",), "length(body)"),
-    "journal": Table("journal", ("epoch", "write"), "length(entries)"),
+    "journal": Table("journal", ("epoch", "write"), "8 * length(entries)"),
     "history": Table("history", ("block",), "length(body)"),
     "turns": Table("turn", ("number",), "length(record)"),
     "approvals": Table("approval", ("id",), "0"),
     "webhooks": Table("webhook", ("number",), "length(body)"),
-    "frames": Table("frames", ("last_seq",), "length(lines)"),
+    "frames": Table("frames", ("last_seq",), "8 * length(lines)"),
     "files": Table("file", ("upload",), "coalesce(octet_length(transcript), 0)"),
 }
-_DOCUMENTS = {"memory", "entries", "body", "checkpoint", "record"}  # These `bytea` columns hold JSON.
+_DOCUMENTS = {"memory", "body", "checkpoint", "record"}  # These `bytea` columns hold JSON.
 _FILES = "SELECT id FROM files WHERE session_id = $1 AND id IS NOT NULL ORDER BY upload"
 _PAGE_BYTES = 256 << 10
 
@@ -84,5 +85,7 @@ def _value(column: str, value: object) -> object:
     if not isinstance(value, bytes):
         return msgspec.to_builtins(value, enc_hook=str)
     if column == "lines":
-        return [restore(line, dict) for line in value.splitlines()]
+        return [restore(line, dict) for line in decompress(value).splitlines()]
+    if column == "entries":
+        return msgspec.json.decode(decompress(value))
     return msgspec.json.decode(value) if column in _DOCUMENTS else b64encode(value).decode()

@@ -14,6 +14,7 @@ from newtapi.responses import Child, ExportRecord
 from newtcore.ports.live import Frames
 from newtcore.recall.found import Results, View
 from newtcore.storage import read_stored
+from newtinfra.postgres.compression import decompress
 from newtinfra.postgres.database import Database
 from newtinfra.postgres.history_search import HistorySearch
 
@@ -145,8 +146,15 @@ class PostgresSessions:
         if not rows:
             return None
         live_seq = rows[0]["live_seq"]
-        runs = [Frames(last_seq, tuple(lines.splitlines())) for _, last_seq, lines in rows if lines]
-        full = len(rows) == _FRAME_ROWS or sum(len(row["lines"] or b"") for row in rows) >= _PAGE_BYTES
+        runs: list[Frames] = []
+        size = 0
+        for _, last_seq, stored in rows:
+            if stored and size < _PAGE_BYTES:  # The query could count only compressed bytes.
+                lines = decompress(stored)
+                size += len(lines)
+                runs.append(Frames(last_seq, tuple(lines.splitlines())))
+        stored_size = sum(len(row["lines"] or b"") for row in rows)
+        full = len(rows) == _FRAME_ROWS or max(size, stored_size) >= _PAGE_BYTES
         return FramePage(runs, runs[-1].last_seq if full else live_seq, live_seq)
 
     async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
