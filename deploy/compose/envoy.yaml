@@ -108,7 +108,7 @@ static_resources:
                 stat_prefix: toolhost
                 stream_idle_timeout: 0s
                 http2_protocol_options: &from_runner
-                  max_concurrent_streams: 100000 # all of a runner's calls and watches share one connection
+                  max_concurrent_streams: 100000 # all of a runner's streams share one connection
                   connection_keepalive: &keepalive {interval: 10s, timeout: 10s}
                 route_config:
                   virtual_hosts:
@@ -117,7 +117,7 @@ static_resources:
                       retry_policy: *unsent
                       routes:
                         # Watches never end. They are counted apart, so that a stopping Envoy can wait for calls alone.
-                        - match: {safe_regex: {regex: "/.*/(UntilStale|WatchResources)"}}
+                        - match: {path: /newt.v1.MultiplexService/Watches}
                           route: {cluster: toolhost-watches, timeout: 0s}
                         - match: {prefix: /}
                           route: {cluster: toolhost, timeout: 0s}

@@ -5,7 +5,7 @@ import asyncio
 import grpc
 import pytest
 
-from newt.v1 import context_pb2, model_pb2, toolhost_pb2
+from newt.v1 import multiplex_pb2
 from newt_provider_client.adapters.grpc import serve_provider_client
 from newt_toolhost.adapters.grpc import serve_toolhost
 from newtcore.errors import NotSent, Unavailable
@@ -23,21 +23,17 @@ async def reach(settings, port):
 @pytest.mark.parametrize("header", [None, "", "Bearer ", TOKEN, f"Bearer {TOKEN[:-1]}", f"Bearer {OTHER}"])
 async def test_every_method_refuses_a_call_without_the_token(puppet, header):
     settings = settings_with()
-    servers = {
-        serve_toolhost(settings, puppet): [toolhost_pb2],
-        serve_provider_client(settings, puppet, puppet): [model_pb2, context_pb2],
-    }
     codes = []
-    for server, files in servers.items():
+    for server in (serve_toolhost(settings, puppet), serve_provider_client(settings, puppet, puppet)):
         async with (
             server as port,
             grpc.aio.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel,
         ):
-            for service in (each for file in files for each in file.DESCRIPTOR.services_by_name.values()):
-                for method in service.methods:
-                    start = channel.unary_stream(f"/{service.full_name}/{method.name}")
-                    call = start(b"", metadata=() if header is None else (("authorization", header),))
-                    codes.append(await call.code())
+            service = multiplex_pb2.DESCRIPTOR.services_by_name["MultiplexService"]
+            for method in service.methods:
+                start = channel.unary_stream(f"/{service.full_name}/{method.name}")
+                call = start(b"", metadata=() if header is None else (("authorization", header),))
+                codes.append(await call.code())
     assert set(codes) == {grpc.StatusCode.UNAUTHENTICATED}
     assert puppet.calls == 0
 

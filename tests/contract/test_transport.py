@@ -1,4 +1,4 @@
-"""What the gRPC binding promises beyond the ports: few messages, large ones, and peers that come and go."""
+"""What the gRPC binding promises beyond the ports: errors, large values, and peers that come and go."""
 
 import asyncio
 import os
@@ -11,18 +11,15 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from newt.v1 import common_pb2, model_pb2, model_pb2_grpc, toolhost_pb2, toolhost_pb2_grpc
 from newt_provider_client.adapters.grpc import serve_provider_client
 from newt_toolhost.adapters.grpc import serve_toolhost
 from newtcore.errors import Invalid, Overflow, Rejected, Unavailable
-from newtinfra.rpc import client, endpoints, methods
+from newtinfra.rpc import client, endpoints
 from newtinfra.settings import SettingsError
 from newtlocal.processes import free_ports
 from support.errors import no_errors_logged
 from support.network import Wire
-from support.wire import PATIENCE, SERVERS, TOKEN, Heard, ask, connect, group, over_grpc, settings_with
-
-AUTHORIZED = (("authorization", f"Bearer {TOKEN}"),)
+from support.wire import PATIENCE, SERVERS, Heard, ask, connect, group, over_grpc, settings_with
 
 
 @pytest.fixture
@@ -57,7 +54,7 @@ async def test_errors_cross_with_their_kind_and_words(remote, puppet, kind):
         assert str(raised.value) == str(puppet.error)
 
 
-async def test_an_error_too_long_for_a_header_keeps_its_kind(remote, puppet):
+async def test_an_error_that_is_cut_short_keeps_its_kind(remote, puppet):
     puppet.error = Invalid("\ud83e" + "🦎" * 100_000)
     with pytest.raises(Invalid, match="more characters"):
         await USES["unary"](remote, "go")
@@ -101,39 +98,6 @@ async def test_closing_a_watch_reaches_the_service(remote, puppet):
     await asyncio.wait_for(puppet.ended.wait(), PATIENCE)
 
 
-async def test_what_is_ready_together_is_one_message(puppet):
-    settings = settings_with()
-    async with serve_toolhost(settings, puppet) as port, channel_to(port) as channel:
-        request = toolhost_pb2.CallRequest.FromString(methods.CALL.request.dump((group("a", "b", "c"), b"")))
-        [message] = await drain(
-            toolhost_pb2_grpc.ToolhostServiceStub(channel).Call([request], metadata=AUTHORIZED)
-        )
-    assert [update.finished.outcome.content for update in message.updates] == ["a", "b", "c"]
-    async with serve_provider_client(settings, puppet, puppet) as port, channel_to(port) as channel:
-        request = model_pb2.CompleteRequest.FromString(methods.COMPLETE.request.dump((ask(), b"")))
-        [message] = await drain(
-            model_pb2_grpc.ModelServiceStub(channel).Complete([request], metadata=AUTHORIZED)
-        )
-    assert [update.WhichOneof("update") for update in message.updates] == ["started", "replied"]
-
-
-async def test_a_stream_carries_call_after_call_until_its_server_is_stopping(puppet):
-    request = model_pb2.CompleteRequest.FromString(methods.COMPLETE.request.dump((ask(), b"")))
-    server = serve_provider_client(settings_with(), puppet, puppet)
-    async with channel_to(await server.__aenter__()) as channel:
-        stream = model_pb2_grpc.ModelServiceStub(channel).Complete(metadata=AUTHORIZED)
-
-        async def stage():
-            await stream.write(request)
-            return (await stream.read()).stage
-
-        assert [await stage(), await stage()] == [common_pb2.STAGE_READY] * 2
-        stopping = asyncio.create_task(server.__aexit__(None, None, None))
-        assert await stage() == common_pb2.STAGE_CLOSING
-        await stream.done_writing()
-        await stopping
-
-
 async def test_a_cancelled_or_failed_call_leaves_nothing_on_a_stream_for_the_next(remote, puppet):
     async def echoes():
         texts = [str(number) for number in range(20)]
@@ -169,13 +133,6 @@ async def test_a_prompt_too_large_to_send_is_an_overflow(puppet):
         with pytest.raises(Overflow, match="bytes"):
             await remote.models.complete(ask("x" * (16 << 20)), Heard())
     assert puppet.calls == 0
-
-
-async def test_a_request_that_cannot_be_read_is_not_served(puppet):
-    async with serve_toolhost(settings_with(), puppet) as port, channel_to(port) as channel:
-        with pytest.raises(grpc.aio.AioRpcError) as raised:
-            await channel.unary_unary(methods.READ_SKILL.path)(b"\xff", metadata=AUTHORIZED)
-    assert (raised.value.code(), puppet.calls) == (grpc.StatusCode.UNAVAILABLE, 0)
 
 
 async def test_health_checks_need_no_token(puppet):

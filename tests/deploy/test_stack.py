@@ -64,23 +64,39 @@ async def test_the_four_services_log_json(user):
         assert lines and all("message" in json.loads(line) for line in lines)
 
 
+async def metrics_of(replica):
+    scrape = (
+        "from urllib.request import urlopen; print(urlopen('http://127.0.0.1:9464/metrics').read().decode())"
+    )
+    return await replica.run("python", "-c", scrape)
+
+
+async def each_replicas(user, service, metric):
+    """Give the sum of a metric's samples on each replica."""
+    pages = await asyncio.gather(*map(metrics_of, user.stack.replicas(service)))
+    return [sum(map(float, re.findall(rf"^{metric}{{.*}} (\S+)$", page, re.MULTILINE))) for page in pages]
+
+
 async def test_every_replica_behind_envoy_gets_calls(user):
-    clusters = ("gateway", "toolhost", "provider-client")
-    before = [await user.upstreams(cluster, "rq_total") for cluster in clusters]
-    people = [person() for _ in range(20)]
+    counters = {
+        "gateway": "newt_requests_total",
+        "toolhost": "newt_mcp_calls_total",
+        "provider-client": "newt_model_calls_total",
+    }
+    before = {service: await each_replicas(user, service, name) for service, name in counters.items()}
+    people = [person() for _ in range(40)]
     await asyncio.gather(*(user.say(key, "add a task: buy milk") for key in people))
 
     assert set(people) <= set(await user.messaged())
-    for cluster, earlier in zip(clusters, before, strict=True):
-        calls = [int(n) - int(earlier[at]) for at, n in (await user.upstreams(cluster, "rq_total")).items()]
-        assert len(calls) == 2 and min(calls) > 4, cluster  # more than loading the tools takes
+    for service, name in counters.items():
+        after = await each_replicas(user, service, name)
+        calls = [now - earlier for now, earlier in zip(after, before[service], strict=True)]
+        assert len(calls) == 2 and min(calls) > 4, service
 
 
 async def test_each_service_serves_its_metrics(user):
-    scrape = "from urllib.request import urlopen; print(urlopen('http://127.0.0.1:9464/metrics').read())"
     for service in SERVICES:
-        page = await user.stack.replicas(service)[0].run("python", "-c", scrape)
-        assert f'newt_info{{service="newt-{service}"' in page
+        assert f'newt_info{{service="newt-{service}"' in await metrics_of(user.stack.replicas(service)[0])
 
 
 async def test_the_guides_commands_post_an_event_and_follow_its_turn(user):
@@ -242,7 +258,7 @@ async def test_rotating_the_cluster_token_fails_no_turn(user):
             await user.stack.run_once("secrets", step, "cluster")
             await user.roll("nats", *SERVICES)
     # The demo's tools may be called twice, which would hide a lost call.
-    assert "ToolhostService/Call" not in (await envoy.log())[logged:]
+    assert "MultiplexService/Calls" not in (await envoy.log())[logged:]
     assert not set(former) & set((await user.stack.replicas("runner")[0].run(*read)).split())
 
 
@@ -270,6 +286,8 @@ async def test_killing_a_busy_replica_of_each_service_loses_nothing(user):
         for cluster in ("gateway", "toolhost", "provider-client"):
             if "0" in (await user.upstreams(cluster, "rq_active")).values():
                 return False
+        if not all(await each_replicas(user, "toolhost", "newt_mcp_calls_running")):  # A stream may be idle.
+            return False
         return await user.sql("SELECT count(DISTINCT owner) FROM sessions") == "2"
 
     async with asyncio.TaskGroup() as group:

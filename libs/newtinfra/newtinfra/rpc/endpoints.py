@@ -1,193 +1,186 @@
-"""A service's functions as gRPC handlers: values are converted, errors cross, updates share messages."""
+"""A service's functions as the methods that its streams carry: the answering end of `MultiplexService`."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVarTuple
 
 import grpc
 
-from newtcore.codec import clean, excerpt
-from newtcore.errors import Invalid, Unavailable
-from newtinfra.rpc.methods import A, Exchange, Method, Request, Response, Update
-from newtinfra.rpc.transport import ACCEPTED, CODES, ERROR_CHARS, RAISED, SCOPE, UNQUOTED
+from newt.v1.multiplex_pb2 import Start
+from newtcore.errors import Invalid, NotSent, Unavailable
+from newtinfra.rpc.methods import CALLS, WATCHES, Method, Response
+from newtinfra.rpc.pieces import CANCEL, CLOSING, END, FAILURE, KEEP, NO_CALL, RESPONSE, START, Joiner, Outbox
+from newtinfra.rpc.transport import REPLICA, is_expected, request_limit, write_failure
+from newtinfra.settings import Settings
+from newtinfra.tasks import Tasks
 from newtinfra.telemetry.hops import Answering
 
 log = logging.getLogger(__name__)
 
 Arguments = TypeVarTuple("Arguments")
 _Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
+_Work: TypeAlias = Callable[..., Awaitable[None]]
 
-# A message costs both ends more CPU than all that it holds, so an update waits this long for company.
-_LINGER_SECONDS = 0.005
 _UNWIND_SECONDS = 2
 
 
-class UpdateQueue(Generic[Update]):
-    """A stream's updates on their way out. Whatever is waiting leaves in one message."""
+@dataclass(slots=True)
+class Responses(Generic[Response]):
+    """One call's way to its caller."""
 
-    def __init__(self) -> None:
-        self._updates: list[Update] = []
-        self._due = asyncio.Event()
-        self._timer: asyncio.TimerHandle | None = None
+    _outbox: Outbox
+    _call: int
+    _dump: Callable[[Response], bytes]
 
-    def put(self, update: Update) -> None:
-        """Send it within a few milliseconds, or when the stream's work ends if that is sooner."""
-        self._updates.append(update)
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
-
-    def hurry(self) -> None:
-        self._due.set()
-
-    async def take(self) -> tuple[Update, ...]:
-        await self._due.wait()
-        self._due.clear()
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-        updates, self._updates = self._updates, []
-        return tuple(updates)
+    def put(self, response: Response, *, urgent: bool = False) -> None:
+        """Unless it is urgent, send it within a few milliseconds, or when the call ends if that is sooner."""
+        self._outbox.put(self._call, RESPONSE, self._dump(response), urgent=urgent)
 
 
 class Endpoints:
-    def __init__(self) -> None:
-        self.handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
+    def __init__(self, settings: Settings) -> None:
+        self.handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            path: grpc.stream_stream_rpc_method_handler(partial(self._serve, path))
+            for path in (CALLS, WATCHES)
+        }
         self.services: set[str] = set()
-        self._work: set[asyncio.Task[Any]] = set()
-        self._watches: set[asyncio.Task[None]] = set()
+        self._request_bytes = request_limit(settings)
+        self._replica = secrets.token_hex(8)
+        self._methods: dict[str, tuple[Method[Any, Any], _Work]] = {}
+        self._streams: dict[_Stream, str] = {}  # It holds each stream's path.
+        self._work = Tasks()
         self._stopping = False
 
     def unary(
         self, method: Method[tuple[*Arguments], Response], answer: Callable[[*Arguments], Awaitable[Response]]
     ) -> None:
-        async def handle(data: bytes, context: _Context) -> bytes:
-            self._track_call()
-            headers: dict[str, Any] = dict(context.invocation_metadata() or ())
-            with Answering(method.path, headers.get(SCOPE, b"")):
-                arguments = await _read(context, method, data)
-                try:
-                    return method.response.dump(await answer(*arguments))
-                except Exception as error:
-                    await _abort(context, method.path, error)
-                    raise
+        async def work(responses: Responses[Response], *arguments: *Arguments) -> None:
+            responses.put(await answer(*arguments), urgent=True)
 
-        self.handlers[method.path] = grpc.unary_unary_rpc_method_handler(handle)
-        self.services.add(method.service)
+        self.streaming(method, work)
 
-    def exchange(
-        self, method: Exchange[A, Update], work: Callable[[UpdateQueue[Update], A], Coroutine[Any, Any, None]]
-    ) -> None:
-        def dump(updates: tuple[Update, ...], over: bool) -> bytes | None:
-            if over:
-                return method.response.dump((updates, "closing" if self._stopping else "ready"))
-            return method.response.dump((updates, "running")) if updates else None
-
-        async def handle(_: object, context: _Context) -> None:
-            self._track_call()
-            await context.send_initial_metadata((ACCEPTED,))
-            while isinstance(data := await context.read(), bytes):
-                argument, scope = await _read(context, method, data)
-                queue: UpdateQueue[Update] = UpdateQueue()
-                with Answering(method.path, scope):
-                    await _relay(self._start(work(queue, argument)), queue, dump, method.path, context)
-
-        self.handlers[method.path] = grpc.stream_stream_rpc_method_handler(handle)
-        self.services.add(method.service)
-
-    def watch(
+    def streaming(
         self,
-        method: Method[tuple[*Arguments], Any],
-        work: Callable[[UpdateQueue[Any], *Arguments], Coroutine[Any, Any, None]],
+        method: Method[tuple[*Arguments], Response],
+        work: Callable[[Responses[Response], *Arguments], Awaitable[None]],
     ) -> None:
-        """Serve a stream that has no end of its own. A stopping server therefore ends it at once."""
-
-        def dump(updates: tuple[Any, ...], over: bool) -> bytes | None:
-            return method.response.dump(updates) if updates else None
-
-        async def handle(data: bytes, context: _Context) -> None:
-            self._track_call()
-            queue: UpdateQueue[Any] = UpdateQueue()
-            self._watch(task := self._start(work(queue, *await _read(context, method, data))))
-            await _relay(task, queue, dump, method.path, context)
-
-        self.handlers[method.path] = grpc.unary_stream_rpc_method_handler(handle)
+        self._methods[method.path] = method, work
         self.services.add(method.service)
 
-    def end_watches(self) -> None:
+    def begin_stopping(self) -> None:
+        """Send callers elsewhere, and fail their watches, which would never end."""
         self._stopping = True
-        for task in self._watches:
-            task.cancel()
+        for stream, path in self._streams.items():
+            stream.begin_stopping(end_calls=path == WATCHES)
 
     async def unwound(self) -> None:
         """Wait for the calls that gRPC has cut. gRPC says that it has stopped before they clean up."""
         if self._work:
             await asyncio.wait(self._work, timeout=_UNWIND_SECONDS)
 
-    def _track_call(self) -> None:
-        if task := asyncio.current_task():
-            self._track(task)
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._track(task := asyncio.create_task(work))
-        return task
-
-    def _track(self, task: asyncio.Task[Any]) -> None:
-        self._work.add(task)
-        task.add_done_callback(self._work.discard)
-
-    def _watch(self, task: asyncio.Task[None]) -> None:
-        self._watches.add(task)
-        task.add_done_callback(self._watches.discard)
+    async def _serve(self, path: str, _: object, context: _Context) -> None:
         if self._stopping:
-            task.cancel()
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "the service is stopping")
+        stream = _Stream(self._methods, self._request_bytes, self._work)
+        self._streams[stream] = path
+        try:
+            with suppress(grpc.aio.InternalError):  # The caller has gone.
+                await context.send_initial_metadata(((REPLICA, self._replica),))
+                await stream.run(context)
+        finally:
+            del self._streams[stream]
 
 
-async def _relay(
-    task: asyncio.Task[None],
-    queue: UpdateQueue[Update],
-    dump: Callable[[tuple[Update, ...], bool], bytes | None],
-    path: str,
-    context: _Context,
-) -> None:
-    """`dump` is also told whether the work has ended well. An error follows every update before it."""
-    task.add_done_callback(lambda _: queue.hurry())
-    finished, failure = False, None
-    try:
-        while not finished:
-            updates = await queue.take()
-            if finished := task.done():  # before the write, during which the work may add more and end
-                failure = Unavailable("the service is stopping") if task.cancelled() else task.exception()
+class _Stream:
+    """The calls of one stream. Each runs in a task of its own."""
+
+    def __init__(self, methods: dict[str, tuple[Method[Any, Any], _Work]], limit: int, work: Tasks) -> None:
+        self._methods = methods
+        self._limit = limit
+        self._work = work
+        self._kept: list[bytes] = []
+        self._calls: dict[int, asyncio.Task[None]] = {}
+        self._cancelled: set[int] = set()
+        self._outbox = Outbox(self._calls)
+        self._ends_calls = False
+
+    def begin_stopping(self, end_calls: bool) -> None:
+        self._outbox.put(NO_CALL, CLOSING)
+        self._ends_calls = end_calls
+        if end_calls:
+            self._cancel_all()
+
+    async def run(self, context: _Context) -> None:
+        writing, joiner = self._work.spawn(self._write(context)), Joiner(self._limit)
+        try:
+            while isinstance(message := await context.read(), bytes):
+                for call, kind, data in joiner.read(message):
+                    if kind == KEEP:
+                        self._kept.append(data)
+                    elif kind == START:
+                        self._start(call, data)
+                    elif kind == CANCEL:
+                        self._cancel(call)
+        finally:
+            writing.cancel()
+            self._cancel_all()
+
+    async def _write(self, context: _Context) -> None:
+        with suppress(grpc.aio.InternalError):  # The caller has gone, which also ends the reading.
+            while True:
+                await self._outbox.due()
+                if message := self._outbox.take():
+                    await context.write(message)
+
+    def _start(self, call: int, data: bytes) -> None:
+        self._calls[call] = task = self._work.spawn(self._answer(call, data))
+        task.add_done_callback(partial(self._end, call))
+        if self._ends_calls:
+            self._cancel(call)
+
+    def _cancel(self, call: int) -> None:
+        if call in self._calls and call not in self._cancelled:  # A repeat would interrupt its cleaning up.
+            self._cancelled.add(call)
+            self._calls[call].cancel()
+
+    def _cancel_all(self) -> None:
+        for call in self._calls:
+            self._cancel(call)
+
+    async def _answer(self, call: int, data: bytes) -> None:
+        if len(data) > self._limit:
+            raise NotSent(f"the service takes no request of more than {self._limit} bytes")
+        start = Start.FromString(data)
+        if start.method not in self._methods:
+            raise NotSent(f"the service has no method {start.method}")
+        method, work = self._methods[start.method]
+        with Answering(method.path, start.scope):
             try:
-                data = dump(updates, finished and not failure)
+                request = method.request.load(start.request)
+            except Invalid as error:
+                # The caller is another version of newt. That passes, and so it must not fail a turn.
+                raise NotSent(f"{method.path} cannot read its request: {error}") from None
+            if method.kept and start.kept:
+                request = method.kept.put(request, self._kept[start.kept - 1])
+            del data, start  # A call may last minutes, and these hold two more copies of its request.
+            try:
+                await work(Responses(self._outbox, call, method.response.dump), *request)
             except Exception as error:
-                await _abort(context, path, error)
+                if not is_expected(error):
+                    log.exception("%s failed", method.path)
                 raise
-            if data is not None:
-                await context.write(data)
-    except grpc.aio.InternalError:
-        return  # the caller has gone
-    finally:
-        if not task.cancelling():  # a second time would interrupt its cleaning up
-            task.cancel()
-    if failure:
-        await _abort(context, path, failure)
 
-
-async def _read(context: _Context, method: Method[Request, Any], data: bytes) -> Request:
-    try:
-        return method.request.load(data)
-    except Invalid as error:
-        # The caller is another version of newt. That passes with the upgrade, and must not fail a turn.
-        await _abort(context, method.path, Unavailable(f"{method.path} cannot read its request: {error}"))
-        raise
-
-
-async def _abort(context: _Context, path: str, error: BaseException) -> None:
-    for kind, code in CODES.items():
-        if isinstance(error, kind):
-            unquoted = (UNQUOTED, error.unquoted.encode(errors="replace")[:ERROR_CHARS])
-            await context.abort(code, clean(excerpt(str(error), ERROR_CHARS)), (RAISED, unquoted))
-    log.error("%s failed", path, exc_info=error)
-    # Only newt's own errors are known to hold no secret.
-    await context.abort(grpc.StatusCode.INTERNAL, f"{type(error).__name__}: see the service's log")
+    def _end(self, call: int, task: asyncio.Task[None]) -> None:
+        del self._calls[call]
+        self._cancelled.discard(call)
+        if task.cancelled() and self._ends_calls:
+            self._outbox.put(call, FAILURE, write_failure(Unavailable("the service is stopping")))
+        elif not task.cancelled() and (error := task.exception()):
+            self._outbox.put(call, FAILURE, write_failure(error))
+        else:
+            self._outbox.put(call, END)

@@ -1,12 +1,14 @@
 """The internal contracts: each method in proto/, with the domain's types for its two messages.
 
-A request is the tuple of the port's arguments. A stream's message is a tuple of updates. The two hot
-methods are exchanges: their streams are used again, so each request and response says a little more.
+A request is the tuple of the port's arguments. The streams of `MultiplexService` carry all of these methods.
 """
 
-from typing import Generic, Literal, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from google.protobuf.descriptor import MethodDescriptor
+from msgspec.structs import replace
 
 from newt.v1 import context_pb2, model_pb2, toolhost_pb2
 from newtapi.content import Parent
@@ -20,9 +22,9 @@ from newtinfra.rpc.convert import Converter
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 A = TypeVar("A")
-Update = TypeVar("Update")
 
-Stage = Literal["running", "ready", "closing"]
+CALLS = "/newt.v1.MultiplexService/Calls"
+WATCHES = "/newt.v1.MultiplexService/Watches"
 
 
 def _only(argument: type[A]) -> type[tuple[A]]:
@@ -30,15 +32,32 @@ def _only(argument: type[A]) -> type[tuple[A]]:
     return tuple[argument]  # type: ignore[valid-type, return-value]
 
 
+def _union(union: object) -> Any:
+    """Return the union unchanged. mypy takes none as a `type`, so its method needs an annotation."""
+    return union
+
+
+@dataclass(frozen=True)
+class Kept(Generic[Request]):
+    """A part that repeats in many requests. It crosses each stream once, and the server keeps it."""
+
+    get: Callable[[Request], bytes]
+    put: Callable[[Request, bytes], Request]
+
+
 class Method(Generic[Request, Response]):
-    def __init__(self, method: MethodDescriptor, request: type[Request], response: type[Response]) -> None:
+    def __init__(
+        self,
+        method: MethodDescriptor,
+        request: type[Request],
+        response: type[Response],
+        kept: Kept[Request] | None = None,
+    ) -> None:
         self.service = method.containing_service.full_name
         self.path = f"/{self.service}/{method.name}"
         self.request = Converter(request, method.input_type)
         self.response = Converter(response, method.output_type)
-
-
-Exchange = Method[tuple[A, bytes], tuple[tuple[Update, ...], Stage]]
+        self.kept = kept
 
 
 class Started(Value, frozen=True, tag=True):
@@ -79,8 +98,20 @@ class Finished(Value, frozen=True, tag=True):
 ModelUpdate = Started | Delta | Reset | Replied | Attempted
 CallUpdate = Progress | Finished | BecameTask
 
+
+def _shared_of(arguments: tuple[ModelRequest]) -> bytes:
+    return arguments[0].prompt.shared
+
+
+def _with_shared(arguments: tuple[ModelRequest], shared: bytes) -> tuple[ModelRequest]:
+    [request] = arguments
+    return (replace(request, prompt=replace(request.prompt, shared=shared)),)
+
+
 _models = model_pb2.DESCRIPTOR.services_by_name["ModelService"].methods_by_name
-COMPLETE = Method(_models["Complete"], tuple[ModelRequest, bytes], tuple[tuple[ModelUpdate, ...], Stage])
+COMPLETE: Method[tuple[ModelRequest], ModelUpdate] = Method(
+    _models["Complete"], _only(ModelRequest), _union(ModelUpdate), Kept(_shared_of, _with_shared)
+)
 
 _context = context_pb2.DESCRIPTOR.services_by_name["ContextService"].methods_by_name
 GET_BOOTSTRAP = Method(_context["GetBootstrap"], _only(str), Bootstrap)
@@ -90,12 +121,12 @@ GET_PAGES = Method(_context["GetPages"], tuple[str, str, tuple[Key, ...], str | 
 _toolhost = toolhost_pb2.DESCRIPTOR.services_by_name["ToolhostService"].methods_by_name
 LOAD = Method(_toolhost["Load"], tuple[Servers, dict[str, str]], ToolSet)
 UNTIL_STALE = Method(_toolhost["UntilStale"], tuple[Servers, str], tuple[()])
-CALL = Method(_toolhost["Call"], tuple[CallGroup, bytes], tuple[tuple[CallUpdate, ...], Stage])
+CALL: Method[tuple[CallGroup], CallUpdate] = Method(_toolhost["Call"], _only(CallGroup), _union(CallUpdate))
 CANCEL_TASK = Method(_toolhost["CancelTask"], tuple[Servers, str, str, str], tuple[()])
 READ_SKILL = Method(_toolhost["ReadSkill"], tuple[Servers, str, str | None], str)
 READ_RESOURCES = Method(
     _toolhost["ReadResources"], tuple[Servers, str, tuple[Key, ...], str | None], Resources
 )
-WATCH_RESOURCES = Method(
-    _toolhost["WatchResources"], tuple[Servers, str, tuple[str, ...], str | None], tuple[str | None, ...]
+WATCH_RESOURCES: Method[tuple[Servers, str, tuple[str, ...], str | None], str | None] = Method(
+    _toolhost["WatchResources"], tuple[Servers, str, tuple[str, ...], str | None], _union(str | None)
 )

@@ -10,7 +10,8 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from newtinfra.rpc.endpoints import Endpoints
-from newtinfra.rpc.transport import Options, keepalive, request_limit
+from newtinfra.rpc.pieces import MESSAGE_BYTES
+from newtinfra.rpc.transport import Options, keepalive
 from newtinfra.settings import Settings, SettingsError
 from newtinfra.settings.cluster import Tls
 
@@ -32,13 +33,12 @@ async def serve_internal(settings: Settings, key: str, endpoints: Endpoints) -> 
     cluster = settings.cluster
     guard = _TokenGuard(cluster.tokens(), endpoints)
     credentials = _credentials(cluster.tls) if cluster.tls else None
-    limit = request_limit(settings)
-    server = grpc.aio.server(handlers=[guard], options=server_options(settings, limit))
+    server = grpc.aio.server(handlers=[guard], options=server_options(settings, MESSAGE_BYTES))
     port = bind(server, getattr(cluster, key), f"cluster.{key}", credentials)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(endpoints.unwound)
         await stack.enter_async_context(running(server, endpoints.services, cluster.drain_seconds))
-        stack.callback(endpoints.end_watches)
+        stack.callback(endpoints.begin_stopping)
         yield port
 
 

@@ -1,30 +1,29 @@
-"""The open streams of one method, each lent to one call at a time.
+"""The streams to a service's replicas, and the choice of one for each call.
 
-A call waits in line for whichever stream is free first, new or used. If it kept to the one that it
-opened, it would starve: a busy server accepts new streams far more slowly than it reads open ones.
+A balancer chooses a replica only when a stream opens. So while calls overlap we keep opening streams to see
+where they lead, hold one for each replica, and give a call to the replica that has the fewest of ours.
 """
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
 
 import grpc
 
 from newtcore.errors import NotSent
-from newtinfra.rpc.transport import ACCEPTED
+from newtinfra.rpc.stream import Duplex, Stream
+from newtinfra.rpc.transport import REPLICA
 from newtinfra.tasks import Tasks
 
-Duplex: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
-
-# Both are short, because a balancer chooses the replica only when a stream opens.
-_IDLE_SECONDS = 0.25
-_AGE_SECONDS = 10
-
-
-class Stream(NamedTuple):
-    call: Duplex
-    opened_at: float
+# A replica that has been silent for this long may be frozen, and a tool call sent to it would be in doubt.
+_SILENCE_SECONDS = 0.25
+# While openings lead to replicas that we have already, the pause between them doubles, up to the longest.
+_FIRST_PAUSE_SECONDS = 0.004
+_LONGEST_PAUSE_SECONDS = 0.5
+_AGE_SECONDS = 5  # No stream takes calls for longer, so that a balancer can take a replica out, or stop.
+_ACCEPT_SECONDS = 10
+# As a server begins to stop, gRPC cancels the streams that have arrived and not yet reached a handler.
+_TRIES = 3
 
 
 class Streams:
@@ -32,64 +31,99 @@ class Streams:
         self._peer = peer
         self._start = start
         self._loop = asyncio.get_running_loop()
-        self._idle: dict[Stream, asyncio.TimerHandle] = {}
-        self._line: dict[asyncio.Future[Stream | NotSent], None] = {}  # ordered, unlike a set
+        self._replicas: dict[str, list[Stream]] = {}  # Only the last stream to a replica takes calls.
         self._opening = 0
+        self._opened_at = 0.0
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._next: asyncio.Future[Stream | NotSent] = self._loop.create_future()  # The next opening ends so.
         self._tasks = Tasks()
 
-    async def take(self) -> Stream | NotSent:
-        """Return a stream that a handler is reading, or the reason why none would open."""
-        while self._idle:  # the longest idle first, so that all replicas keep getting calls
-            self._idle.pop(stream := next(iter(self._idle))).cancel()
-            if not stream.call.done():
-                return stream
-        place: asyncio.Future[Stream | NotSent] = self._loop.create_future()
-        self._line[place] = None
-        self._opening += 1  # even if others are opening: those may have met a replica that is frozen
+    async def choose(self) -> Stream:
+        """Return a stream that a handler is reading. Raises `NotSent` if none will open."""
+        tries = _TRIES
+        while True:
+            loads = {
+                replica: sum(len(stream.calls) for stream in streams)
+                for replica, streams in self._replicas.items()
+                if self._is_fit(streams[-1])
+            }
+            if loads:
+                if all(loads.values()) and self._loop.time() - self._opened_at >= self._pause:
+                    self._open_another()
+                chosen = min(loads, key=loads.__getitem__)
+                self._replicas[chosen] = streams = self._replicas.pop(chosen)  # It loses the next tie.
+                return streams[-1]
+            # An opening that takes long may have met a frozen replica, so it does not rule out another.
+            if not self._opening or self._loop.time() - self._opened_at >= _LONGEST_PAUSE_SECONDS:
+                self._open_another()
+            opened, _ = await asyncio.wait([self._next], timeout=_LONGEST_PAUSE_SECONDS)
+            for outcome in map(asyncio.Future.result, opened):
+                if isinstance(outcome, Stream):
+                    if not outcome.retired:  # We do not ask for more, since our own loop may have stalled.
+                        return outcome
+                elif not (tries := tries - 1):
+                    raise NotSent(str(outcome))
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _is_fit(self, stream: Stream) -> bool:
+        return not stream.retired and self._loop.time() - stream.heard_at < _SILENCE_SECONDS
+
+    def _open_another(self) -> None:
+        self._opened_at = self._loop.time()
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        self._opening += 1
         self._tasks.spawn(self._open())
-        try:
-            return await place
-        except asyncio.CancelledError:
-            self._line.pop(place, None)
-            if not place.cancelled() and isinstance(lent := place.result(), Stream):
-                self.give_back(lent, ready=True)
-            raise
-
-    def give_back(self, stream: Stream, ready: bool) -> None:
-        if not ready or self._loop.time() - stream.opened_at > _AGE_SECONDS:
-            self._retire(stream)
-        elif not self._lend(stream):
-            self._idle[stream] = self._loop.call_later(_IDLE_SECONDS, self._retire, stream)
-
-    def _lend(self, what: Stream | NotSent) -> bool:
-        while self._line:
-            del self._line[place := next(iter(self._line))]
-            if not place.cancelled():
-                place.set_result(what)
-                return True
-        return False
 
     async def _open(self) -> None:
+        with suppress(TimeoutError):  # Whoever still waits has opened another.
+            try:
+                replica, stream = await self._accepted()
+            except NotSent as error:
+                self._announce(error)
+            else:
+                await self._hold(replica, stream)
+
+    async def _accepted(self) -> tuple[str, Stream]:
         try:
-            call = self._start()
-            if ACCEPTED in tuple(await call.initial_metadata() or ()):
-                self.give_back(Stream(call, self._loop.time()), ready=True)
-                return
-            failure = NotSent(f"{self._peer}: {(await call.code()).name}: {await call.details()}")
-            if len(self._line) >= self._opening:  # or another stream is on its way for each who waits
-                self._lend(failure)
+            duplex = self._start()
+            try:
+                async with asyncio.timeout(_ACCEPT_SECONDS):
+                    headers = dict(tuple(await duplex.initial_metadata() or ()))
+            except TimeoutError:
+                duplex.cancel()
+                raise
+            if REPLICA not in headers:
+                raise NotSent(f"{self._peer}: {(await duplex.code()).name}: {await duplex.details()}")
+            return str(headers[REPLICA]), Stream(self._peer, duplex)
         except grpc.aio.UsageError:
-            self._lend(NotSent(f"{self._peer}: the channel is closed"))
+            raise NotSent(f"{self._peer}: the channel is closed") from None
         finally:
             self._opening -= 1
 
-    def _retire(self, stream: Stream) -> None:
-        self._idle.pop(stream, None)
-        self._tasks.spawn(_close(stream.call))
+    async def _hold(self, replica: str, stream: Stream) -> None:
+        streams = self._replicas.setdefault(replica, [])
+        if streams and self._is_fit(streams[-1]):
+            stream.retire()
+            streams.insert(0, stream)
+        else:
+            if streams:
+                streams[-1].retire()
+            streams.append(stream)
+            self._pause = _FIRST_PAUSE_SECONDS  # There may be more replicas to find.
+        self._announce(streams[-1])
+        aging = self._loop.call_later(_AGE_SECONDS, stream.retire)
+        try:
+            await stream.run()
+        finally:
+            aging.cancel()
+            streams.remove(stream)
+            if not streams:
+                del self._replicas[replica]
 
-
-async def _close(call: Duplex) -> None:
-    """End the stream without cancelling it, since proxies mistake many resets for an attack."""
-    with suppress(grpc.aio.AioRpcError, grpc.aio.InternalError):
-        await call.done_writing()
-        await call.code()
+    def _announce(self, outcome: Stream | NotSent) -> None:
+        self._next.set_result(outcome)
+        self._next = self._loop.create_future()

@@ -1,27 +1,54 @@
 """What both ends of a call agree on: how errors cross, how large a request is, when a peer is gone."""
 
-from grpc import StatusCode
-
-from newtcore.errors import Doubtful, Invalid, NewtError, Overflow, Rejected, Unavailable, Unreserved
+from newt.v1.multiplex_pb2 import Failure
+from newtcore.codec import clean, excerpt
+from newtcore.errors import (
+    CutOff,
+    Doubtful,
+    Invalid,
+    NewtError,
+    NotSent,
+    Overflow,
+    Rejected,
+    Unavailable,
+    Unreserved,
+)
 from newtinfra.settings import Settings
 
 Options = dict[str, int | str]
 
-CODES: dict[type[NewtError], StatusCode] = {
-    Invalid: StatusCode.INVALID_ARGUMENT,
-    Overflow: StatusCode.OUT_OF_RANGE,
-    Rejected: StatusCode.FAILED_PRECONDITION,
-    Doubtful: StatusCode.ABORTED,  # before `Unavailable`, of which it is a kind
-    Unreserved: StatusCode.RESOURCE_EXHAUSTED,
-    Unavailable: StatusCode.UNAVAILABLE,
+REPLICA = "newt-replica"  # With this header a server accepts a stream, and names its process.
+_CAUSES: dict[type[NewtError], "Failure.Cause.ValueType"] = {
+    Invalid: Failure.CAUSE_INVALID,
+    Overflow: Failure.CAUSE_OVERFLOW,
+    Rejected: Failure.CAUSE_REJECTED,
+    Doubtful: Failure.CAUSE_DOUBTFUL,
+    Unreserved: Failure.CAUSE_UNRESERVED,
+    NotSent: Failure.CAUSE_NOT_SENT,
+    Unavailable: Failure.CAUSE_UNAVAILABLE,  # It comes last, since the three above are kinds of it.
 }
-SCOPE = "newt-scope-bin"  # the header that carries a unary call's scope
-ACCEPTED = ("newt-accepted", "1")  # the header with which a handler says that it is reading a stream
-# A trailer that tells a service's own error from one of gRPC's or a proxy's with the same code.
-RAISED = ("newt-error", "1")
-UNQUOTED = "newt-unquoted-bin"  # a trailer with the error's `unquoted`
-# An error's message is a header, where a character takes up to 12 bytes. Envoy allows 60 KiB.
-ERROR_CHARS = 4000
+_ERRORS = {cause: kind for kind, cause in _CAUSES.items()}
+_ERROR_CHARS = 4000
+
+
+def is_expected(error: BaseException) -> bool:
+    return isinstance(error, tuple(_CAUSES))
+
+
+def write_failure(error: BaseException) -> bytes:
+    for kind, cause in _CAUSES.items():
+        if isinstance(error, kind):
+            message, unquoted = (clean(excerpt(text, _ERROR_CHARS)) for text in (str(error), error.unquoted))
+            return Failure(cause=cause, message=message, unquoted=unquoted).SerializeToString()
+    # Only newt's own errors are known to hold no secret.
+    return Failure(message=f"{type(error).__name__}: see the service's log").SerializeToString()
+
+
+def read_failure(peer: str, data: bytes) -> NewtError:
+    failure = Failure.FromString(data)
+    if kind := _ERRORS.get(failure.cause):
+        return kind(failure.message, failure.unquoted or f"{peer} failed")
+    return CutOff(f"{peer}: {failure.message}")
 
 
 def request_limit(settings: Settings) -> int:

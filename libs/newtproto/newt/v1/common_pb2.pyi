@@ -3,16 +3,6 @@
 isort:skip_file
 What the services' contracts share.
 
-Every internal call carries `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED.
-An error that a service itself raises has the trailer `newt-error` and one of these codes:
-
-  INVALID_ARGUMENT     the input is wrong, and will fail again
-  UNAVAILABLE          something that the service depends on is down: try again later
-  OUT_OF_RANGE         the prompt does not fit the model
-  FAILED_PRECONDITION  the model refuses the request
-
-A caller treats every other failure as UNAVAILABLE.
-
 What is JSON by nature crosses as `bytes`: google.protobuf.Struct reorders keys and rounds integers.
 """
 
@@ -91,34 +81,6 @@ EFFORT_LOW: Effort.ValueType  # 1
 EFFORT_MEDIUM: Effort.ValueType  # 2
 EFFORT_HIGH: Effort.ValueType  # 3
 Global___Effort: _TypeAlias = Effort  # noqa: Y015
-
-class _Stage:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    STAGE_UNSPECIFIED: _Stage.ValueType  # 0
-    STAGE_RUNNING: _Stage.ValueType  # 1
-    """More responses follow."""
-    STAGE_READY: _Stage.ValueType  # 2
-    """The call is over, and the stream can take the next."""
-    STAGE_CLOSING: _Stage.ValueType  # 3
-    """The call is over, and the server is stopping."""
-
-class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
-    """Opening a stream costs more than a call does, so a stream may carry several calls, one after another.
-    Each response says where the call stands. An error or a cancellation ends the stream with the call.
-    """
-
-STAGE_UNSPECIFIED: Stage.ValueType  # 0
-STAGE_RUNNING: Stage.ValueType  # 1
-"""More responses follow."""
-STAGE_READY: Stage.ValueType  # 2
-"""The call is over, and the stream can take the next."""
-STAGE_CLOSING: Stage.ValueType  # 3
-"""The call is over, and the server is stopping."""
-Global___Stage: _TypeAlias = Stage  # noqa: Y015
 
 class _Approver:
     ValueType = _typing.NewType("ValueType", _builtins.int)

@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class ContextServiceStub:
-    """Agents' context providers, as provider-client offers them to runners. Every failure of a provider,
-    a malformed answer included, is UNAVAILABLE.
+    """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
+    failure of a provider, a malformed answer included, is CAUSE_UNAVAILABLE.
     """
 
     def __init__(self, channel):
@@ -54,8 +54,8 @@ class ContextServiceStub:
 
 
 class ContextServiceServicer:
-    """Agents' context providers, as provider-client offers them to runners. Every failure of a provider,
-    a malformed answer included, is UNAVAILABLE.
+    """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
+    failure of a provider, a malformed answer included, is CAUSE_UNAVAILABLE.
     """
 
     def GetBootstrap(self, request, context):
@@ -106,8 +106,8 @@ def add_ContextServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ContextService:
-    """Agents' context providers, as provider-client offers them to runners. Every failure of a provider,
-    a malformed answer included, is UNAVAILABLE.
+    """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
+    failure of a provider, a malformed answer included, is CAUSE_UNAVAILABLE.
     """
 
     @staticmethod

@@ -27,8 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ContextServiceStub:
-    """Agents' context providers, as provider-client offers them to runners. Every failure of a provider,
-    a malformed answer included, is UNAVAILABLE.
+    """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
+    failure of a provider, a malformed answer included, is CAUSE_UNAVAILABLE.
     """
 
     @_typing.overload
@@ -44,8 +44,8 @@ class ContextServiceStub:
 
 @_typing.type_check_only
 class ContextServiceAsyncStub(ContextServiceStub):
-    """Agents' context providers, as provider-client offers them to runners. Every failure of a provider,
-    a malformed answer included, is UNAVAILABLE.
+    """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
+    failure of a provider, a malformed answer included, is CAUSE_UNAVAILABLE.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -57,8 +57,8 @@ class ContextServiceAsyncStub(ContextServiceStub):
     """A session's pages as they are now."""
 
 class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Agents' context providers, as provider-client offers them to runners. Every failure of a provider,
-    a malformed answer included, is UNAVAILABLE.
+    """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
+    failure of a provider, a malformed answer included, is CAUSE_UNAVAILABLE.
     """
 
     @_abc_1.abstractmethod

@@ -22,25 +22,21 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class CompleteRequest(_message.Message):
-    """The call to make."""
+    """The call to make. The `shared` of its prompt may be left out, if the stream has kept it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     REQUEST_FIELD_NUMBER: _builtins.int
-    SCOPE_FIELD_NUMBER: _builtins.int
-    scope: _builtins.bytes
-    """The turn that it belongs to, for logs and traces."""
     @_builtins.property
     def request(self) -> Global___ModelRequest: ...
     def __init__(
         self,
         *,
         request: Global___ModelRequest | None = ...,
-        scope: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -48,24 +44,21 @@ Global___CompleteRequest: _TypeAlias = CompleteRequest  # noqa: Y015
 
 @_typing.final
 class CompleteResponse(_message.Message):
-    """What has happened since the last message, in order."""
+    """What has happened next."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    UPDATES_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    stage: _common_pb2.Stage.ValueType
+    UPDATE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def updates(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelUpdate]: ...
+    def update(self) -> Global___ModelUpdate: ...
     def __init__(
         self,
         *,
-        updates: _abc.Iterable[Global___ModelUpdate] | None = ...,
-        stage: _common_pb2.Stage.ValueType = ...,
+        update: Global___ModelUpdate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["update", b"update"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stage", b"stage", "updates", b"updates"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -283,7 +276,7 @@ class ModelRequest(_message.Message):
     weight: _builtins.float
     """The tenant's share of a busy route."""
     reserved: _builtins.bool
-    """A budget has room for one attempt: stop with RESOURCE_EXHAUSTED before a second that may be billed."""
+    """A budget has room for one attempt: fail with CAUSE_UNRESERVED before a second that may be billed."""
     long_cache: _builtins.bool
     """The session's pace makes it worth caching history for an hour."""
     @_builtins.property
@@ -294,7 +287,7 @@ class ModelRequest(_message.Message):
 
     @_builtins.property
     def uncovered(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The reservation is too small for these routes: stop with RESOURCE_EXHAUSTED before trying one."""
+        """The reservation is too small for these routes: fail with CAUSE_UNRESERVED before trying one."""
 
     def __init__(
         self,

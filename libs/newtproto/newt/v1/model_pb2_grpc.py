@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ModelServiceStub:
-    """Models, as provider-client offers them to runners.
+    """Models, as provider-client offers them to runners through MultiplexService.
     """
 
     def __init__(self, channel):
@@ -35,7 +35,7 @@ class ModelServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.Complete = channel.stream_stream(
+        self.Complete = channel.unary_stream(
                 '/newt.v1.ModelService/Complete',
                 request_serializer=newt_dot_v1_dot_model__pb2.CompleteRequest.SerializeToString,
                 response_deserializer=newt_dot_v1_dot_model__pb2.CompleteResponse.FromString,
@@ -43,10 +43,10 @@ class ModelServiceStub:
 
 
 class ModelServiceServicer:
-    """Models, as provider-client offers them to runners.
+    """Models, as provider-client offers them to runners through MultiplexService.
     """
 
-    def Complete(self, request_iterator, context):
+    def Complete(self, request, context):
         """One model call, with its retries and fallbacks. Cancelling ends the provider's request.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -56,7 +56,7 @@ class ModelServiceServicer:
 
 def add_ModelServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Complete': grpc.stream_stream_rpc_method_handler(
+            'Complete': grpc.unary_stream_rpc_method_handler(
                     servicer.Complete,
                     request_deserializer=newt_dot_v1_dot_model__pb2.CompleteRequest.FromString,
                     response_serializer=newt_dot_v1_dot_model__pb2.CompleteResponse.SerializeToString,
@@ -70,11 +70,11 @@ def add_ModelServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ModelService:
-    """Models, as provider-client offers them to runners.
+    """Models, as provider-client offers them to runners through MultiplexService.
     """
 
     @staticmethod
-    def Complete(request_iterator,
+    def Complete(request,
             target,
             options=(),
             channel_credentials=None,
@@ -84,8 +84,8 @@ class ModelService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
+        return grpc.experimental.unary_stream(
+            request,
             target,
             '/newt.v1.ModelService/Complete',
             newt_dot_v1_dot_model__pb2.CompleteRequest.SerializeToString,

@@ -27,30 +27,30 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ModelServiceStub:
-    """Models, as provider-client offers them to runners."""
+    """Models, as provider-client offers them to runners through MultiplexService."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ModelServiceAsyncStub: ...
-    Complete: _grpc.StreamStreamMultiCallable[_model_pb2.CompleteRequest, _model_pb2.CompleteResponse]
+    Complete: _grpc.UnaryStreamMultiCallable[_model_pb2.CompleteRequest, _model_pb2.CompleteResponse]
     """One model call, with its retries and fallbacks. Cancelling ends the provider's request."""
 
 @_typing.type_check_only
 class ModelServiceAsyncStub(ModelServiceStub):
-    """Models, as provider-client offers them to runners."""
+    """Models, as provider-client offers them to runners through MultiplexService."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Complete: _aio.StreamStreamMultiCallable[_model_pb2.CompleteRequest, _model_pb2.CompleteResponse]  # type: ignore[assignment]
+    Complete: _aio.UnaryStreamMultiCallable[_model_pb2.CompleteRequest, _model_pb2.CompleteResponse]  # type: ignore[assignment]
     """One model call, with its retries and fallbacks. Cancelling ends the provider's request."""
 
 class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Models, as provider-client offers them to runners."""
+    """Models, as provider-client offers them to runners through MultiplexService."""
 
     @_abc_1.abstractmethod
     def Complete(
         self,
-        request_iterator: _MaybeAsyncIterator[_model_pb2.CompleteRequest],
+        request: _model_pb2.CompleteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_model_pb2.CompleteResponse], _abc.AsyncIterator[_model_pb2.CompleteResponse]]:
         """One model call, with its retries and fallbacks. Cancelling ends the provider's request."""

@@ -123,7 +123,7 @@ Global___UntilStaleRequest: _TypeAlias = UntilStaleRequest  # noqa: Y015
 
 @_typing.final
 class UntilStaleResponse(_message.Message):
-    """Never sent: the end of the stream is the news."""
+    """Never sent: the end of the call is the news."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -145,20 +145,16 @@ class CallRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     GROUP_FIELD_NUMBER: _builtins.int
-    SCOPE_FIELD_NUMBER: _builtins.int
-    scope: _builtins.bytes
-    """The turn that it belongs to, for logs and traces."""
     @_builtins.property
     def group(self) -> Global___CallGroup: ...
     def __init__(
         self,
         *,
         group: Global___CallGroup | None = ...,
-        scope: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["group", b"group"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -166,24 +162,21 @@ Global___CallRequest: _TypeAlias = CallRequest  # noqa: Y015
 
 @_typing.final
 class CallResponse(_message.Message):
-    """What has happened since the last message, in order."""
+    """What has happened next."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    UPDATES_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    stage: _common_pb2.Stage.ValueType
+    UPDATE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def updates(self) -> _containers.RepeatedCompositeFieldContainer[Global___CallUpdate]: ...
+    def update(self) -> Global___CallUpdate: ...
     def __init__(
         self,
         *,
-        updates: _abc.Iterable[Global___CallUpdate] | None = ...,
-        stage: _common_pb2.Stage.ValueType = ...,
+        update: Global___CallUpdate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["update", b"update"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stage", b"stage", "updates", b"updates"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -389,45 +382,25 @@ Global___WatchResourcesRequest: _TypeAlias = WatchResourcesRequest  # noqa: Y015
 
 @_typing.final
 class WatchResourcesResponse(_message.Message):
-    """What has changed since the last message, in order."""
+    """One change."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    @_typing.final
-    class Change(_message.Message):
-        """One change."""
-
-        DESCRIPTOR: _descriptor.Descriptor
-
-        URI_FIELD_NUMBER: _builtins.int
-        uri: _builtins.str
-        """Absent when it is the list of resources that changed."""
-        def __init__(
-            self,
-            *,
-            uri: _builtins.str | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["_uri", b"_uri", "uri", b"uri"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_uri", b"_uri", "uri", b"uri"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        _WhichOneofReturnType__uri: _TypeAlias = _typing.Literal["uri"]  # noqa: Y015
-        _WhichOneofArgType__uri: _TypeAlias = _typing.Literal["_uri", b"_uri"]  # noqa: Y015
-        def WhichOneof(self, oneof_group: _WhichOneofArgType__uri) -> _WhichOneofReturnType__uri | None: ...
-
-    CHANGES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___WatchResourcesResponse.Change]: ...
+    URI_FIELD_NUMBER: _builtins.int
+    uri: _builtins.str
+    """Absent when it is the list of resources that changed."""
     def __init__(
         self,
         *,
-        changes: _abc.Iterable[Global___WatchResourcesResponse.Change] | None = ...,
+        uri: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_uri", b"_uri", "uri", b"uri"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_uri", b"_uri", "uri", b"uri"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__uri: _TypeAlias = _typing.Literal["uri"]  # noqa: Y015
+    _WhichOneofArgType__uri: _TypeAlias = _typing.Literal["_uri", b"_uri"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__uri) -> _WhichOneofReturnType__uri | None: ...
 
 Global___WatchResourcesResponse: _TypeAlias = WatchResourcesResponse  # noqa: Y015
 
@@ -873,7 +846,7 @@ class CallUpdate(_message.Message):
 
     @_typing.final
     class BecameTask(_message.Message):
-        """An idempotent call has become a task, which cancelling the stream leaves running."""
+        """An idempotent call has become a task, which cancelling the group leaves running."""
 
         DESCRIPTOR: _descriptor.Descriptor
 

@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class ToolhostServiceStub:
-    """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
-    needs, so any replica can serve it.
+    """MCP tools, skills and resources, as toolhost offers them to runners through MultiplexService. A request
+    names all that it needs, so any replica can serve it. UntilStale and WatchResources are watches.
     """
 
     def __init__(self, channel):
@@ -46,7 +46,7 @@ class ToolhostServiceStub:
                 request_serializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleRequest.SerializeToString,
                 response_deserializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleResponse.FromString,
                 _registered_method=True)
-        self.Call = channel.stream_stream(
+        self.Call = channel.unary_stream(
                 '/newt.v1.ToolhostService/Call',
                 request_serializer=newt_dot_v1_dot_toolhost__pb2.CallRequest.SerializeToString,
                 response_deserializer=newt_dot_v1_dot_toolhost__pb2.CallResponse.FromString,
@@ -74,8 +74,8 @@ class ToolhostServiceStub:
 
 
 class ToolhostServiceServicer:
-    """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
-    needs, so any replica can serve it.
+    """MCP tools, skills and resources, as toolhost offers them to runners through MultiplexService. A request
+    names all that it needs, so any replica can serve it. UntilStale and WatchResources are watches.
     """
 
     def Load(self, request, context):
@@ -93,9 +93,9 @@ class ToolhostServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Call(self, request_iterator, context):
+    def Call(self, request, context):
         """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
-        calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
+        calls. If the stream breaks, any unanswered call may have started.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -109,7 +109,7 @@ class ToolhostServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReadSkill(self, request, context):
-        """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check.
+        """A skill's verified text. CAUSE_INVALID for a refused path or a failed check.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -124,7 +124,7 @@ class ToolhostServiceServicer:
 
     def WatchResources(self, request, context):
         """Report changes to resources. The first has no URI, and says that the subscription has begun.
-        Ends with OK if the server offers or grants none.
+        Ends without a failure if the server offers or grants none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -143,7 +143,7 @@ def add_ToolhostServiceServicer_to_server(servicer, server):
                     request_deserializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleRequest.FromString,
                     response_serializer=newt_dot_v1_dot_toolhost__pb2.UntilStaleResponse.SerializeToString,
             ),
-            'Call': grpc.stream_stream_rpc_method_handler(
+            'Call': grpc.unary_stream_rpc_method_handler(
                     servicer.Call,
                     request_deserializer=newt_dot_v1_dot_toolhost__pb2.CallRequest.FromString,
                     response_serializer=newt_dot_v1_dot_toolhost__pb2.CallResponse.SerializeToString,
@@ -177,8 +177,8 @@ def add_ToolhostServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ToolhostService:
-    """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
-    needs, so any replica can serve it.
+    """MCP tools, skills and resources, as toolhost offers them to runners through MultiplexService. A request
+    names all that it needs, so any replica can serve it. UntilStale and WatchResources are watches.
     """
 
     @staticmethod
@@ -236,7 +236,7 @@ class ToolhostService:
             _registered_method=True)
 
     @staticmethod
-    def Call(request_iterator,
+    def Call(request,
             target,
             options=(),
             channel_credentials=None,
@@ -246,8 +246,8 @@ class ToolhostService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
+        return grpc.experimental.unary_stream(
+            request,
             target,
             '/newt.v1.ToolhostService/Call',
             newt_dot_v1_dot_toolhost__pb2.CallRequest.SerializeToString,

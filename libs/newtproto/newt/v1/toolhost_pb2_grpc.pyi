@@ -27,8 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ToolhostServiceStub:
-    """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
-    needs, so any replica can serve it.
+    """MCP tools, skills and resources, as toolhost offers them to runners through MultiplexService. A request
+    names all that it needs, so any replica can serve it. UntilStale and WatchResources are watches.
     """
 
     @_typing.overload
@@ -41,25 +41,25 @@ class ToolhostServiceStub:
     """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
     digest. However it ends, the set is stale.
     """
-    Call: _grpc.StreamStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]
+    Call: _grpc.UnaryStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]
     """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
-    calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
+    calls. If the stream breaks, any unanswered call may have started.
     """
     CancelTask: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.CancelTaskRequest, _toolhost_pb2.CancelTaskResponse]
     """Ask a server to stop a task that `BecameTask` named."""
     ReadSkill: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.ReadSkillRequest, _toolhost_pb2.ReadSkillResponse]
-    """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check."""
+    """A skill's verified text. CAUSE_INVALID for a refused path or a failed check."""
     ReadResources: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.ReadResourcesRequest, _toolhost_pb2.ReadResourcesResponse]
     """List the first server's resources for a session, and read some of them."""
     WatchResources: _grpc.UnaryStreamMultiCallable[_toolhost_pb2.WatchResourcesRequest, _toolhost_pb2.WatchResourcesResponse]
     """Report changes to resources. The first has no URI, and says that the subscription has begun.
-    Ends with OK if the server offers or grants none.
+    Ends without a failure if the server offers or grants none.
     """
 
 @_typing.type_check_only
 class ToolhostServiceAsyncStub(ToolhostServiceStub):
-    """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
-    needs, so any replica can serve it.
+    """MCP tools, skills and resources, as toolhost offers them to runners through MultiplexService. A request
+    names all that it needs, so any replica can serve it. UntilStale and WatchResources are watches.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -69,24 +69,24 @@ class ToolhostServiceAsyncStub(ToolhostServiceStub):
     """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
     digest. However it ends, the set is stale.
     """
-    Call: _aio.StreamStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]  # type: ignore[assignment]
+    Call: _aio.UnaryStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]  # type: ignore[assignment]
     """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
-    calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
+    calls. If the stream breaks, any unanswered call may have started.
     """
     CancelTask: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.CancelTaskRequest, _toolhost_pb2.CancelTaskResponse]  # type: ignore[assignment]
     """Ask a server to stop a task that `BecameTask` named."""
     ReadSkill: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.ReadSkillRequest, _toolhost_pb2.ReadSkillResponse]  # type: ignore[assignment]
-    """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check."""
+    """A skill's verified text. CAUSE_INVALID for a refused path or a failed check."""
     ReadResources: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.ReadResourcesRequest, _toolhost_pb2.ReadResourcesResponse]  # type: ignore[assignment]
     """List the first server's resources for a session, and read some of them."""
     WatchResources: _aio.UnaryStreamMultiCallable[_toolhost_pb2.WatchResourcesRequest, _toolhost_pb2.WatchResourcesResponse]  # type: ignore[assignment]
     """Report changes to resources. The first has no URI, and says that the subscription has begun.
-    Ends with OK if the server offers or grants none.
+    Ends without a failure if the server offers or grants none.
     """
 
 class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
-    """MCP tools, skills and resources, as toolhost offers them to runners. A request names all that it
-    needs, so any replica can serve it.
+    """MCP tools, skills and resources, as toolhost offers them to runners through MultiplexService. A request
+    names all that it needs, so any replica can serve it. UntilStale and WatchResources are watches.
     """
 
     @_abc_1.abstractmethod
@@ -110,11 +110,11 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Call(
         self,
-        request_iterator: _MaybeAsyncIterator[_toolhost_pb2.CallRequest],
+        request: _toolhost_pb2.CallRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_toolhost_pb2.CallResponse], _abc.AsyncIterator[_toolhost_pb2.CallResponse]]:
         """Make each call of a group once, and report each outcome as it comes. Cancelling cancels the
-        calls. If the stream breaks, any unanswered call may have started: a proxy must not retry it.
+        calls. If the stream breaks, any unanswered call may have started.
         """
 
     @_abc_1.abstractmethod
@@ -131,7 +131,7 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _toolhost_pb2.ReadSkillRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_toolhost_pb2.ReadSkillResponse, _abc.Awaitable[_toolhost_pb2.ReadSkillResponse]]:
-        """A skill's verified text. INVALID_ARGUMENT for a refused path or a failed check."""
+        """A skill's verified text. CAUSE_INVALID for a refused path or a failed check."""
 
     @_abc_1.abstractmethod
     def ReadResources(
@@ -148,7 +148,7 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_toolhost_pb2.WatchResourcesResponse], _abc.AsyncIterator[_toolhost_pb2.WatchResourcesResponse]]:
         """Report changes to resources. The first has no URI, and says that the subscription has begun.
-        Ends with OK if the server offers or grants none.
+        Ends without a failure if the server offers or grants none.
         """
 
 def add_ToolhostServiceServicer_to_server(servicer: ToolhostServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

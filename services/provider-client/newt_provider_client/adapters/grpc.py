@@ -7,7 +7,7 @@ from newtcore.ports.context import ContextProviders
 from newtcore.ports.model import ModelRequest, Models
 from newtinfra.deltas import MergedText
 from newtinfra.rpc import methods
-from newtinfra.rpc.endpoints import Endpoints, UpdateQueue
+from newtinfra.rpc.endpoints import Endpoints, Responses
 from newtinfra.rpc.methods import Attempted, Delta, ModelUpdate, Replied, Reset, Started
 from newtinfra.rpc.server import serve_internal
 from newtinfra.settings import Settings
@@ -18,14 +18,14 @@ def serve_provider_client(
 ) -> AbstractAsyncContextManager[int]:
     """Serves on `[cluster] provider_client_listen` while open, and gives the port."""
 
-    async def complete(queue: UpdateQueue[ModelUpdate], request: ModelRequest) -> None:
-        with closing(MergedText(_Sender(queue))) as listener:
+    async def complete(responses: Responses[ModelUpdate], request: ModelRequest) -> None:
+        with closing(MergedText(_Sender(responses))) as listener:
             reply = await models.complete(request, listener)
             listener.flush()
-        queue.put(Replied(reply))
+        responses.put(Replied(reply), urgent=True)
 
-    endpoints = Endpoints()
-    endpoints.exchange(methods.COMPLETE, complete)
+    endpoints = Endpoints(settings)
+    endpoints.streaming(methods.COMPLETE, complete)
     endpoints.unary(methods.GET_BOOTSTRAP, providers.bootstrap)
     endpoints.unary(methods.GET_TURN, providers.turn)
     endpoints.unary(methods.GET_PAGES, providers.pages)
@@ -33,18 +33,17 @@ def serve_provider_client(
 
 
 class _Sender:
-    def __init__(self, queue: UpdateQueue[ModelUpdate]) -> None:
-        self._queue = queue
+    def __init__(self, responses: Responses[ModelUpdate]) -> None:
+        self._responses = responses
 
     def started(self) -> None:
-        self._queue.put(Started())
+        self._responses.put(Started())
 
     def text(self, delta: str) -> None:
-        self._queue.put(Delta(delta))
-        self._queue.hurry()  # it is merged already
+        self._responses.put(Delta(delta), urgent=True)  # It is merged already.
 
     def reset(self) -> None:
-        self._queue.put(Reset())
+        self._responses.put(Reset())
 
     def attempt(self, attempt: Attempt) -> None:
-        self._queue.put(Attempted(attempt))
+        self._responses.put(Attempted(attempt))

@@ -1,21 +1,38 @@
 """The runner's ports to provider-client and toolhost, when those run apart."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import assert_never
 
 from newt_runner.reach import Ping
 from newtapi.content import Parent
 from newtapi.context import Bootstrap, Key, Page, TurnContext
-from newtcore.errors import Unavailable
+from newtapi.records import Attempt
+from newtcore.errors import CutOff, NewtError, Unavailable
 from newtcore.ports.context import ContextProviders
 from newtcore.ports.model import ModelListener, ModelReply, ModelRequest, Models
 from newtcore.ports.tools import CallGroup, CallListener, Resources, Servers, Toolhost, ToolSet
 from newtinfra.rpc import methods
-from newtinfra.rpc.client import Peer
-from newtinfra.rpc.methods import Attempted, BecameTask, Delta, Finished, Progress, Replied, Reset, Started
+from newtinfra.rpc.client import Call, Peer
+from newtinfra.rpc.methods import (
+    Attempted,
+    BecameTask,
+    Delta,
+    Finished,
+    ModelUpdate,
+    Progress,
+    Replied,
+    Reset,
+    Started,
+)
 from newtinfra.settings import Settings
+
+_HEAR_OUT_SECONDS = 1
+_MAY_HAVE_BEGUN = Attempt(
+    0, 0, "", "", "interrupted"
+)  # An attempt with no route is one that we never heard of.
 
 
 @dataclass(frozen=True)
@@ -42,26 +59,52 @@ class _Models:
     peer: Peer
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> ModelReply:
-        reply = None
-        async with aclosing(self.peer.exchange(methods.COMPLETE, request)) as messages:
-            async for updates in messages:
-                for update in updates:
-                    match update:
-                        case Started():
-                            listener.started()
-                        case Delta(text):
-                            listener.text(text)
-                        case Reset():
-                            listener.reset()
-                        case Attempted(attempt):
-                            listener.attempt(attempt)
-                        case Replied():
-                            reply = update.reply
-                        case _:
-                            assert_never(update)
+        async with self.peer.call(methods.COMPLETE, (request,)) as call:
+            try:
+                reply = await _hear(call, listener)
+            except asyncio.CancelledError:
+                if request.reserved:
+                    await _hear_out(call, listener)
+                raise
         if reply is None:
             raise Unavailable("provider-client ended a model call without a reply")
         return reply
+
+
+async def _hear(call: Call[ModelUpdate], listener: ModelListener) -> ModelReply | None:
+    reply = None
+    async for update in call:
+        match update:
+            case Started():
+                listener.started()
+            case Delta(text):
+                listener.text(text)
+            case Reset():
+                listener.reset()
+            case Attempted(attempt):
+                listener.attempt(attempt)
+            case Replied():
+                reply = update.reply
+            case _:
+                assert_never(update)
+    return reply
+
+
+async def _hear_out(call: Call[ModelUpdate], listener: ModelListener) -> None:
+    """Cancel a call that a budget pays for, and learn whether its request had been sent to a host."""
+    call.cancel()
+    all_told = False
+    try:
+        async with asyncio.timeout(_HEAR_OUT_SECONDS):
+            async for update in call:
+                if isinstance(update, Attempted):
+                    listener.attempt(update.attempt)
+        all_told = True
+    except (NewtError, TimeoutError) as error:
+        all_told = not isinstance(error, CutOff | TimeoutError)
+    finally:
+        if not all_told:
+            listener.attempt(_MAY_HAVE_BEGUN)
 
 
 @dataclass(frozen=True)
@@ -90,22 +133,21 @@ class _Toolhost:
         return await self.peer.ask(methods.LOAD, (servers, credentials))
 
     async def until_stale(self, servers: Servers, digest: str) -> None:
-        async with aclosing(self.peer.watch(methods.UNTIL_STALE, (servers, digest))) as messages:
-            await anext(messages, None)
+        async with self.peer.call(methods.UNTIL_STALE, (servers, digest), watch=True) as call:
+            await anext(call, None)
 
     async def call(self, group: CallGroup, listener: CallListener) -> None:
-        async with aclosing(self.peer.exchange(methods.CALL, group)) as messages:
-            async for updates in messages:
-                for update in updates:
-                    match update:
-                        case Progress(index, message):
-                            listener.progress(index, message)
-                        case BecameTask(index, task):
-                            listener.became_task(index, task)
-                        case Finished(index, outcome):
-                            listener.finished(index, outcome)
-                        case _:
-                            assert_never(update)
+        async with self.peer.call(methods.CALL, (group,)) as call:
+            async for update in call:
+                match update:
+                    case Progress(index, message):
+                        listener.progress(index, message)
+                    case BecameTask(index, task):
+                        listener.became_task(index, task)
+                    case Finished(index, outcome):
+                        listener.finished(index, outcome)
+                    case _:
+                        assert_never(update)
 
     async def cancel_task(self, servers: Servers, server: str, task: str, token: str) -> None:
         await self.peer.ask(methods.CANCEL_TASK, (servers, server, task, token))
@@ -122,7 +164,6 @@ class _Toolhost:
         self, servers: Servers, session: str, uris: tuple[str, ...], tenant: str | None = None
     ) -> AsyncGenerator[str | None, None]:
         request = servers, session, uris, tenant
-        async with aclosing(self.peer.watch(methods.WATCH_RESOURCES, request)) as messages:
-            async for changes in messages:
-                for uri in changes:
-                    yield uri
+        async with self.peer.call(methods.WATCH_RESOURCES, request, watch=True) as call:
+            async for uri in call:
+                yield uri

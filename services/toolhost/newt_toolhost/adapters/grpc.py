@@ -4,7 +4,7 @@ from contextlib import AbstractAsyncContextManager, aclosing
 
 from newtcore.ports.tools import CallGroup, Servers, Toolhost, ToolOutcome
 from newtinfra.rpc import methods
-from newtinfra.rpc.endpoints import Endpoints, UpdateQueue
+from newtinfra.rpc.endpoints import Endpoints, Responses
 from newtinfra.rpc.methods import BecameTask, CallUpdate, Finished, Progress
 from newtinfra.rpc.server import serve_internal
 from newtinfra.settings import Settings
@@ -13,18 +13,18 @@ from newtinfra.settings import Settings
 def serve_toolhost(settings: Settings, toolhost: Toolhost) -> AbstractAsyncContextManager[int]:
     """Serve on `[cluster] toolhost_listen` while the context is open, and yield the port number."""
 
-    async def call(queue: UpdateQueue[CallUpdate], group: CallGroup) -> None:
-        await toolhost.call(group, _Sender(queue))
+    async def call(responses: Responses[CallUpdate], group: CallGroup) -> None:
+        await toolhost.call(group, _Sender(responses))
 
     async def cancel_task(servers: Servers, server: str, task: str, token: str) -> tuple[()]:
         await toolhost.cancel_task(servers, server, task, token)
         return ()
 
-    async def until_stale(_: UpdateQueue[None], servers: Servers, digest: str) -> None:
+    async def until_stale(_: Responses[tuple[()]], servers: Servers, digest: str) -> None:
         await toolhost.until_stale(servers, digest)
 
     async def watch(
-        queue: UpdateQueue[str | None],
+        responses: Responses[str | None],
         servers: Servers,
         session: str,
         uris: tuple[str, ...],
@@ -32,30 +32,28 @@ def serve_toolhost(settings: Settings, toolhost: Toolhost) -> AbstractAsyncConte
     ) -> None:
         async with aclosing(toolhost.watch_resources(servers, session, uris, tenant)) as changes:
             async for uri in changes:
-                queue.put(uri)
-                queue.hurry()
+                responses.put(uri, urgent=True)
 
-    endpoints = Endpoints()
+    endpoints = Endpoints(settings)
     endpoints.unary(methods.LOAD, toolhost.load)
     endpoints.unary(methods.CANCEL_TASK, cancel_task)
     endpoints.unary(methods.READ_SKILL, toolhost.read_skill)
     endpoints.unary(methods.READ_RESOURCES, toolhost.read_resources)
-    endpoints.exchange(methods.CALL, call)
-    endpoints.watch(methods.UNTIL_STALE, until_stale)
-    endpoints.watch(methods.WATCH_RESOURCES, watch)
+    endpoints.streaming(methods.CALL, call)
+    endpoints.streaming(methods.UNTIL_STALE, until_stale)
+    endpoints.streaming(methods.WATCH_RESOURCES, watch)
     return serve_internal(settings, "toolhost_listen", endpoints)
 
 
 class _Sender:
-    def __init__(self, queue: UpdateQueue[CallUpdate]) -> None:
-        self._queue = queue
+    def __init__(self, responses: Responses[CallUpdate]) -> None:
+        self._responses = responses
 
     def progress(self, index: int, message: str) -> None:
-        self._queue.put(Progress(index, message))
+        self._responses.put(Progress(index, message))
 
     def became_task(self, index: int, task: str) -> None:
-        self._queue.put(BecameTask(index, task))
-        self._queue.hurry()
+        self._responses.put(BecameTask(index, task), urgent=True)
 
     def finished(self, index: int, outcome: ToolOutcome) -> None:
-        self._queue.put(Finished(index, outcome))
+        self._responses.put(Finished(index, outcome))

@@ -1,0 +1,120 @@
+"""How the pieces of many calls become the messages of one stream, and back. Both of its ends use this."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator, Sized
+from typing import NamedTuple, TypeAlias
+
+from newt.v1 import multiplex_pb2
+
+Kind: TypeAlias = "multiplex_pb2.Piece.Kind.ValueType"
+
+START = multiplex_pb2.Piece.KIND_START
+CANCEL = multiplex_pb2.Piece.KIND_CANCEL
+KEEP = multiplex_pb2.Piece.KIND_KEEP
+RESPONSE = multiplex_pb2.Piece.KIND_RESPONSE
+END = multiplex_pb2.Piece.KIND_END
+FAILURE = multiplex_pb2.Piece.KIND_FAILURE
+CLOSING = multiplex_pb2.Piece.KIND_CLOSING
+
+NO_CALL = 0
+PIECE_BYTES = 256 << 10
+_BATCH_BYTES = 512 << 10  # The piece that passes this is its message's last.
+_ENVELOPE_BYTES = 20  # A piece takes at most this beside its data.
+MESSAGE_BYTES = _BATCH_BYTES + PIECE_BYTES + _ENVELOPE_BYTES
+
+# After a message the sender pauses, so that the next one holds more. The pause grows with the calls that
+# are open, since a call that is alone would wait for nothing.
+_PAUSE_SECONDS_PER_CALL = 0.0002
+_SHORTEST_PAUSE_SECONDS = 0.001  # The event loop has no shorter timer.
+_LONGEST_PAUSE_SECONDS = 0.005
+
+
+class _Piece(NamedTuple):
+    kind: Kind
+    data: bytes
+    more: bool
+
+
+class Outbox:
+    """The pieces that wait to be sent. Calls take turns to fill a message, so a large one delays no other."""
+
+    def __init__(self, open_calls: Sized) -> None:
+        self._open_calls = open_calls
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[int, deque[_Piece]] = {}  # It holds each call's pieces, the next in turn first.
+        self._due = asyncio.Event()
+        self._linger: asyncio.TimerHandle | None = None
+        self._taken_at = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def put(self, call: int, kind: Kind, data: bytes = b"", *, urgent: bool = True) -> None:
+        """Add a piece. Unless it is urgent, it waits a few milliseconds for company."""
+        pieces = self._waiting.setdefault(call, deque())
+        for start in range(0, len(data) or 1, PIECE_BYTES):
+            end = start + PIECE_BYTES
+            pieces.append(_Piece(kind, data[start:end], end < len(data)))
+        if urgent:
+            self.hurry()
+        elif self._linger is None:
+            self._linger = self._loop.call_later(_LONGEST_PAUSE_SECONDS, self.hurry)
+
+    def hurry(self) -> None:
+        self._due.set()
+
+    def withdraw(self, call: int) -> bool:
+        """Drop the call's pieces. Return True if its start was among them, so that it never began."""
+        pieces = self._waiting.pop(call, None)
+        return pieces is not None and pieces[0].kind == START
+
+    async def due(self) -> None:
+        """Return when it is time to `take`."""
+        await self._due.wait()
+        pause = min(len(self._open_calls) * _PAUSE_SECONDS_PER_CALL, _LONGEST_PAUSE_SECONDS)
+        if (left := self._taken_at + pause - self._loop.time()) >= _SHORTEST_PAUSE_SECONDS / 2:
+            await asyncio.sleep(left)
+
+    def take(self) -> bytes:
+        """Return the next message, which is empty if nothing waits."""
+        waiting, batch, room = self._waiting, multiplex_pb2.Batch(), _BATCH_BYTES
+        while waiting and room > 0:
+            call = NO_CALL if NO_CALL in waiting else next(iter(waiting))  # A KEEP must precede its use.
+            pieces = waiting.pop(call)
+            kind, data, more = pieces.popleft()
+            batch.pieces.add(call=call, kind=kind, data=data, more=more)
+            room -= len(data) + _ENVELOPE_BYTES
+            if pieces:
+                waiting[call] = pieces
+        if waiting:
+            self.hurry()
+        else:
+            self._due.clear()
+            self._taken_at = self._loop.time()  # Only a message with room to spare earns a pause.
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
+        return batch.SerializeToString()
+
+
+class Joiner:
+    """Reads a stream's messages, and joins the data that was cut into several pieces."""
+
+    def __init__(self, limit: float = float("inf")) -> None:
+        """Data that is longer than `limit` comes out cut short, but still longer than the limit."""
+        self._limit = limit
+        self._begun: dict[int, bytearray] = {}
+
+    def read(self, message: bytes) -> Iterator[tuple[int, Kind, bytes]]:
+        for piece in multiplex_pb2.Batch.FromString(message).pieces[:]:
+            call, kind = piece.call, piece.kind
+            if kind == CANCEL:
+                self._begun.pop(call, None)
+            if not (piece.more or call in self._begun):
+                yield call, kind, piece.data
+                continue
+            if len(begun := self._begun.setdefault(call, bytearray())) <= self._limit:
+                begun += piece.data
+            if not piece.more:
+                yield call, kind, bytes(self._begun.pop(call))
