@@ -16,6 +16,7 @@ from newt_runner.frames import Feed, TextToFeed
 from newt_runner.inbox import Inbox, Leaving
 from newt_runner.model.attempts import Attempts
 from newt_runner.model.refusals import Refusals, is_empty
+from newt_runner.recorder import Recorder
 from newt_runner.telemetry import report_call
 from newt_runner.tools.credentials import Credentials
 from newt_runner.tools.local_calls import LocalCalls
@@ -79,6 +80,8 @@ class Loop:
     doubts_tools: bool = False
 
     def __post_init__(self) -> None:
+        recorder = Recorder(self.turn, self.writer, self.clock)
+        self._record, self._ms = recorder.record, recorder.ms
         self.attempts = Attempts(self.files, self._ms)
         self.refusals = Refusals(self.turn, self.claim, self.attempts, self._record)
         # Version 0.1.0 put a step's text on the feed as soon as the model had written it.
@@ -136,10 +139,6 @@ class Loop:
     def _in_the_way(self) -> bool:
         return self.turn.opened.compaction and self.inbox.interactive and self.turn.lane == "background"
 
-    def _record(self, entry: Entry) -> None:
-        self.turn.apply(entry)
-        self.writer.entry(entry)
-
     def record_decided(self, entry: Entry) -> None:
         if not isinstance(entry, Returned):
             self._record(entry)
@@ -148,9 +147,6 @@ class Loop:
         if call.started_ms is None and not call.intended:
             self.feed.tool_started(call)
         self._settle(call, entry)
-
-    def _ms(self) -> int:
-        return self.clock.ms_since(self.turn.opened.at)
 
     # The model
 
