@@ -1,4 +1,4 @@
-"""Makes a model call by trying the routes of an alias in order, until one answers."""
+"""Make a model call by trying the routes of an alias in order, until one answers."""
 
 import asyncio
 import logging
@@ -24,16 +24,17 @@ RETRY_SECONDS = 0.5
 
 
 class Host(Protocol):
-    owner: str  # the name on the reasoning state that it makes
+    # Reasoning state is labelled with this name, so that it is sent back only to the host that made it.
+    owner: str
     model: str
 
     async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
-        """Send one request. `again` says that the last one failed. Raises `Failure`."""
+        """Send one request, or raise `Failure`. `again` is True if the previous one failed."""
 
 
 @dataclass(frozen=True)
 class OpenRoute:
-    """Holds what a call needs of a route: its host, its slots and its longest wait."""
+    """This holds what a call needs of a route: its host, its slots and its longest wait."""
 
     name: str
     host: Host
@@ -55,7 +56,8 @@ class Chains:
         outage = doubtful = False
         if request.first_route_only:
             chain = chain[:1]
-        # A cooling route goes last, not away: it may be back, and the only one that can answer.
+        # A route that is cooling down is tried last but not skipped, since it may be the only one that
+        # answers.
         cooling = [route for route in chain if self._cooldowns[route.name].cooling(request)]
         left = [route for route in chain if route not in cooling] + cooling
         for attempt in request.paid:
@@ -76,7 +78,7 @@ class Chains:
                     raise Overflow(reasons[-1], unquoted[-1]) from None
                 outage = outage or failure.cause in ("transient", "down", "denied")
                 doubtful = doubtful or (route is chain[0] and failure.doubtful)
-                # A fallback's refusal is not final: the route that is down may well take the request.
+                # A fallback's refusal is not final, since the route that is down might accept the request.
                 passed_over = route not in cooling and any(
                     chain.index(c) < chain.index(route) for c in cooling
                 )
@@ -153,7 +155,7 @@ async def _attempt(route: OpenRoute, request: ModelRequest, relay: "_Relay", aga
         raise
     except CancelledUnsent:
         relay.attempt(replace(attempt, free=True))
-        raise asyncio.CancelledError from None  # `asyncio.timeout` does not know a subclass.
+        raise asyncio.CancelledError from None  # `asyncio.timeout` does not recognise a subclass.
     finally:
         route.slots.release(request, rate_limited)
 
@@ -164,7 +166,7 @@ def _starting_afresh(reply: ModelReply, owner: str) -> ModelReply:
 
 
 class _Relay:
-    """Makes several attempts look like one call: one start, and a reset only after text."""
+    """This makes several attempts look like one call: it reports one start, and a reset only after text."""
 
     def __init__(self, listener: ModelListener) -> None:
         self._listener = listener

@@ -1,6 +1,6 @@
-"""Remembers a route's recent failures, so that calls try its fallbacks first for a while.
+"""Remember a route's recent failures, so that calls try its fallbacks first while it cools down.
 
-One session's failure may be its request's fault, so it counts for that session alone. A route cools for
+One session's failure may be its request's fault, so it counts for that session alone. A route cools down for
 everyone only when several sessions fail on it and none succeeds in between.
 """
 
@@ -14,47 +14,48 @@ from newtcore.codec import encode
 from newtcore.ports.model import ModelRequest
 
 COOL_SECONDS = 30
-_WITNESSES = 2
-_REMEMBERED = 4096  # sessions
+_SESSIONS_TO_COOL = 2
+_REMEMBERED = 4096  # Failures are remembered for this many sessions.
 
 
 @dataclass(frozen=True)
-class _Setback:
+class _RecentFailure:
     until: float
-    refused: int | None  # the request that the host asked not to be sent yet
+    refused: int | None  # This is a hash of the request that the host told us not to send again yet.
     reason: str
 
 
 class Cooldown:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._setbacks: FIFOCache[tuple[str, str], _Setback] = FIFOCache(_REMEMBERED)
-        self._witnesses: set[tuple[str, str]] = set()
+        self._recent: FIFOCache[tuple[str, str], _RecentFailure] = FIFOCache(_REMEMBERED)
+        self._failed_sessions: set[tuple[str, str]] = set()
         self._until = 0.0
 
     def has_failed(self, request: ModelRequest) -> bool:
         """Return True if the route has failed this call's session, or everyone, and not answered since."""
-        return len(self._witnesses) >= _WITNESSES or _session(request) in self._witnesses
+        return len(self._failed_sessions) >= _SESSIONS_TO_COOL or _session(request) in self._failed_sessions
 
     def cooling(self, request: ModelRequest) -> bool:
-        setback = self._setbacks.get(_session(request))
-        return self._clock() < max(self._until, setback.until if setback else 0)
+        recent = self._recent.get(_session(request))
+        return self._clock() < max(self._until, recent.until if recent else 0)
 
     def admit(self, request: ModelRequest) -> None:
-        """Raises `Failure` for the very request that was told to wait. A new message goes through."""
-        setback, now = self._setbacks.get(_session(request)), self._clock()
-        if setback and now < setback.until and setback.refused == _fingerprint(request):
-            raise Failure("transient", setback.reason, status=429)
-        if len(self._witnesses) >= _WITNESSES:
-            self._until = max(self._until, now + COOL_SECONDS)  # one call finds out for all
+        """Raise `Failure` if the host told this very request to wait. A different one may go through."""
+        recent, now = self._recent.get(_session(request)), self._clock()
+        if recent and now < recent.until and recent.refused == _fingerprint(request):
+            raise Failure("transient", recent.reason, status=429)
+        if len(self._failed_sessions) >= _SESSIONS_TO_COOL:
+            # This call tests the route, so the others keep avoiding it meanwhile.
+            self._until = max(self._until, now + COOL_SECONDS)
 
     def answered(self, request: ModelRequest) -> None:
-        self._setbacks.pop(_session(request), None)
-        self._witnesses.clear()
+        self._recent.pop(_session(request), None)
+        self._failed_sessions.clear()
         self._until = 0
 
     def failed(self, request: ModelRequest, failure: Failure, max_wait: float) -> None:
-        """Cool the route after a timeout or a long `Retry-After`. Other failures are cheap to repeat."""
+        """Start a cooldown after a timeout or a long `Retry-After`. Other failures are cheap to repeat."""
         if failure.wait is not None and failure.wait > max_wait:
             seconds, refused = min(failure.wait, COOL_SECONDS), _fingerprint(request)
         elif timed_out(failure):
@@ -62,10 +63,10 @@ class Cooldown:
         else:
             return
         session, until = _session(request), self._clock() + seconds
-        self._setbacks[session] = _Setback(until, refused, str(failure))
-        if len(self._witnesses) < _WITNESSES:
-            self._witnesses.add(session)
-        if len(self._witnesses) >= _WITNESSES:
+        self._recent[session] = _RecentFailure(until, refused, str(failure))
+        if len(self._failed_sessions) < _SESSIONS_TO_COOL:
+            self._failed_sessions.add(session)
+        if len(self._failed_sessions) >= _SESSIONS_TO_COOL:
             self._until = until
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 from newtapi.records import Usage
 
 Cause = Literal[
-    "transient",  # the same request may work in a moment
-    "garbled",  # the model wrote something unusable: worth another try, but not an endless wait
-    "down",  # out of quota or misconfigured: only another route can help now
-    "denied",  # the host says no, but not whether to this request or to all
-    "signature",  # the host no longer accepts reasoning state that it gave out
+    "transient",  # The same request may work in a moment.
+    "garbled",  # The model wrote something unusable. That is worth another try, but not an endless wait.
+    "down",  # The route is out of quota or misconfigured, so only another route can help now.
+    "denied",  # The host refused, and did not say whether it refuses this request or all of them.
+    "signature",  # The host no longer accepts reasoning state that it gave out.
     "overflow",
     "rejected",
 ]
@@ -32,18 +32,19 @@ class Failure(Exception):
         status: int | None = None,
         free: bool = False,
     ) -> None:
-        """Whatever the host said goes after the message's first `: `."""
+        """In `message`, any text from the host must follow the first `: `, which keeps it out of logs."""
         super().__init__(message)
         self.unquoted = message.partition(": ")[0]
         self.cause = cause
-        self.wait = wait  # seconds, if the host said how long
-        self.status = status  # the HTTP status, or the one that the error stands for
-        self.usage = Usage()  # what the host had reported before it failed
-        self.free = free  # The request was never sent, or the host refused it with an HTTP error.
+        self.wait = wait  # The host asked us to wait this many seconds, if it said.
+        self.status = status  # This is the HTTP status, or the one that an error inside a stream stands for.
+        self.usage = Usage()  # The host had reported this usage before it failed.
+        # An attempt is free if it was never sent, or if the host refused it with an HTTP error.
+        self.free = free
 
     @property
     def doubtful(self) -> bool:
-        """It is True if this looks like an outage, but the request may be the cause, as behind a filter."""
+        """Return True if this looks like an outage, but a filter may be blocking this one request."""
         if self.status in _BUSY:
             return False
         if self.cause == "transient":

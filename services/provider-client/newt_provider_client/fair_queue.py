@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict, deque
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-Path = tuple[str, ...]  # Names a waiter's groups, the outermost first. All paths have the same length.
+Path = tuple[str, ...]  # A path names a waiter's groups, the outermost first. All paths have the same length.
 
 
 class FairQueue(Generic[T]):
@@ -64,6 +64,7 @@ class FairQueue(Generic[T]):
         shares = {}
         for name, group in self._groups.items():
             shares[name] = self._held[*self._path, name] / group._weight
-            if not shares[name]:  # No group can hold fewer, so the search never outgrows the slots.
+            # No group can hold fewer than none, so stop here. This bounds the search by the number of slots.
+            if not shares[name]:
                 break
         return min(shares, key=shares.__getitem__)

@@ -1,4 +1,4 @@
-"""Learns from a host's 429s how many calls a second its route may start.
+"""Learn from a host's 429s how many calls a second its route may start.
 
 Each second, the rate becomes a little more than the host accepted in the second before. So it settles just
 above the host's limit, and a host that refuses a few calls at random slows nobody down.
@@ -9,22 +9,22 @@ from cachetools import TTLCache
 from newt_provider_client.fair_queue import Path
 
 _HEADROOM = 0.15
-_SLOWEST = 0.4  # calls a second
+_SLOWEST = 0.4  # This is in calls a second.
 _STEEPEST_FALL = 3
-_WITNESSES = 5
-_FLOOD = 30  # refusals
+_SESSIONS_TO_LIMIT = 5
+_FLOOD = 30  # This many refusals set a limit at once, without waiting for the second to end.
 _FORGET_SECONDS = 120  # Most limits are counted by the minute.
 _CATCH_UP_SECONDS = 0.1  # A busy event loop fires timers late, and that must not lower the rate.
 
 
 class Pace:
     def __init__(self) -> None:
-        self.rate: float | None = None  # None while the host sets no limit
+        self.rate: float | None = None  # The rate is None while the host sets no limit.
         self.next_start = 0.0
         self._growth = _HEADROOM
         self._last_refusal = 0.0
-        self._witnesses: TTLCache[Path, None] = TTLCache(
-            _WITNESSES, _FORGET_SECONDS, lambda: self._last_refusal
+        self._refused_sessions: TTLCache[Path, None] = TTLCache(
+            _SESSIONS_TO_LIMIT, _FORGET_SECONDS, lambda: self._last_refusal
         )
         self._first_start = self._last_start = 0.0
         self._started = self._refused = 0
@@ -44,8 +44,8 @@ class Pace:
     def refuse(self, session: Path, now: float) -> None:
         """Count a 429. One session's may be its request's fault, so it takes several to set a limit."""
         self._last_refusal = now
-        self._witnesses[session] = None
-        if self.rate or len(self._witnesses) >= _WITNESSES:
+        self._refused_sessions[session] = None
+        if self.rate or len(self._refused_sessions) >= _SESSIONS_TO_LIMIT:
             self._refused += 1
 
     def _adjust(self, now: float) -> None:
@@ -58,5 +58,5 @@ class Pace:
             self._growth = _HEADROOM
         elif self.rate:
             self.rate *= 1 + self._growth
-            # A second with few calls proves little.
+            # Growth speeds up less after a second with few calls, which proves little.
             self._growth = min(1, self._growth * (1 + min(1, self._started / 5)))

@@ -1,8 +1,8 @@
-"""Chooses the reasoning state that is sent back to a route.
+"""Choose which of a turn's reasoning state is sent back to a route.
 
-A signature covers everything before it. So when a host has refused the turn's state and a call has
-succeeded without it, later calls must leave it out too. That call's reply starts with a `fresh_start`,
-which travels in the journal like any other state and keeps this service free of sessions.
+A signature covers everything before it. So once a host has refused the turn's state and a call has succeeded
+without it, later calls must leave it out too. That call's reply starts with a `fresh_start` marker, which is
+stored in the journal, so this service need remember nothing about the session.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ def fresh_start(owner: str) -> Reasoning:
 
 
 def replayable(scratch: Sequence[Message], owner: str | None) -> tuple[Message, ...]:
-    """Give scratch with only the state that `owner` made since its last fresh start."""
+    """Return the messages with only the reasoning that `owner` made since its last fresh start."""
     kept = []
     for message in reversed(scratch):
         if message.role == "assistant" and (
@@ -26,7 +26,7 @@ def replayable(scratch: Sequence[Message], owner: str | None) -> tuple[Message, 
                 for part in message.parts
                 if type(part) is not Reasoning or (part.route == owner and part.data)
             ]
-            # Hosts refuse state that nothing follows.
+            # Hosts refuse a message that ends with reasoning.
             while parts and type(parts[-1]) is Reasoning:
                 parts.pop()
             if owner is not None and fresh_start(owner) in states:

@@ -1,4 +1,4 @@
-"""Wires the provider-client."""
+"""Wire the provider-client."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -48,7 +48,7 @@ class ProviderClient:
 
 @asynccontextmanager
 async def open_provider_client(settings: Settings) -> AsyncIterator[ProviderClient]:
-    """Raises `SettingsError` if a model key or an app's token is missing."""
+    """Start the provider-client. Raise `SettingsError` if a model's key or an app's token is missing."""
     async with open_http() as http, open_http(*app_middlewares(settings)) as app_http:
         cache = new_cache()
         routes = {

@@ -1,4 +1,4 @@
-"""Decides when each call on a route may start: within `max_concurrent`, at the host's pace, and fairly."""
+"""Decide when each call on a route may start: within `max_concurrent`, at the host's pace, and fairly."""
 
 import asyncio
 from collections import Counter
@@ -17,7 +17,7 @@ def _groups(request: ModelRequest) -> Path:
 
 
 class Slots:
-    """Background calls leave a quarter of the slots alone, and wait behind every interactive call."""
+    """Each call takes a slot. Background calls leave a quarter free, and wait behind interactive ones."""
 
     def __init__(self, count: int, max_wait: float) -> None:
         """A call waits for the host's rate limit for `max_wait` seconds at most."""
@@ -35,7 +35,7 @@ class Slots:
         self._timer: asyncio.TimerHandle | None = None  # This is set while the pace holds calls back.
 
     async def acquire(self, request: ModelRequest) -> None:
-        """Raises `Failure` if the rate limit would keep the call waiting for too long.
+        """Wait for a slot. Raise `Failure` if the rate limit would keep the call waiting too long.
 
         The call can then go to a fallback, or its turn can give up its place in the runner and come back.
         """

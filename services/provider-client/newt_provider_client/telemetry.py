@@ -1,4 +1,4 @@
-"""Wraps the provider-client's ports in metrics and spans."""
+"""Wrap the provider-client's ports in metrics and spans."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -124,7 +124,7 @@ def _asked(request: ModelRequest) -> Attributes:
         "gen_ai.request.max_tokens": request.max_output_tokens,
     }
     if tracer.settings.content and tracer.recording():
-        # The turn's own messages. History would be repeated in every span of every later turn.
+        # Record only the turn's own messages, since history would be repeated in every later span.
         messages = [{"role": each.role, "parts": _parts(each.parts)} for each in request.prompt.scratch]
         attributes["gen_ai.input.messages"] = encode(messages).decode()
     return attributes

@@ -1,1 +1,1 @@
-"""The toolhost: the one service that talks to MCP servers."""
+"""The toolhost is the one service that talks to MCP servers."""

@@ -1,4 +1,4 @@
-"""One tool call, from its request to its outcome. A call that may have started is never sent again."""
+"""Make one tool call and classify its outcome. A call that may have started is never sent again."""
 
 import asyncio
 import re
@@ -50,7 +50,7 @@ class McpCall:
         self._clock = asyncio.get_running_loop().time
         self._deadline = asyncio.timeout(None)
         self._ends_at = 0.0
-        self._stale = False  # The runner's list of tools is out of date.
+        self._stale = False  # This is set if the runner's list of tools turns out to be out of date.
 
     async def make(self, client: ServerClient | None) -> ToolOutcome:
         try:

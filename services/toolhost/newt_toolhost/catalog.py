@@ -124,5 +124,5 @@ def _digest(value: Any) -> str:
 
 
 def digest_of(catalogs: Sequence[Catalog | None]) -> str:
-    """None stands for an optional server that is down."""
+    """Hash the servers' catalogs. None stands for an optional server that is down."""
     return _digest([catalog and catalog.digest for catalog in catalogs])

@@ -1,4 +1,4 @@
-"""newt's client for one MCP server. It keeps one connection and the latest listing, and renews both.
+"""`ServerClient` keeps one connection to an MCP server and its latest listing, and renews both.
 
 All callers that need a new connection or listing wait for the same task, so one that gives up fails no other.
 """
@@ -44,13 +44,14 @@ class Listing(NamedTuple):
 
 
 class ServerClient:
-    """`with client:` keeps it from being closed as idle."""
+    """This is the client of one MCP server. `with client:` keeps it from being closed as idle."""
 
     def __init__(self, server: Server, open_transport: OpenTransport, seconds: float, spawn: Spawn) -> None:
         self.server, self.name = server, server.name
         self.watchers: set[asyncio.Event] = set()  # Each is set when the listing goes stale or changes.
-        self.down = False  # The server is optional, and the last attempt to list it failed.
-        self.known_catalog: Catalog | None = None  # It saves a customer's new connection from listing again.
+        self.down = False  # This is true if the server is optional, and the last attempt to list it failed.
+        # A session's new connection starts with this catalog, so that it need not list the tools again.
+        self.known_catalog: Catalog | None = None
         self._open_transport, self._seconds, self._spawn = open_transport, seconds, spawn
         self._listing: Listing | None = None
         self._shared: SharedConnection | None = None
@@ -87,9 +88,10 @@ class ServerClient:
     async def use(
         self, work: Callable[[Listing], Awaitable[T]], fits: Callable[[Catalog], bool] | None = None
     ) -> T:
-        """Do the work, and once more on a new connection if the server has forgotten this one.
+        """Run `work`, and run it again on a new connection if the server has forgotten this one.
 
-        If `fits` rejects the listing, list again first: another toolhost may have given a newer one.
+        If `fits` rejects the listing, list again first, since another toolhost may have given the runner a
+        newer one.
         """
         with self:
             try:
@@ -127,7 +129,7 @@ class ServerClient:
         return (await self._renewed()).catalog
 
     async def relist_briefly(self) -> Catalog:
-        """List an optional server, without making a turn wait long. The attempt goes on if we give up."""
+        """List an optional server, but wait only briefly. The attempt goes on in the background."""
         try:
             async with asyncio.timeout(_DOWN_SECONDS if self.down else self._seconds / 4):
                 return await self.relist()
@@ -219,7 +221,8 @@ class ServerClient:
             self._went_stale(shared)
         self._listing = listing
         if shared.lost or shared.changes != changes:
-            self._listing = None  # The list changed as we read it, so only the present callers get it.
+            # The list changed while we read it, so give it to the current callers but do not cache it.
+            self._listing = None
         return listing
 
     def _went_stale(self, shared: SharedConnection) -> None:

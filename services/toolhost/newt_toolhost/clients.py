@@ -28,8 +28,10 @@ class ServerClients:
     ) -> None:
         self._settings, self._opener = settings, opener
         self._clients: dict[Hashable, ServerClient] = {}
-        self._by_session: dict[tuple[ServerClient, str], tuple[str, ServerClient]] = {}  # Each has its token.
-        self.tasks = Tasks()  # They may outlive their callers, and are cancelled when the toolhost stops.
+        # Each session's client is stored with the token that it uses.
+        self._by_session: dict[tuple[ServerClient, str], tuple[str, ServerClient]] = {}
+        # These tasks may outlive their callers, and are cancelled when the toolhost stops.
+        self.tasks = Tasks()
         self._closer = asyncio.create_task(self._close_idle(idle_seconds))
 
     def of(self, servers: Servers) -> dict[str, ServerClient]:
@@ -44,32 +46,34 @@ class ServerClients:
             if key not in self._clients:
                 self._clients[key] = self._new(Server(servers.agent, name, entry, is_own(agent, entry)))
             clients[name] = self._clients[key]
-            clients[name].used_at = monotonic()  # Or it could be closed as idle before the caller uses it.
+            # Mark it as used, or it could be closed as idle before the caller gets to it.
+            clients[name].used_at = monotonic()
         return clients
 
-    def for_session(self, agents: ServerClient, session: str, token: str) -> ServerClient:
+    def for_session(self, shared: ServerClient, session: str, token: str) -> ServerClient:
         """Return a client that only this session uses, and only with this token."""
-        key = (agents, session)
+        key = (shared, session)
         old_token, client = self._by_session.pop(key, ("", None))
         if client is None or old_token != token:
             if client:
                 self._discard(client)
-            client = self._new(agents.server, token)
-            client.known_catalog = agents.known_catalog
+            client = self._new(shared.server, token)
+            client.known_catalog = shared.known_catalog
         client.used_at = monotonic()
         self._by_session[key] = token, client  # The dict is now in the order of last use.
         if len(self._by_session) > _MAX_SESSION_CLIENTS:
             self._discard(self._by_session.pop(next(iter(self._by_session)))[1])
         return client
 
-    def temporary(self, agents: ServerClient, token: str) -> closing[ServerClient]:
-        return closing(self._new(agents.server, token))
+    def temporary(self, shared: ServerClient, token: str) -> closing[ServerClient]:
+        return closing(self._new(shared.server, token))
 
     def _discard(self, client: ServerClient) -> None:
         if client.idle_for(0):
             client.close()
         else:
-            self._clients[client] = client  # Nothing finds it here, and it is closed once it is idle.
+            # It is still in use. Under this key no lookup finds it, and it is closed once it is idle.
+            self._clients[client] = client
 
     def _new(self, server: Server, token: str = "") -> ServerClient:
         return ServerClient(

@@ -1,4 +1,4 @@
-"""One connection to an MCP server: its protocol version, its requests and its subscriptions.
+"""Open a connection to an MCP server, agree on a protocol version, and send requests over it.
 
 The SDK's session negotiates and subscribes. Other requests go straight to the transport, with the SDK's
 envelope and headers: the session would refuse, after the tool has run, results that newt can read.
@@ -40,7 +40,8 @@ T = TypeVar("T")
 TASKS = "io.modelcontextprotocol/tasks"
 _NEWT = types.Implementation(name="newt", version=version("newt-runtime"))
 _NAMED_BY = {**inbound.NAME_BEARING_METHODS, "tasks/get": "taskId", "tasks/cancel": "taskId"}
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 300  # between probes that get no clear answer
+# These pauses separate probes that get no clear answer.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 300
 _listen_meta: ContextVar[JsonObject] = ContextVar("listen_meta")
 
 
@@ -75,7 +76,9 @@ async def _add_listen_meta(message: MCPMessage[ClientSession], call_next: SendNe
 async def connect(open_transport: OpenTransport, probe_seconds: float) -> AsyncIterator["Connection"]:
     """One task must both enter and leave this context. Any task may use the connection."""
     async with open_transport() as transport, _session(transport) as session:
-        process = transport.stateful  # A process keeps its version, and a second probe would start another.
+        # A child process is probed only once, since its version is fixed and a second probe would start
+        # another.
+        process = transport.stateful
         answer = await _probe(session, probe_seconds)
         if answer == "broken" and not process:
             answer = await _probe(session, probe_seconds)
@@ -125,7 +128,9 @@ async def _probe(session: ClientSession, seconds: float) -> Literal["modern", "o
         async with asyncio.timeout(seconds):
             await session.discover()
     except (Down, Throttled, ProxyFailed):
-        raise  # A fallback just as an outage ends would lose approvals and subscriptions.
+        # Do not fall back to the old protocol because of an outage, since that has no approvals or
+        # subscriptions.
+        raise
     except Broken:
         return "broken"
     except (Unavailable, TimeoutError):
@@ -143,7 +148,7 @@ async def _fall_back(session: ClientSession) -> None:
     except MCPError as refusal:
         if refusal.code != types.UNSUPPORTED_PROTOCOL_VERSION:
             raise
-        await session.discover()  # The process was slow to start, and did take the probe.
+        await session.discover()  # The process was only slow to start, and did accept the probe.
 
 
 async def _shake_hands(session: ClientSession) -> None:
@@ -209,7 +214,8 @@ class Connection:
         cursors: set[str] = set()
         size = 0
         while True:
-            # An empty cursor is a cursor. Some servers mean the end by it, and then refuse it or start again.
+            # An empty cursor is valid. But some servers use it for the end, and then refuse it or start
+            # again.
             maybe_ended = params.get("cursor") == ""
             try:
                 answer = await self.request(method, params, dict)

@@ -29,7 +29,8 @@ def call_meta(server: Server, group: CallGroup, request: ToolRequest) -> JsonObj
             "newt/pages_read": sorted(group.pages_read, key=lambda page: page.path),
         }
     if not group.pseudonym_key:
-        return identifiers  # Version 0.1.0 opened this turn, and the server may hold a call under its key.
+        # Version 0.1.0 opened this turn, so the server may already know a call by its real key.
+        return identifiers
     # The server's name is hashed and not its URL, so that a repeat keeps its key when the server moves.
     return {
         field: hmac.digest(group.pseudonym_key, encode([server.name, field, value]), "sha256")[:16].hex()
@@ -38,7 +39,7 @@ def call_meta(server: Server, group: CallGroup, request: ToolRequest) -> JsonObj
 
 
 def resources_meta(server: Server, session: str, tenant: str | None) -> JsonObject:
-    """Resources become a session's pages only if their server is the application's own."""
+    """Return the `_meta` for reading resources. Only the app's own server is told the session."""
     return {"newt/session": session, **_tenant(tenant)} if server.own else {}
 
 

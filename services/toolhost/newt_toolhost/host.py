@@ -49,9 +49,9 @@ class McpToolhost:
         await together([make(index, request) for index, request in enumerate(group.calls)])
 
     async def cancel_task(self, servers: Servers, server: str, task: str, token: str) -> None:
-        if (agents := self._clients.of(servers).get(server)) is None:
+        if (shared := self._clients.of(servers).get(server)) is None:
             return
-        using = self._clients.temporary(agents, token) if agents.server.per_session else agents
+        using = self._clients.temporary(shared, token) if shared.server.per_session else shared
         with using as client, suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(tasks.CANCEL_SECONDS):
                 await client.use(lambda listed: tasks.cancel(listed.shared.connection, task))

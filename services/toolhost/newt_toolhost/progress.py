@@ -11,7 +11,7 @@ _RATE = 10
 
 
 class Progress:
-    """After t seconds, at most 20 + 10 * sqrt(t) reports have passed: 265 in ten minutes, 620 in an hour.
+    """This limits reports to 20 + 10 * sqrt(t) after t seconds: 265 in ten minutes, and 620 in an hour.
 
     A report that comes too early waits for its turn, unless a newer one replaces it.
     """

@@ -82,7 +82,8 @@ async def read_pages(
                 raise
             text = None  # It was deleted after it was listed.
         if text is None:
-            log.warning("leaving out a resource: it has no text")  # Its name may be personal data.
+            # The resource's name is not logged, because it may be personal data.
+            log.warning("leaving out a resource: it has no text")
             return None
         data = text.encode()
         size += len(data)

@@ -139,7 +139,8 @@ def asked(result: Result, limit: int) -> ToolOutcome:
     question = InputRequired(
         {name: request.params or {} for name, request in requests.items()}, result.request_state
     )
-    if len(encode(question)) > limit:  # The session keeps it, and every later commit writes it again.
+    # The size is limited because the session keeps the question, and every later commit writes it again.
+    if len(encode(question)) > limit:
         raise Invalid(f"the tool's question is larger than {limit} bytes (limits.result_chars)")
     text = _wording(question)
     return ToolOutcome("question", text, text, question=question)

@@ -1,4 +1,4 @@
-"""An agent's MCP servers: those that its bootstrap lists, and those that `server.toml` declares."""
+"""An agent's MCP servers are those that its bootstrap lists, and those that `server.toml` declares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,18 +14,18 @@ Entry = McpServer | HttpServer | StdioServer
 @dataclass(frozen=True)
 class Server:
     agent: str
-    name: str  # It is unique among the agent's servers.
+    name: str  # The name is unique among the agent's servers.
     entry: Entry
-    own: bool  # It belongs to the application, and so may know who the customer is.
+    own: bool  # This is true if the server belongs to the application, and so may know who the person is.
 
     @property
     def per_session(self) -> bool:
-        """True if each session calls it with a token of its own."""
+        """Return True if each session calls the server with a token of its own."""
         return isinstance(self.entry, McpServer) and self.entry.auth == "session"
 
 
 def entries_by_name(agent: Agent, listed: Sequence[McpServer]) -> dict[str, Entry]:
-    """Calls find their server by name, so a listed server whose name is taken gets its position added."""
+    """Give each server a unique name, by which calls find it. A repeated name gets its position added."""
     entries: dict[str, Entry] = {}
     for position, entry in enumerate(listed, 1):
         name = entry.name

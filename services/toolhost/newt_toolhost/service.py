@@ -22,7 +22,7 @@ from newtinfra.telemetry import observed
 
 @asynccontextmanager
 async def open_toolhost(settings: Settings, *, idle_seconds: float = 300) -> AsyncIterator[Toolhost]:
-    """Connections are made on first use. Leaving the context closes them and stops the stdio servers."""
+    """Start the toolhost. It connects on first use; leaving closes connections and stops stdio servers."""
     tokens = {name: agent.app_token(name) for name, agent in settings.agents.items()}
     async with http_client(settings) as http:
         declared = {name: _declared_servers(settings, name, http) for name in settings.agents}
@@ -43,12 +43,13 @@ async def open_toolhost(settings: Settings, *, idle_seconds: float = 300) -> Asy
 def _declared_servers(
     settings: Settings, agent: str, http: aiohttp.ClientSession
 ) -> dict[str, OpenTransport]:
-    """Their secrets are read now, so that a missing one stops the start."""
+    """Prepare the servers in the agent's settings. Secrets are read now, so a missing one stops startup."""
     servers: dict[str, OpenTransport] = {}
     for name, remote in settings.agents[agent].servers.items():
         key, oauth = f"agents.{agent}.servers.{name}", None
         if remote.oauth:
-            from newt_toolhost.adapters.oauth import AccessTokens  # Only those who use OAuth import it.
+            # The import is late so that only users of OAuth pay for it.
+            from newt_toolhost.adapters.oauth import AccessTokens
 
             proxy = app_proxy_for(settings, remote.oauth.issuer)
             oauth = AccessTokens(remote.url, remote.oauth, f"{key}.oauth", proxy)

@@ -1,4 +1,4 @@
-"""A connection that many calls share. Once it is retired, it closes when the last of them has ended."""
+"""Many calls share one connection. Once it is retired, it closes when the last of them has ended."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ class SharedConnection:
 
     def __init__(self, changed: Callable[["SharedConnection"], None]) -> None:
         self.lost = False
-        self.subscribed = False  # The server has agreed to announce changes to its tools.
+        self.subscribed = False  # This is true once the server has agreed to announce changes to its tools.
         self.changes = 0
         self.opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._changed = changed
@@ -100,7 +100,7 @@ class SharedConnection:
             self.mark_lost()
 
     async def _notice_changes(self, server: Server, subscribed: asyncio.Event) -> None:
-        if server.per_session:  # One open stream for each customer would be too many.
+        if server.per_session:  # Do not subscribe, since one open stream for each session would be too many.
             subscribed.set()
             return
         with suppress(Unavailable):

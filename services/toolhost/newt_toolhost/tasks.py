@@ -32,7 +32,7 @@ class TaskLost(Unavailable):
 
 
 async def poll(
-    connection: Connection, created: Result, patience: float, report: Callable[[str], None]
+    connection: Connection, created: Result, timeout: float, report: Callable[[str], None]
 ) -> Task:
     """Poll until the task stops working. A task survives a short outage, and so does the polling."""
     clock, named = asyncio.get_running_loop().time, {"taskId": created.task_id}
@@ -40,14 +40,14 @@ async def poll(
     while True:
         await asyncio.sleep(1 if interval is None else min(max(interval / 1000, 0.25), 10))
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 task = await connection.request("tasks/get", named, Task)
                 if not connection.modern and task.status in ("completed", "failed"):
                     task.result = await connection.request("tasks/result", named, Result)
         except (MCPError, Unauthorized) as error:
             raise TaskLost(f"its task cannot be read: {error}") from None
         except (Unreached, Broken, TimeoutError) as error:
-            if connection.transport.stateful or clock() - heard_at > patience:
+            if connection.transport.stateful or clock() - heard_at > timeout:
                 raise TaskLost(f"its task cannot be read: {str(error) or 'no answer'}") from None
             continue
         if task.status != "working":

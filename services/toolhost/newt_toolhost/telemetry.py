@@ -31,7 +31,8 @@ class _Attempts:
         self.running = set(range(len(group.calls)))
         self._group, self._listener = group, listener
         self._start_ns = time_ns()
-        self._scope = tracer.recording()  # The scope is gone by the time that a cancelled call ends.
+        # The trace's scope is saved now, because it is gone by the time that a cancelled call ends.
+        self._scope = tracer.recording()
         _RUNNING.add(len(group.calls), group.servers.agent)
 
     def progress(self, index: int, message: str) -> None:

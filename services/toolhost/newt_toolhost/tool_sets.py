@@ -26,15 +26,16 @@ class _Listed(NamedTuple):
 
 
 async def load(clients: ServerClients, servers: Servers, credentials: Mapping[str, str]) -> ToolSet:
-    """No cached listing is used, because a runner loads only when it doubts the one that it has."""
+    """List the servers afresh. A runner loads only when it doubts its own listing, so no cache is used."""
 
     async def list_one(client: ServerClient) -> _Listed:
         with client, errors_named_for(client):
             if not client.server.per_session:
                 return await _list(client)
-            # Such a server may list only for a customer, so this connection serves that listing alone.
-            with clients.temporary(client, credentials.get(client.name, "")) as customers:
-                listed = await _list(customers)
+            # Such a server may list tools only for a person's token, so use a connection just for this
+            # listing.
+            with clients.temporary(client, credentials.get(client.name, "")) as temporary:
+                listed = await _list(temporary)
             client.known_catalog = listed.catalog or client.known_catalog
             return listed
 
@@ -64,7 +65,7 @@ async def _list(client: ServerClient) -> _Listed:
 
 
 def _tools(catalogs: Sequence[Catalog]) -> tuple[Tool, ...]:
-    """An optional server's tool may repeat a name. `build_prefix` leaves it out, and turns go on."""
+    """Join the servers' tools, and refuse a repeated name. `build_prefix` drops an optional server's."""
     tools = tuple(tool for catalog in catalogs for tool in catalog.tools.values())
     required: dict[str, Tool] = {}
     for tool in tools:
@@ -108,7 +109,7 @@ async def until_stale(clients: Sequence[ServerClient], digest: str) -> None:
 
 
 async def _keep_trying(client: ServerClient) -> None:
-    """The client tells its watchers when a listing succeeds."""
+    """Keep trying to list a server that is down. The client tells its watchers when that succeeds."""
     pause = _FIRST_PAUSE_SECONDS
     while client.down:
         await asyncio.sleep(pause)

@@ -1,4 +1,4 @@
-"""The port to one MCP server, and the ways in which a request to it can fail."""
+"""`Transport` is the interface to one MCP server, and these errors are the ways that a request can fail."""
 
 import asyncio
 import re
@@ -47,7 +47,7 @@ class Broken(Unavailable):
 
 
 class ProxyFailed(Broken):
-    """Something in front of the server answered for it."""
+    """A proxy in front of the server answered with an error. The request may have run."""
 
 
 class Unreadable(Unavailable):
@@ -74,7 +74,7 @@ class Transport(Dispatcher[TransportContext], Protocol):
 
     @property
     def stateful(self) -> bool:
-        """True if the server keeps state for this transport: it is a process, or has an MCP session."""
+        """This is true if the server keeps state for us: it is a process, or has an MCP session."""
 
     @property
     def lost(self) -> asyncio.Event:

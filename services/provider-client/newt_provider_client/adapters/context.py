@@ -1,4 +1,4 @@
-"""Asks context providers over HTTP."""
+"""Ask context providers over HTTP."""
 
 import asyncio
 from codecs import BOM_UTF8

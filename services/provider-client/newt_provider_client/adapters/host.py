@@ -1,4 +1,4 @@
-"""Sends one request to a model's host, and feeds the streamed answer to a reader."""
+"""Send one request to a model's host, and feeds the streamed answer to a reader."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -34,7 +34,8 @@ _WRONG_PLACE = (301, 302, 303, 307, 308, 404, 405)
 class HttpHost:
     def __init__(self, http: Http, name: str, dialect: Dialect, limits: Limits) -> None:
         route = dialect.route
-        # A route may be pointed at another model between a crash and the recovery.
+        # The owner includes the model, because a route may be pointed at another one before a turn is
+        # recovered.
         self.owner = f"{name} {route.protocol} {route.model}"
         self.model = route.model
         self._http = http
@@ -83,17 +84,17 @@ class HttpHost:
     ) -> ModelReply:
         session = self._http.fresh if again else self._http.pooled
         watchdog = _Watchdog(self._dialect.route)
-        proof: dict[str, str] = {}
+        auth: dict[str, str] = {}
         free = True
         try:
             async with watchdog.timeout:
                 watchdog.check()
-                proof = await self._credentials.headers(body)
+                auth = await self._credentials.headers(body)
                 free = False
                 async with session.post(
                     self._url,
                     data=stream or body,
-                    headers=self._headers | proof | {"content-length": str(len(body))},
+                    headers=self._headers | auth | {"content-length": str(len(body))},
                     proxy=self._proxy,
                     allow_redirects=False,
                     timeout=self._timeout,
@@ -105,17 +106,17 @@ class HttpHost:
             failure = Failure("transient", describe(error), 0 if dropped(error) else None)
             free = free or unsent(error)
         except TimeoutError:
-            failure = Failure("transient", watchdog.complaint, 0)
+            failure = Failure("transient", watchdog.reason, 0)
         except Failure as error:
-            failure = Failure(error.cause, self._describe(error, proof), error.wait, error.status)
+            failure = Failure(error.cause, self._describe(error, auth), error.wait, error.status)
         finally:
             watchdog.stop()
         failure.free = free
         raise failure
 
-    def _describe(self, failure: Failure, proof: dict[str, str]) -> str:
+    def _describe(self, failure: Failure, auth: dict[str, str]) -> str:
         """Hide the credentials in the host's words, and name the URL if a wrong one could be the cause."""
-        message = quoted(str(failure), *(value.removeprefix("Bearer ") for value in proof.values()))
+        message = quoted(str(failure), *(value.removeprefix("Bearer ") for value in auth.values()))
         if failure.status in _WRONG_PLACE or message == NOT_A_STREAM:
             ours, colon, theirs = message.partition(": ")
             return f"{ours} from {self._url.with_query(None)}{colon}{theirs}"
@@ -138,11 +139,11 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader, watchdog: "_Wa
 
 
 class _Watchdog:
-    """Keeps the first-byte, idle and total deadlines on one timer, so that a chunk resets no timer."""
+    """This enforces the first-byte, idle and total timeouts with one timer, which a chunk need not reset."""
 
     def __init__(self, route: Route) -> None:
         self.timeout = asyncio.timeout(None)
-        self.complaint = "timed out"
+        self.reason = "timed out"
         self._route = route
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
@@ -160,7 +161,7 @@ class _Watchdog:
             quiet = (self._last_heard + route.idle_seconds, "idle_seconds")
         deadline, setting = min(quiet, (self._began + route.total_seconds, "total_seconds"))
         if now >= deadline:
-            self.complaint = f"timed out after {getattr(route, setting):g} s ({setting})"
+            self.reason = f"timed out after {getattr(route, setting):g} s ({setting})"
             self.timeout.reschedule(now)
         else:
             self._timer = self._loop.call_at(min(deadline, now + route.idle_seconds), self.check)

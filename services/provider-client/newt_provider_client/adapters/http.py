@@ -1,4 +1,4 @@
-"""Holds the HTTP sessions and helpers that requests to apps and to models share."""
+"""This holds the HTTP sessions and helpers that requests to apps and to models share."""
 
 import asyncio
 import os
@@ -21,7 +21,8 @@ QUOTED_CHARACTERS = 300
 @dataclass(frozen=True)
 class Http:
     pooled: aiohttp.ClientSession
-    # A new connection each time. When a server has closed one idle connection, it has closed others.
+    # This session opens a new connection each time. It is for retries, since a server that has closed one
+    # idle connection has probably closed the others.
     fresh: aiohttp.ClientSession
 
 
@@ -46,7 +47,7 @@ def _session(
 
 
 def endpoint(base: str, path: str | Callable[[str], str], key: str) -> URL:
-    """`path` is added to the path of `base`, or is a function from that path to the whole one."""
+    """Build a URL from `base`. `path` is appended, or is a function that rewrites the base's path."""
     try:
         url = URL(base)
     except ValueError:
@@ -81,7 +82,7 @@ def unsent(error: aiohttp.ClientError) -> bool:
 
 @contextmanager
 def watched(body: bytes) -> Iterator[AsyncIterator[bytes]]:
-    """Give a body to post. A cancellation becomes `CancelledUnsent` until a connection has asked for it."""
+    """Wrap a request body. Until a connection has read it, a cancellation is raised as `CancelledUnsent`."""
     taken = False
 
     async def give() -> AsyncIterator[bytes]:
@@ -129,7 +130,7 @@ async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 def quoted(text: str, *credentials: str) -> str:
-    """Give the start of what a server said on one line, without the credentials that it may have echoed."""
+    """Return the start of a server's message on one line, without any credentials that it echoed."""
     for credential in filter(None, credentials):
         escaped = encode(credential)[1:-1].decode()
         for form in (credential, escaped, escaped.replace("/", "\\/"), quote(credential, safe="")):

@@ -1,4 +1,4 @@
-"""Speaks `openai-transcription`.
+"""Transcribe a recording through the protocol `openai-transcription`.
 
 A transcription is a model call whose prompt is one recording. So it shares the slots, retries, cooldowns
 and telemetry of every other call.
@@ -38,7 +38,7 @@ _ANSWER_BYTES = 4 << 20
 
 
 class _Billed(Value, frozen=True):
-    """OpenAI reports tokens or `seconds`, by the model. Mistral has other names for them."""
+    """OpenAI reports tokens or `seconds`, depending on the model. Mistral has other names for them."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -86,12 +86,12 @@ class TranscriptionHost:
             return await self._post(stream, headers, again)
 
     async def _post(self, stream: AsyncIterator[bytes], headers: dict[str, str], again: bool) -> ModelReply:
-        proof = await self._credentials.headers(b"")
+        auth = await self._credentials.headers(b"")
         try:
             async with (self._http.fresh if again else self._http.pooled).post(
                 self._url,
                 data=stream,
-                headers=self._route.headers | proof | headers,
+                headers=self._route.headers | auth | headers,
                 proxy=proxy_for(self._url),
                 allow_redirects=False,
                 timeout=self._timeout,
@@ -99,7 +99,7 @@ class TranscriptionHost:
                 body = await read_up_to(response, _ANSWER_BYTES)
             if response.status != 200:
                 failure = from_response(response.status, response.headers, body)
-                said = quoted(str(failure), *(value.removeprefix("Bearer ") for value in proof.values()))
+                said = quoted(str(failure), *(value.removeprefix("Bearer ") for value in auth.values()))
                 raise Failure(failure.cause, said, failure.wait, failure.status, free=True)
             answer = decode(body, _Answer)
         except aiohttp.ClientError as error:
@@ -111,7 +111,8 @@ class TranscriptionHost:
         except Invalid:
             raise Failure("garbled", "the answer is not a transcript") from None
         reported = _usage(answer)
-        usage = reported or Usage(len(answer.text))  # People say about 1,000 characters in a minute.
+        # Without reported usage, estimate it: people say about 1,000 characters a minute.
+        usage = reported or Usage(len(answer.text))
         parts = (Text(answer.text),) if answer.text.strip() else ()
         return ModelReply(
             parts, usage=usage, route=self.owner, model=self._route.model, estimated=not reported

@@ -1,4 +1,4 @@
-"""Writes requests in `anthropic-messages`."""
+"""Write requests in `anthropic-messages`."""
 
 import re
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ class Anthropic(Dialect):
         return Piece(data, len(data) - len(b"}"))
 
     def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
-        """The host joins neighbours of one role itself, so no message depends on the next."""
+        """Write one message. The host merges adjacent ones of one role, so none depends on the next."""
         results: list[object] = []
         blocks: list[object] = []
         for part in message.parts:

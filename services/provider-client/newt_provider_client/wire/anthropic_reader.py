@@ -1,4 +1,4 @@
-"""Reads replies in `anthropic-messages`."""
+"""Read replies in `anthropic-messages`."""
 
 from typing import Any
 
@@ -15,7 +15,6 @@ from newt_provider_client.wire.reader import (
     argument_text,
     count,
     stop_for,
-    type_of,
 )
 from newtapi.content import Text
 from newtapi.records import Usage
@@ -28,7 +27,6 @@ _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "cut"),
     "refusal": "refused",
 }
-_NEEDED = (None, "message_start", "content_block_start", "content_block_delta", "message_delta", "error")
 
 
 class _Writes(EventPart):
@@ -78,6 +76,7 @@ class _Block(msgspec.Struct):
 
 class AnthropicReader(Reader):
     decoder = msgspec.json.Decoder(_Event)
+    needed = (None, "message_start", "content_block_start", "content_block_delta", "message_delta", "error")
 
     def __init__(self, sent: SentRequest, listener: ModelListener) -> None:
         super().__init__(sent, listener)
@@ -97,7 +96,7 @@ class AnthropicReader(Reader):
                 if text := block.given("text"):
                     self._say(text)
             case "message_start" if event.message is not None:
-                # A gateway that retries behind our back splices its second try onto the first.
+                # A proxy that retries without telling us appends its second try to the first.
                 if self._blocks and event.message.id != self._message_id:
                     raise Failure("transient", "the stream began a second reply inside the first")
                 self._message_id = event.message.id
@@ -111,9 +110,6 @@ class AnthropicReader(Reader):
                 self.ended = True
             case "error" | "" if event.type or event.error:
                 raise from_stream(event.error)
-
-    def _unknown(self, data: bytes) -> bool:
-        return not data.startswith(b"{") or type_of(data) not in _NEEDED
 
     def _add(self, index: int, delta: _Delta) -> None:
         block = self._open.get(index)

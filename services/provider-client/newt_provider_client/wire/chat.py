@@ -1,4 +1,4 @@
-"""Writes requests in `openai-chat`, the protocol of most compatible hosts."""
+"""Write requests in `openai-chat`, the protocol of most compatible hosts."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,8 @@ from newtcore.prompt.messages import Media, Message, Reasoning
 from newtinfra.settings.routes import MEDIA_KINDS
 
 _UNSIGNED = {"google": {"thought_signature": FOREIGN_SIGNATURE}}
-# Templates that demand alternation do not count calls and results, and want a reply after them.
+# Chat templates that need roles to alternate ignore calls and results, so an assistant message must follow
+# those.
 _AFTER_RESULTS = b',{"role":"assistant","content":"Noted."},'
 
 
@@ -37,7 +38,7 @@ class Chat(Dialect):
 
     @property
     def _marks(self) -> bool:
-        """It is True if Claude's cache markers are sent. They sit on parts, which joined messages lack."""
+        """Return True if Claude's cache markers are sent. They go on parts, which merged messages lack."""
         return bool(self.route.cache_markers) and not self.route.alternate_roles
 
     def _options(self, request: ModelRequest) -> JsonObject:
@@ -54,7 +55,7 @@ class Chat(Dialect):
         return {"type": "function", "function": function}
 
     def _system(self, text: str) -> Piece:
-        """Give a part, or else the inside of a JSON string: many templates take only one system text."""
+        """Return a part, or else the inside of a JSON string, since many templates take one system text."""
         if self._marks:
             data = encode({"type": "text", "text": text})
             return Piece(data, len(data) - len(b"}")) if text.strip() else Piece(b"")
@@ -132,8 +133,8 @@ class Chat(Dialect):
             item["tool_calls"] = calls
             if in_scratch and route.thought_signatures:
                 calls[0].setdefault("extra_content", _UNSIGNED)
-        # History keeps no reasoning, but hosts that want it back miss the field on any message.
-        # A message that may be joined to the next must end with its content.
+        # History keeps no reasoning, but hosts that want it back require the field on every message. The
+        # exception is a message that may be merged with the next, which must end with its content.
         if route.echo_reasoning != "none" and (calls or not route.alternate_roles):
             item[route.echo_reasoning] = state.get("text", "")
         if "reasoning_details" in state:
@@ -157,7 +158,8 @@ class Chat(Dialect):
                 and joined[-1].endswith(b'"}')
                 and piece.data.startswith(start)
             ):
-                # Both are `{"role":…,"content":"…"`, and the first has no more: make the two strings one.
+                # Both are `{"role":…,"content":"…"`, and the first has no other fields, so merge the two
+                # strings.
                 joined[-1] = joined[-1][:-2]
                 joined += (b"\\n\\n", piece.data.removeprefix(start))
             else:

@@ -1,4 +1,4 @@
-"""Reads replies in `openai-chat`, with the liberties that compatible hosts take."""
+"""Read replies in `openai-chat`, allowing for the ways in which compatible hosts differ."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ from newtcore.prompt.messages import Reasoning
 
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "eos_token"), "complete"),
-    # Gateways pass on the words of the host behind them.
+    # Proxies pass on the stop reasons of the host behind them.
     **dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), "complete"),
     **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "cut"),
     **dict.fromkeys(("content_filter", "sensitive", "refusal", "safety"), "refused"),
@@ -121,7 +121,8 @@ class ChatReader(Reader):
         self._thoughts: list[str] = []
         self._details: list[JsonObject] = []
         self._calls: list[_OpenCall] = []
-        self._open: dict[tuple[int | None, str], _OpenCall] = {}  # by index and id; "" is the latest
+        # Calls are keyed by index and id. The id "" stands for the latest call at that index.
+        self._open: dict[tuple[int | None, str], _OpenCall] = {}
         self._counts: dict[str, int] = {}
 
     def _take(self, event: _Chunk) -> None:
@@ -162,9 +163,6 @@ class ChatReader(Reader):
             self._stop = "refused" if self._refused else "complete"
         self.ended = True
 
-    def _unknown(self, data: bytes) -> bool:
-        return not data.startswith(b"{")
-
     def _add(self, delta: _Delta) -> None:
         text = delta.content
         thought = delta.reasoning_content or delta.reasoning
@@ -193,7 +191,7 @@ class ChatReader(Reader):
             fragment = argument_text(fragment)
         call = self._open.get((delta.index, given))
         if call is None and fragment and not name:
-            # Arguments cannot open a call, whatever id they come under.
+            # A delta with only arguments cannot start a call, whatever id it has.
             call = self._open.get((delta.index, ""))
         if call is None or (name and call.is_followed_by(name, fragment)):
             self._begin()
@@ -232,7 +230,7 @@ class ChatReader(Reader):
 
 
 def _whole_details(fragments: list[JsonObject]) -> list[JsonObject]:
-    """OpenRouter streams a signed text in fragments, and wants it back in one."""
+    """Merge reasoning details, since OpenRouter streams a signed text in pieces and wants it back whole."""
     details: list[tuple[JsonObject, str, list[str]]] = []
     for fragment in fragments:
         field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(fragment.get("type")), "")

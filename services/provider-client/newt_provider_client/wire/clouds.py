@@ -84,7 +84,7 @@ class VertexClaude(Anthropic):
 
 
 def vertex_model(base: str, publisher: str, model: str) -> str:
-    """Give a model's path. `base` ends with the project and the location, unless an API key implies them."""
+    """Return a model's path. `base` ends with the project and location, unless an API key implies them."""
     base = re.sub(r"/publishers(/.*)?$", "", base)
     if not base or base.startswith("/projects/"):
         base = f"/v1{base}"

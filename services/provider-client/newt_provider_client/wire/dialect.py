@@ -1,4 +1,4 @@
-"""Turns a prompt into a request body, in the way that all protocols share.
+"""Turn a prompt into a request body, in the way that all protocols share.
 
 The shared prefix, each block of history and a turn's scratch so far are rendered once and kept as bytes.
 A call encodes only what is new, and splices. A cache marker is spliced in too, at an offset that each piece
@@ -27,7 +27,7 @@ from newtinfra.settings.routes import Route
 
 CACHE_BYTES = 64 << 20
 _SCRATCH_BYTES = 8 << 20  # Each route keeps this much rendered scratch.
-_ENTRY_BYTES = 400  # what Python spends on an entry besides its text
+_ENTRY_BYTES = 400  # Python needs about this many bytes for an entry, apart from its text.
 # Both vendors look 20 blocks back from a marker for an earlier entry.
 _LOOK_BACK = 18
 _CLAUDE_MARKER = b',"cache_control":{"type":"ephemeral"}'
@@ -38,11 +38,12 @@ FOREIGN_SIGNATURE = "skip_thought_signature_validator"
 
 
 class Piece(msgspec.Struct, frozen=True, gc=False):
-    """Holds some elements of a JSON array, without its brackets."""
+    """A piece holds some elements of a JSON array, without its brackets."""
 
     data: bytes
-    mark: int = 0  # the last offset at which a cache marker may go; 0 if there is none
-    opens: str = ""  # the roles of the first and the last message, where seams matter
+    mark: int = 0  # This is the last offset at which a cache marker may go, or 0 if there is none.
+    # These are the roles of the first and last message, for protocols that must merge adjacent ones.
+    opens: str = ""
     closes: str = ""
 
     def marked(self, marker: bytes) -> "Piece":
@@ -50,9 +51,9 @@ class Piece(msgspec.Struct, frozen=True, gc=False):
 
 
 class Head(msgspec.Struct, frozen=True):
-    """Holds an agent's tools and instructions, as one route is sent them."""
+    """A head holds an agent's tools and instructions, rendered for one route."""
 
-    tools: bytes  # a member of the body, with the comma before it; or nothing
+    tools: bytes  # This is the body's `tools` member with the comma before it, or empty.
     instructions: Piece
     names: Names
 
@@ -63,7 +64,7 @@ class _Entry(msgspec.Struct, frozen=True):
 
 
 class _Scratch(msgspec.Struct, frozen=True):
-    """Holds the scratch of a session's latest call, which the turn's next call only adds to."""
+    """This holds the turn's messages as rendered for the last call, which the next call only adds to."""
 
     names: Names
     messages: tuple[Message, ...]
@@ -71,13 +72,13 @@ class _Scratch(msgspec.Struct, frozen=True):
     size: int
 
     def is_continued_by(self, messages: tuple[Message, ...], names: Names) -> bool:
-        """The rest must start with the model's message, because results are written with their calls."""
+        """Return True if `messages` only adds whole steps, since results are rendered with their calls."""
         count = len(self.messages)
         starts_a_step = count < len(messages) and messages[count].role == "assistant"
         return starts_a_step and names is self.names and messages[:count] == self.messages
 
 
-_Key = tuple["Dialect", object, bytes]  # with whatever else the rendering depends on
+_Key = tuple["Dialect", object, bytes]  # The middle item is whatever else the rendering depends on.
 Cache = LRUCache[_Key, _Entry]
 
 
@@ -86,7 +87,7 @@ def new_cache(size: int = CACHE_BYTES) -> Cache:
 
 
 class Dialect(ABC):
-    """Writes one route's requests in its protocol, and names the reader of its replies."""
+    """A dialect writes one route's requests in its protocol, and names the reader for its replies."""
 
     headers: ClassVar[dict[str, str]] = {}
     query: ClassVar[dict[str, str]] = {}
@@ -99,15 +100,15 @@ class Dialect(ABC):
 
     @abstractmethod
     def path(self, base: str) -> str:
-        """Give the path to post to. `base` is the path of `base_url`, which may hold some of it already."""
+        """Return the path to post to. `base` is the path of `base_url`, which may hold some of it already."""
 
     def _envelope(self) -> JsonObject:
-        """Give the body's members that name the model and ask for a stream."""
+        """Return the body's members that name the model and ask for a stream."""
         return {"model": self.route.model, "stream": True}
 
     @abstractmethod
     def _options(self, request: ModelRequest) -> JsonObject:
-        """Give the body's small members, such as the cap on output and the effort."""
+        """Return the body's small members, such as the cap on output and the effort."""
 
     @abstractmethod
     def _tool(self, tool: ToolDefinition) -> JsonObject: ...
@@ -121,7 +122,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
-        """Give the system text and the messages as members of the body, each with the comma before it."""
+        """Return the system text and the messages as members of the body, each with the comma before it."""
 
     def render(self, request: ModelRequest) -> tuple[bytes, Names]:
         head = self._head(request.prompt.shared)
@@ -191,7 +192,7 @@ class Dialect(ABC):
         return Piece(b"".join(elements(pieces)), mark)
 
     def _pieces(self, request: ModelRequest, head: Head) -> list[Piece]:
-        """Give the instructions, the system suffix, each block of history, and each message of scratch."""
+        """Return the instructions, the system suffix, each block of history, and each message of scratch."""
         return [
             head.instructions,
             self._system(request.prompt.system_suffix),
@@ -215,7 +216,7 @@ class Dialect(ABC):
         return scratch.pieces
 
     def _as_taken(self, message: Message) -> Message:
-        """Put text in the place of media that this route does not take."""
+        """Replace media that this route does not accept with its text."""
         media = message.media
         if media is None or (media.data and self.route.takes(media.media_type)):
             return message
@@ -223,17 +224,17 @@ class Dialect(ABC):
 
 
 def elements(pieces: Sequence[Piece]) -> list[bytes]:
-    """Give the pieces with commas between them. They stay apart, so that a prompt is copied only once."""
+    """Return the pieces with commas between them. They stay apart, so that a prompt is copied only once."""
     return [data for piece in pieces if piece.data for data in (b",", piece.data)][1:]
 
 
 def last_markable(pieces: Sequence[Piece], before: int) -> int:
-    """Give the position of the last piece ahead of `before` that can take a marker, or -1."""
+    """Return the position of the last piece ahead of `before` that can take a marker, or -1."""
     return next((at for at in range(before - 1, -1, -1) if pieces[at].mark), -1)
 
 
 def anchors(prompt: Prompt, pieces: Sequence[Piece]) -> list[int]:
-    """Give the pieces' positions at which an earlier call left a cache entry, or a later one wants it.
+    """Return the pieces' positions at which an earlier call left a cache entry, or a later one wants it.
 
     The end of the instructions serves the agent's other sessions. The end of history is for the next
     turn, and the end before that is where the previous turn left its entry, however long it then ran.
@@ -272,7 +273,7 @@ def openai_path(base: str, endpoint: str) -> str:
 
 
 def result_text(result: ToolResult) -> str:
-    """Give a result's text, or a placeholder, because some hosts refuse a blank result."""
+    """Return a result's text, or a placeholder, because some hosts refuse a blank result."""
     return result.content if result.content and not result.content.isspace() else "(no output)"
 
 
@@ -281,5 +282,5 @@ def data_url(media: Media) -> str:
 
 
 def pdf_fields(media: Media) -> JsonObject:
-    """OpenAI goes by the name's extension too, and the file's own name may lack it."""
+    """Describe a PDF. Its name gets the extension, which OpenAI checks and the file's own name may lack."""
     return {"filename": media.file.name.removesuffix(".pdf") + ".pdf", "file_data": data_url(media)}

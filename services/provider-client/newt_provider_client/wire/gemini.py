@@ -1,4 +1,4 @@
-"""Writes requests in `gemini`, which the Gemini API and Vertex both speak."""
+"""Write requests in `gemini`, which the Gemini API and Vertex both speak."""
 
 import re
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ class Gemini(Dialect):
         return Piece(encode({"text": text}) if text.strip() else b"")
 
     def _messages(self, messages: Sequence[Message], names: Names, in_scratch: bool) -> list[Piece]:
-        """The host pairs results with calls by name and order, so each result is looked up from its call."""
+        """Write the messages, with results in the order of their calls, which is how the host pairs them."""
         pieces = []
         calls: list[ToolCall] = []
         for message in messages:
@@ -79,12 +79,12 @@ class Gemini(Dialect):
         return {"functionResponse": self._id(call) | {"name": identifier(call.name), "response": response}}
 
     def _id(self, call: ToolCall) -> JsonObject:
-        """Vertex's stable version has refused ids, and needs none."""
+        """Return the call's `id` field, except on Vertex, whose stable version has refused it."""
         return {} if self.route.host == "vertex" else {"id": call_id(call.id, 64)}
 
     def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
         parts: list[JsonObject] = []
-        signature: JsonObject = {}  # It belongs to the part that follows it.
+        signature: JsonObject = {}  # A signature belongs to the part that follows it.
         for part in message.parts:
             if type(part) is Reasoning:
                 signature = restore(part.data.encode(), JsonObject)
@@ -102,7 +102,7 @@ class Gemini(Dialect):
         return _content("model" if message.role == "assistant" else "user", parts)
 
     def _join(self, pieces: Sequence[Piece]) -> Piece:
-        """Neighbouring contents of the model become one, since a call may not follow the model's own."""
+        """Merge the model's adjacent messages, since a call may not follow another message of the model."""
         pieces = [piece for piece in pieces if piece.data]
         joined: list[bytes] = []
         for at, piece in enumerate(pieces):

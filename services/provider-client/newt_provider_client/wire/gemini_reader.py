@@ -1,4 +1,4 @@
-"""Reads replies in `gemini`. The stream has no closing event: it ends with the body."""
+"""Read replies in `gemini`. The stream has no closing event: it ends with the body."""
 
 import re
 from typing import Any
@@ -114,9 +114,6 @@ class GeminiReader(Reader):
                 raise Failure("signature", "the host misses a thought signature")
             if candidate.finish_reason:
                 self._stop = stop_for(candidate.finish_reason, _STOPS)
-
-    def _unknown(self, data: bytes) -> bool:
-        return not data.startswith(b"{")
 
     def _add(self, part: _ContentPart) -> None:
         self._begin()

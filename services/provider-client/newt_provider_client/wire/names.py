@@ -1,4 +1,4 @@
-"""Replaces the names and ids that hosts would refuse with stand-ins that they take.
+"""Replace the names and ids that hosts would refuse with stand-ins that they take.
 
 A stand-in depends on the real name alone, so it is the same in every turn and on every replica.
 """
@@ -27,7 +27,7 @@ def tool_name(real: str) -> str:
 
 
 def identifier(real: str) -> str:
-    """Give a tool name that also begins with a letter or an underscore."""
+    """Return a tool name that also begins with a letter or an underscore."""
     name = tool_name(real)
     return name if name[0] not in f"{digits}-" else _stand_in(f"_{real}", 64, 8)
 

@@ -1,4 +1,4 @@
-"""Reads a streamed reply, in the way that all protocols share."""
+"""Read a streamed reply, in the way that all protocols share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -28,11 +28,11 @@ _ENVELOPE_DEPTH = 12
 
 
 class EventPart(msgspec.Struct, gc=False):
-    """Describes a part of a stream's event. Only the fields that are declared get decoded."""
+    """This describes a part of a stream's event. Only the fields that are declared get decoded."""
 
 
 class SentRequest(msgspec.Struct, frozen=True):
-    """Tells a reader what it must know of the request."""
+    """This tells a reader what it must know of the request."""
 
     route: str
     model: str
@@ -41,12 +41,12 @@ class SentRequest(msgspec.Struct, frozen=True):
     request_bytes: int
     cap: int
     stream_text: bool
-    keep_thoughts: bool  # reasoning in plain text, which few hosts want back
+    keep_thoughts: bool  # This is true if the host wants its plain-text reasoning back, as few do.
     limits: Limits
 
 
 class RawCall(msgspec.Struct):
-    """Holds a tool call as the host wrote it, with its arguments not yet parsed."""
+    """This holds a tool call as the host wrote it, with its arguments not yet parsed."""
 
     id: str
     name: str
@@ -54,7 +54,7 @@ class RawCall(msgspec.Struct):
 
 
 class Framing(Protocol):
-    """Cuts a response's bytes into the JSON of its events."""
+    """This cuts a response's bytes into the JSON of its events."""
 
     def feed(self, chunk: bytes) -> list[bytes]: ...
 
@@ -62,13 +62,15 @@ class Framing(Protocol):
 
 
 class Reader(ABC):
-    """Takes a response's bytes, and gives the reply. Whatever the bytes, it raises only `Failure`."""
+    """A reader turns a response's bytes into a reply. Whatever the bytes, it raises only `Failure`."""
 
     hour_write_tokens: int | None = None
     decoder: ClassVar[msgspec.json.Decoder[Any]]
+    # A malformed event of these types fails the attempt. If none is listed, any malformed object does.
+    needed: ClassVar[tuple[str | None, ...]] = ()
 
     def __init__(self, sent: SentRequest, listener: ModelListener) -> None:
-        self.ended = False  # nothing more will be read
+        self.ended = False  # This is true once nothing more needs to be read.
         self._stop: Stop | None = None
         self._sent = sent
         self._listener = listener
@@ -76,7 +78,8 @@ class Reader(ABC):
         self._started = False
         self._spoken = ThinkFilter()
         self._size = 0
-        self._opening: bytes | None = b""  # the body, until it shows itself to be a stream
+        # The start of the body is kept until it proves to be a stream, in case it is an error instead.
+        self._opening: bytes | None = b""
 
     @abstractmethod
     def _take(self, event: Any) -> None: ...
@@ -86,7 +89,7 @@ class Reader(ABC):
 
     @abstractmethod
     def usage(self) -> Usage:
-        """Give the tokens that the host has reported so far, with 0 for what it has not."""
+        """Return the tokens that the host has reported so far, with 0 for what it has not."""
 
     def _framing(self) -> Framing:
         return EventStream(mend=repair)
@@ -174,7 +177,7 @@ class Reader(ABC):
 
     def _unknown(self, data: bytes) -> bool:
         """Return True if the event is of a kind that adds nothing to the reply."""
-        return False
+        return not data.startswith(b"{") or (bool(self.needed) and type_of(data) not in self.needed)
 
     def _begin(self) -> None:
         if not self._started:
@@ -218,15 +221,16 @@ class _Typed(EventPart):
 
 
 def stop_for(reason: str, known: Mapping[str, Stop]) -> Stop:
-    """Raises `Failure` for a reason that is not known, since the reply may be only half there."""
+    """Translate a stop reason. An unknown one raises `Failure`, since the reply may be incomplete."""
     if reason not in known:
-        word = reason if reason.isidentifier() and len(reason) <= 40 else "?"  # It goes into the log.
+        # The reason goes into the log, so it must not be free text.
+        word = reason if reason.isidentifier() and len(reason) <= 40 else "?"
         raise Failure("garbled", f"the reply stopped with `{word}`", 0)
     return known[reason]
 
 
 def type_of(data: bytes) -> str | None:
-    """Give the `type` of an event, or None if it is not a JSON object."""
+    """Return the `type` of an event, or None if it is not a JSON object."""
     try:
         return decode(data, _Typed).type
     except Invalid:
@@ -234,12 +238,12 @@ def type_of(data: bytes) -> str | None:
 
 
 def argument_text(arguments: object) -> str:
-    """Give a call's arguments as text. Some hosts send an object where the protocol has a string of JSON."""
+    """Return a call's arguments as text. Some hosts send an object instead of a string of JSON."""
     if arguments is None:
         return ""
     return arguments if isinstance(arguments, str) else encode(arguments).decode()
 
 
 def count(*reported: int | None) -> int:
-    """Add up token counts, within what any store or wire can hold."""
+    """Add up token counts, capped at what a 32-bit column or field can hold."""
     return min(sum(max(0, tokens or 0) for tokens in reported), 2**31 - 1)

@@ -1,4 +1,4 @@
-"""Writes requests in `openai-responses`."""
+"""Write requests in `openai-responses`."""
 
 from msgspec import Raw
 
@@ -43,7 +43,7 @@ class Responses(Dialect):
             options["reasoning"] = {"effort": effort}
         if self.route.cache_ttl:
             options["prompt_cache_options"] = {"ttl": self.route.cache_ttl}
-        # Requests with different keys do not meet in the cache, and sessions should share their prefix.
+        # Requests with different keys share no cache, so all of an agent's sessions use one key.
         return options | self._cache_key(request, "agent")
 
     def _tool(self, tool: ToolDefinition) -> JsonObject:
@@ -52,7 +52,7 @@ class Responses(Dialect):
             "name": tool_name(tool.name),
             "description": tool.description,
             "parameters": acceptable(tool.schema, self.route.drop_schema_keywords),
-            "strict": False,  # or the host makes every optional field required
+            "strict": False,  # Otherwise the host makes every optional field required.
         }
 
     def _system(self, text: str) -> Piece:
@@ -84,11 +84,11 @@ class Responses(Dialect):
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
         pieces = self._pieces(request, head)
         if self.route.cache_markers is not False:
-            # The host itself marks the end of scratch.
+            # The host itself puts a marker at the end of the prompt.
             for at in anchors(request.prompt, pieces):
                 pieces[at] = pieces[at].marked(_MARKER)
         if self.route.effort_updates and (effort := self._effort(request)):
-            # Last, so that it is behind every cache entry.
+            # This goes last, so that a change of effort does not invalidate any cache entry.
             pieces.append(Piece(encode({"type": "configuration_update", "reasoning": {"effort": effort}})))
         body = [b',"input":[']
         if system := elements(pieces[:2]):
@@ -107,7 +107,7 @@ def _media(media: Media) -> JsonObject:
 
 
 def _output_items(message: Message, names: Names) -> list[object]:
-    """Give the model's items without ids. An id needs its reasoning item, which history does not keep."""
+    """Return the model's items without ids. An id needs its reasoning item, which history does not keep."""
     items: list[object] = []
     for part in message.parts:
         if type(part) is ToolCall:

@@ -1,4 +1,4 @@
-"""Reads replies in `openai-responses`. Deltas are only for show: the reply is built from finished items."""
+"""Read replies in `openai-responses`. Deltas are only displayed; the reply is built from finished items."""
 
 from typing import Any
 
@@ -26,7 +26,6 @@ from newtcore.ports.model import ModelListener
 from newtcore.prompt.messages import Reasoning
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_NEEDED = (None, "response.output_item.done", "error", *_ENDS)
 
 
 class _Content(EventPart):
@@ -77,6 +76,7 @@ class _Event(EventPart):
 
 class ResponsesReader(Reader):
     decoder = msgspec.json.Decoder(_Event)
+    needed = (None, "response.output_item.done", "error", *_ENDS)
 
     def __init__(self, sent: SentRequest, listener: ModelListener) -> None:
         super().__init__(sent, listener)
@@ -105,9 +105,6 @@ class ResponsesReader(Reader):
             case "error" | "" if event.type or event.error:
                 raise from_stream(event.error or {"code": event.code, "message": event.message})
 
-    def _unknown(self, data: bytes) -> bool:
-        return not data.startswith(b"{") or type_of(data) not in _NEEDED
-
     def _add(self, raw: Raw) -> None:
         data = bytes(raw).decode(errors="replace").encode()
         try:
@@ -131,7 +128,7 @@ class ResponsesReader(Reader):
         whole = self._unfinished_items <= 0 and all(item.status != "incomplete" for item in self._items)
         if reason == "content_filter" or any(c.refusal for item in self._items for c in item.content or ()):
             self._stop = "refused"
-        elif reason:  # Only the cap leaves a reply that is worth keeping.
+        elif reason:  # An incomplete reply is worth keeping only if the output limit ended it.
             self._stop = stop_for(reason, {"max_output_tokens": "cut", "max_tokens": "cut", "length": "cut"})
         else:
             self._stop = "complete" if completed and whole and response.status != "incomplete" else "cut"
@@ -162,7 +159,7 @@ class ResponsesReader(Reader):
 
 
 def _replayable(item: _Item) -> JsonObject | None:
-    """The host stores nothing, so an item is of use only if it holds its reasoning, encrypted or plain."""
+    """Return a reasoning item to send back later. The host stores nothing, so it must hold its content."""
     held: JsonObject = {}
     if texts := [part.text for part in item.content or () if part.text]:
         held["content"] = [{"type": "reasoning_text", "text": text} for text in texts]

@@ -1,4 +1,4 @@
-"""Loosens tool schemas to what hosts accept. The tool's server still checks the real one."""
+"""Loosen tool schemas to what hosts accept. The tool's server still checks the real one."""
 
 from collections.abc import Callable, Collection
 from hashlib import sha256
@@ -17,7 +17,7 @@ _SCHEMAS = {
 
 
 def acceptable(schema: JsonObject, drop: Collection[str], rename: Callable[[str], str] = str) -> JsonObject:
-    """`rename` is given the name of each property, at any depth."""
+    """Return a schema that hosts accept, without the keywords in `drop`. `rename` maps property names."""
     properties, required = _fields(schema, schema, {})
     root = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT}
     root |= {"type": "object", "properties": properties}
@@ -35,7 +35,7 @@ Fields = tuple[JsonObject, list[str]]
 
 
 def _fields(schema: Any, root: JsonObject, followed: dict[str, Fields]) -> Fields:
-    """Give the properties that any branch of the schema has, and those that every branch requires."""
+    """Return the properties that any branch of the schema has, and those that every branch requires."""
     if not isinstance(schema, dict):
         return {}, []
     own = schema.get("properties")
@@ -44,7 +44,7 @@ def _fields(schema: Any, root: JsonObject, followed: dict[str, Fields]) -> Field
     every = [_fields(branch, root, followed) for branch in _listed(schema, "allOf")]
     if isinstance(reference := schema.get("$ref"), str):
         if reference not in followed:
-            followed[reference] = {}, []  # ends a cycle
+            followed[reference] = {}, []  # This placeholder ends a cycle of references.
             followed[reference] = _fields(_resolve(reference, root), root, followed)
         every.append(followed[reference])
     for keyword in ("oneOf", "anyOf"):
@@ -118,7 +118,7 @@ class _Mender:
         return mended
 
     def copies(self) -> JsonObject:
-        """Give the definitions that redirected references lead to. Mending one may add more to the list."""
+        """Return the definitions that redirected references lead to. Mending one may add more to the list."""
         return {_copy_name(each): self.mend(_resolve(each, self._original) or {}) for each in self._moved}
 
     def _redirect(self, reference: str) -> str:

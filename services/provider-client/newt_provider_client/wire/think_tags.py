@@ -1,13 +1,13 @@
-"""Separates a leading `<think>` block from a reply's text. Hosts with no reasoning parser leave it there."""
+"""Separate a leading `<think>` block from a reply's text. Hosts with no reasoning parser leave it there."""
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
 class ThinkFilter:
-    """Takes a reply's text in any pieces, and gives back only what follows its leading blocks."""
+    """This takes a reply's text in any pieces, and gives back only what follows its leading blocks."""
 
     def __init__(self) -> None:
-        self._held = ""  # It may be the start of a tag.
+        self._held = ""  # This text is held back because it may be the start of a tag.
         self._blank: list[str] = []
         self._inside = False
         self._thought = False
@@ -40,7 +40,7 @@ class ThinkFilter:
         return self.close()
 
     def close(self) -> str:
-        """Give the text that was held back. A block that was never closed is reasoning to its end."""
+        """Return the text that was held back. A block that was never closed is reasoning to its end."""
         rest = "" if self._inside else "".join(self._blank) + self._held
         self._held, self._blank = "", []
         return rest

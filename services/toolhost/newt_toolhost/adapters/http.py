@@ -66,7 +66,8 @@ class Target:
     url: str
     headers: Mapping[str, str]
     token: str = field(default="", repr=False)
-    oauth: Callable[[str | None], Awaitable[str]] | None = None  # It replaces a rejected token, if given one.
+    # This returns an access token. Given one that the server rejected, it gets a new one.
+    oauth: Callable[[str | None], Awaitable[str]] | None = None
     # The application's token is removed from the server's errors, and any other token from all that it says.
     app_token: str = field(default="", repr=False)
 
@@ -96,7 +97,7 @@ class HttpTransport(JsonRpcTransport):
     async def notify(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> None:
-        # The one notification that the session sends ends the handshake, and names the version agreed.
+        # The session sends only one notification, which ends the handshake and names the agreed version.
         self._headers |= (opts or {}).get("headers", {})
         self._shook_hands = True
         async with await self._request("POST", frame(method=method, params=params), {}) as response:
@@ -175,7 +176,7 @@ class HttpTransport(JsonRpcTransport):
         )
 
     def _parse(self, data: bytes) -> Message:
-        """A server may repeat its token anywhere, and what it says gets stored."""
+        """Parse a message, and redact the token, which a server may echo in text that newt will store."""
         message = parse(data, self.limits)
         return message if self._token in ("", self._target.app_token) else without(message, self._token)
 

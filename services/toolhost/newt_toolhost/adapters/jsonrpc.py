@@ -153,7 +153,7 @@ class JsonRpcTransport(ABC):
             await on_progress(report.progress, report.total, report.message)
 
     def _warn_once(self, message: str) -> None:
-        """A server that keeps sending what newt cannot read must not fill the log."""
+        """Log only the first warning, so that a server that keeps sending nonsense cannot fill the log."""
         if not self._warned:
             log.warning("%s", message)
         self._warned = True

@@ -62,7 +62,8 @@ async def open_stdio(
             yield transport
         finally:
             process.stdin.close()
-            await stack.aclose()  # The reader goes on, because a server that cannot write cannot exit.
+            # Keep reading while we wait, because a server that cannot write cannot exit.
+            await stack.aclose()
             reader.cancel()
 
 
