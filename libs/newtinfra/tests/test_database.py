@@ -1,6 +1,8 @@
 """Migrations and reconnecting, on real Postgres."""
 
 import asyncio
+import ssl
+from contextlib import closing, suppress
 from functools import partial
 
 import asyncpg
@@ -157,3 +159,26 @@ def test_a_url_that_asks_for_a_proven_server_has_its_certificate_checked(query, 
     arguments = connect_arguments(f"postgresql://db.example.com/newt?{query}&connect_timeout=9", 5)
     assert URL(arguments["dsn"]).query == {"sslmode": "verify-full", "sslrootcert": __file__}
     assert arguments["timeout"] == 9
+
+
+def test_jdbcs_word_for_tls_requires_it():
+    assert (
+        connect_arguments("postgresql://db/newt?ssl=true", 5)["dsn"] == "postgresql://db/newt?sslmode=require"
+    )
+
+
+async def test_an_untrusted_certificate_is_named_as_the_cause(certify):
+    certificate, tls = certify(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate["cert"], certificate["key"])
+
+    async def offer_tls(reader, writer):
+        await reader.readexactly(8)
+        writer.write(b"S")
+        with closing(writer), suppress(OSError):
+            await writer.start_tls(tls)
+
+    async with await asyncio.start_server(offer_tls, "127.0.0.1") as server:
+        url = f"postgresql://newt@127.0.0.1:{server.sockets[0].getsockname()[1]}/newt?sslrootcert=system"
+        with pytest.raises(Unavailable, match=r"certificate is refused \(self.signed.*sslrootcert"):
+            async with open_database(url, SETTINGS):
+                pass

@@ -36,6 +36,7 @@ from support.provider_client import (
     visible,
 )
 
+MANTLE = "bedrock-mantle.us-east-1.api.aws"
 REST = """
 [database]
 url_env = "DB"
@@ -69,6 +70,16 @@ def parsed(**table):
         ("generativelanguage.googleapis.com/v1beta/openai/", "gemini-3-flash", {"thought_signatures": True}),
         ("us-east5-aiplatform.googleapis.com/v1", "claude", {"protocol": ANTHROPIC, "credentials": "google"}),
         ("bedrock-runtime.eu-west-1.amazonaws.com", "eu.anthropic.claude", {"credentials": "aws"}),
+        ("bedrock-runtime.eu-west-1.api.aws", "eu.anthropic.claude", {"host": "bedrock"}),
+        (MANTLE, "openai.gpt-5.5", {"base_url": f"https://{MANTLE}/openai/v1"}),
+        (MANTLE, "openai.gpt-oss-120b", {"base_url": f"https://{MANTLE}/v1"}),
+        (MANTLE, "anthropic.claude-opus-5", {"base_url": f"https://{MANTLE}/anthropic"}),
+        (
+            "aiplatform.googleapis.com/v1/projects/p/locations/l/publishers/openai/v1",
+            "m",
+            {"protocol": RESPONSES},
+        ),
+        ("api-inference.together.ai", "m", {"max_tokens_field": "max_tokens"}),
         ("shop.openai.azure.com", "prod", {"base_url": "https://shop.openai.azure.com/openai/v1"}),
         ("shop.openai.azure.com/openai/deployments/x", "x", {"protocol": CHAT, "key_header": "api-key"}),
     ],
@@ -170,6 +181,10 @@ def test_an_unknown_model_is_the_routes_fault(error):
         (400, "Your request exceeded model token limit: 8", "overflow"),
         (400, "Prompt exceeds max length", "overflow"),
         (422, "`inputs` tokens + `max_new_tokens` must be <= 8", "overflow"),
+        (400, "The input (9 tokens) is longer than the model's context length (8 tokens).", "overflow"),
+        (400, "tokens to keep from the initial prompt is greater than the context length", "overflow"),
+        (400, "prompt too long; exceeded max context length by 1 tokens", "overflow"),
+        (400, "Range of input length should be [1, 8]", "overflow"),
         (400, "output_parse_failed", "garbled"),
         (498, "No capacity", "transient"),
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -54,6 +55,11 @@ class _Translated:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if isinstance(error, ssl.SSLCertVerificationError):  # It is a ValueError, but no value is at fault.
+            advice = "If its authority is private, name that one's certificate as `sslrootcert` in the URL"
+            raise Unavailable(
+                f"Postgres: its certificate is refused ({error.verify_message}). {advice}"
+            ) from None
         if isinstance(error, FAILURES):
             # The error's full text and its chain are dropped, since a DETAIL line quotes the row and so
             # users' text.
@@ -188,6 +194,8 @@ async def _connect(url: str, key: str, parameters: dict[str, str], prepared: int
             statement_cache_size=prepared,
         )
         return connection
+    except ssl.SSLCertVerificationError:
+        raise
     except ValueError:
         raise SettingsError(f"database.{key}: the variable does not hold a valid Postgres URL") from None
 

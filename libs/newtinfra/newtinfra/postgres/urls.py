@@ -23,6 +23,8 @@ def connect_arguments(url: str, timeout: float) -> dict[str, Any]:
     address, _, query = url.partition("?")
     options = {name: value for name, value in parse_qsl(query) if name not in _FOR_OTHER_CLIENTS}
     timeout = max(0, int(options.pop("connect_timeout", 0))) or timeout
+    if options.pop("ssl", "") == "true":  # libpq takes this from URLs that were written for JDBC.
+        options.setdefault("sslmode", "require")
     # asyncpg cannot bind the password to the TLS channel. That is a guard against a man in the middle,
     # so a check of the server's certificate takes its place.
     if options.pop("channel_binding", "") == "require" and urlsplit(address).hostname not in _LOCAL:

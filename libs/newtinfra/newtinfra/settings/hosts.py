@@ -45,7 +45,11 @@ HOSTS = {
     "gemini": Host(r"generativelanguage\.googleapis\.com", GEMINI, {CHAT: "/v1beta/openai"}, _GOOGLE),
     "vertex": Host(r"(.+-)?aiplatform(\..+)?\.googleapis\.com", GEMINI, {}, _GOOGLE, "google"),
     "bedrock": Host(
-        r"(.+\.)?bedrock-runtime(-fips)?\..+\.amazonaws\.com", CHAT, _openai_style("/openai/v1"), {}, "aws"
+        r"(.+\.)?bedrock-runtime(-fips)?\..+\.(amazonaws\.(com|com\.cn|eu)|api\.aws)",
+        CHAT,
+        _openai_style("/openai/v1"),
+        {},
+        "aws",
     ),
     "bedrock-mantle": Host(
         r"bedrock-mantle\..+\.api\.aws", RESPONSES, _openai_style("/v1") | _CLAUDE_PATH, {}, "aws"
@@ -75,7 +79,7 @@ HOSTS = {
     "xai": Host(r"(.+\.)?api\.x\.ai", CHAT, _openai_style("/v1"), {CHAT: _NO_EFFORT, RESPONSES: _NO_EFFORT}),
     "zai": Host(r"api\.z\.ai", CHAT, {CHAT: "/api/paas/v4"}, {CHAT: _OLD_CAP | _NO_EFFORT | _ECHO}),
     "moonshot": Host(r"api\.moonshot\.(ai|cn)", CHAT, {CHAT: "/v1"}, {CHAT: _NO_EFFORT | _ECHO}),
-    "together": Host(r"api\.together\.(ai|xyz)", CHAT, {CHAT: "/v1"}, {CHAT: _OLD_CAP}),
+    "together": Host(r"api(-inference)?\.together\.(ai|xyz)", CHAT, {CHAT: "/v1"}, {CHAT: _OLD_CAP}),
     "huggingface": Host(r"router\.huggingface\.co", CHAT, _openai_style("/v1"), {CHAT: _OLD_CAP}),
     "ollama": Host(r".+:11434|ollama\.com", CHAT, _openai_style("/v1"), {CHAT: _OLD_CAP | _NO_EFFORT}),
     "compatible": Host(r".*"),
@@ -112,17 +116,19 @@ _MODELS: list[tuple[str, str, str, Habits]] = [
     ("", GEMINI, "^(?!.*gemma)", {"media": ("image", "pdf", "mp3", "wav", "ogg", "m4a", "webm", "flac")}),
     ("gemini|vertex", CHAT, "gemini", {"media": ("image", "mp3", "wav")}),
     ("openrouter", CHAT, "gemini", {"media": ("image", "pdf", "mp3", "wav")}),
-    ("deepseek|cerebras", "", "", _TEXT_ONLY),
+    ("deepseek", "", "", _TEXT_ONLY),
     ("groq", "", "^(?!.*llama-4)", _TEXT_ONLY),
     ("zai", "", r"^(?!.*\dv)", _TEXT_ONLY),
     ("", "", r"gpt-oss|gpt-3|gpt-4($|-0)|\bo[13]-mini|codestral", _TEXT_ONLY),
     ("", CHAT, r"gpt.*-audio", {"media": ("mp3", "wav")}),
 ]
+# Each row has a host's name, a pattern for the model, and the path at which that host serves it.
+_MODEL_PATHS = [("bedrock-mantle", r"\bgpt-\d", "/openai/v1")]
 # A URL that goes on past the host's root may show which protocol is meant.
 _PATH_PROTOCOLS = {
     r"/audio/transcriptions$": TRANSCRIPTION,
     r"/chat/completions$|/v1beta/openai$|/endpoints/openapi$|/openai/deployments/": CHAT,
-    r"/responses$": RESPONSES,
+    r"/responses$|/publishers/openai/v1$": RESPONSES,
     r"/messages$|/anthropic(/v1)?$": MESSAGES,
     r"(?i)generateContent$": GEMINI,
 }
@@ -148,7 +154,8 @@ def with_habits(route: dict[str, Any]) -> dict[str, Any]:
         habits["credentials"] = host.cloud
     # A proxy lays out its paths as it likes, so only the host's own address is completed.
     if name == found and path in ("", "/v1", "/api", "/openai") and protocol in host.paths:
-        route = route | {"base_url": url._replace(path=host.paths[protocol]).geturl()}
+        special = (there for at, models, there in _MODEL_PATHS if at == name and re.search(models, model))
+        route = route | {"base_url": url._replace(path=next(special, host.paths[protocol])).geturl()}
     return habits | route
 
 

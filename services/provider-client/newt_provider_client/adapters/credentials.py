@@ -117,10 +117,13 @@ def _azure(name: str, route: Route, url: URL) -> _Signer:
     from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
     resource = "ai" if route.protocol == "anthropic-messages" else "cognitiveservices"
+    domain = (
+        "azure.us" if (url.host or "").endswith(".azure.us") else "azure.com"
+    )  # The first is Government's.
 
     @cache
     def provider() -> Callable[[], str]:
-        return get_bearer_token_provider(DefaultAzureCredential(), f"https://{resource}.azure.com/.default")
+        return get_bearer_token_provider(DefaultAzureCredential(), f"https://{resource}.{domain}/.default")
 
     return lambda body: _bearer(provider()())
 

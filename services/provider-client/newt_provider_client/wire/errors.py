@@ -17,7 +17,9 @@ _OVERFLOW = re.compile(
     "context_length_exceeded|prompt is too long|exceeds the context window|maximum context length"
     "|available context size|input token count|reduce the length|exceed context limit|request_too_large"
     "|input is too long|maximum prompt length|exceeded model token limit|prompt exceeds max length"
-    r"|`inputs` tokens \+ `max_new_tokens`",
+    r"|`inputs` tokens \+ `max_new_tokens`|(longer|greater) than the (model's )?context length"
+    "|prompt too long|maximum allowed input length|range of input length|context window exceeds limit"
+    "|more than max tokens allowed",
     re.IGNORECASE,
 )
 _SPENT = re.compile("insufficient_quota|spend_limit_reached|API usage limits|credit balance is too low")
