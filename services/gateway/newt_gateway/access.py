@@ -25,7 +25,7 @@ from newtinfra.settings import Settings, secret
 _SESSION_TOKEN = re.compile(rb"st\.(\d{1,18})\.(\d{1,12})\.[\w-]{43}")
 
 
-class SessionTicket(NamedTuple):
+class Browser(NamedTuple):
     """This stands for a browser that has shown a valid session token."""
 
     session_id: int
@@ -58,7 +58,7 @@ class Access:
         if not any(hmac.compare_digest(given, known) for known in self._digests.get(agent, ())):
             raise Unauthorized("the bearer token is missing, or is not valid for this agent")
 
-    async def identify(self, session: SessionName, token: bytes) -> SessionTicket | None:
+    async def identify(self, session: SessionName, token: bytes) -> Browser | None:
         """Check the token. Return the browser that holds it, or None for the agent's own token.
 
         The signature is checked first, so a forged token costs no query.
@@ -66,30 +66,30 @@ class Access:
         if not (parts := _SESSION_TOKEN.fullmatch(token)):
             self.check(session.agent, token)
             return None
-        ticket = SessionTicket(int(parts[1]), int(parts[2]))
-        signed = (self._sign(digest, session, ticket) for digest in self._digests.get(session.agent, ()))
+        browser = Browser(int(parts[1]), int(parts[2]))
+        signed = (self._sign(digest, session, browser) for digest in self._digests.get(session.agent, ()))
         if not any(hmac.compare_digest(token, each) for each in signed):
             raise Unauthorized("the session token is not valid for this session")
         # This comes first, so that an expired token cannot use up the session's rate limit.
-        ticket.check_time()
-        self._allowances.count_request(ticket.session_id)
-        await self.confirm(session, ticket)
-        return ticket
+        browser.check_time()
+        self._allowances.count_request(browser.session_id)
+        await self.confirm(session, browser)
+        return browser
 
-    async def confirm(self, session: SessionName, ticket: SessionTicket) -> None:
-        ticket.check_time()
+    async def confirm(self, session: SessionName, browser: Browser) -> None:
+        browser.check_time()
         head = (await self._store.heads([session])).get(session)
-        if head is None or head.session_id != ticket.session_id:
+        if head is None or head.session_id != browser.session_id:
             raise Unauthorized("the session token's session was deleted")
 
     def mint(self, token: bytes, session: SessionName, session_id: int, seconds: int) -> SessionToken:
-        ticket = SessionTicket(session_id, math.ceil(time.time()) + seconds)
-        signed = self._sign(_digest(token), session, ticket)
-        return SessionToken(signed.decode(), datetime.fromtimestamp(ticket.expires, UTC))
+        browser = Browser(session_id, math.ceil(time.time()) + seconds)
+        signed = self._sign(_digest(token), session, browser)
+        return SessionToken(signed.decode(), datetime.fromtimestamp(browser.expires, UTC))
 
-    def _sign(self, digest: bytes, session: SessionName, ticket: SessionTicket) -> bytes:
-        signature = hmac.digest(self._secret + digest, json.dumps([*session, *ticket]).encode(), "sha256")
-        return b"st.%d.%d.%b" % (*ticket, urlsafe_b64encode(signature).rstrip(b"="))
+    def _sign(self, digest: bytes, session: SessionName, browser: Browser) -> bytes:
+        signature = hmac.digest(self._secret + digest, json.dumps([*session, *browser]).encode(), "sha256")
+        return b"st.%d.%d.%b" % (*browser, urlsafe_b64encode(signature).rstrip(b"="))
 
 
 def _digest(token: bytes) -> bytes:

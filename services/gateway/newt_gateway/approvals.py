@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, get_args
 from msgspec.structs import replace
 
 from newt_gateway import browsers
-from newt_gateway.access import SessionTicket
+from newt_gateway.access import Browser
 from newt_gateway.errors import Conflict, Forbidden, NotFound, no_session
 from newt_gateway.inbox import Inboxes
 from newt_gateway.names import SessionName, check_name, check_storable, check_tenant
@@ -67,15 +67,15 @@ class OpenApprovals:
         self._agents = agents
 
     async def of_session(
-        self, session: SessionName, query: ApprovalsQuery, ticket: SessionTicket | None
+        self, session: SessionName, query: ApprovalsQuery, browser: Browser | None
     ) -> ApprovalList:
-        _, questions = await self._questions(session, ticket)
+        _, questions = await self._questions(session, browser)
         approvals = [
             approval
             for approval in (self._approval(each) for each in questions)
             if query.approver in (None, approval.approver) and query.state in (None, approval.state)
         ]
-        return ApprovalList(list(map(browsers.shown_approval, approvals)) if ticket else approvals)
+        return ApprovalList(list(map(browsers.shown_approval, approvals)) if browser else approvals)
 
     async def for_person(self, session: SessionName) -> list[Approval]:
         """Return the questions that the person may answer now, as a chat window may show them."""
@@ -104,7 +104,7 @@ class OpenApprovals:
         await self._store.withdraw(asker, question_id)
 
     async def answer(
-        self, session: SessionName, question_id: str, given: Answers, ticket: SessionTicket | None
+        self, session: SessionName, question_id: str, given: Answers, browser: Browser | None
     ) -> Accepted:
         """Store an answer as an event, for the next turn to act on.
 
@@ -112,15 +112,15 @@ class OpenApprovals:
         """
         check_storable(question_id, "the approval's id")
         if given.by is not None:
-            if ticket:
+            if browser:
                 raise Forbidden("a session token cannot say who answers: leave out `by`")
             check_name(given.by, "`by`")
         event_id = ANSWER_PREFIX + question_id
-        session_id, questions = await self._questions(session, ticket)
+        session_id, questions = await self._questions(session, browser)
         for found in (each for each in questions if each.question.id == question_id):
             question = found.question
             _check(question, given.answers)
-            if ticket:
+            if browser:
                 # The import is late because jsonschema is slow to load.
                 from newt_gateway.forms import check_form
 
@@ -134,19 +134,19 @@ class OpenApprovals:
             if not accepted.duplicate:
                 return accepted
         earlier = await self._store.find_answer(session_id, event_id)
-        if earlier is None or earlier.event.answer is None or (ticket and earlier.event.answer.staff):
+        if earlier is None or earlier.event.answer is None or (browser and earlier.event.answer.staff):
             raise NotFound("there is no such open approval")
         if earlier.event.answer.answers != given.answers:
             raise Conflict("this approval already has another answer")
         return Accepted(earlier.inbox_id, duplicate=True)
 
     async def _questions(
-        self, session: SessionName, ticket: SessionTicket | None
+        self, session: SessionName, browser: Browser | None
     ) -> tuple[int, list[OpenQuestion]]:
         session_id, questions = await self._store.of_session(session)
-        if ticket is None:
+        if browser is None:
             return session_id, questions
-        if ticket.session_id != session_id:
+        if browser.session_id != session_id:
             raise no_session()
         return session_id, [q for q in questions if self._approver(q) != "staff"]
 

@@ -6,7 +6,7 @@ Each rule lists what is allowed, so a frame or a field that newt gains stays hid
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 
-from newt_gateway.access import SessionTicket
+from newt_gateway.access import Browser
 from newt_gateway.errors import Forbidden
 from newt_gateway.feeds import FeedLine
 from newt_gateway.names import BROWSER_PREFIX
@@ -71,11 +71,11 @@ def shown_entry(entry: HistoryEntry) -> HistoryEntry | None:
 
 
 async def shown_frames(
-    batches: AsyncGenerator[list[FeedLine], None], ticket: SessionTicket
+    batches: AsyncGenerator[list[FeedLine], None], browser: Browser
 ) -> AsyncGenerator[list[FeedLine], None]:
     async with aclosing(batches):
         async for batch in batches:
-            ticket.check_time()
+            browser.check_time()
             yield [
                 (seq, encode(shown)) for seq, line in batch if (shown := _shown_frame(restore(line, dict)))
             ]

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from hashlib import sha256
 
-from newt_gateway.access import SessionTicket
+from newt_gateway.access import Browser
 from newt_gateway.approvals import OpenApprovals
 from newt_gateway.chat_stream import ChatRequest, Writer
 from newt_gateway.errors import Conflict, NotFound
@@ -93,7 +93,7 @@ class Chats:
         self._feeds = feeds
 
     async def send(
-        self, session: SessionName, request: ChatRequest, files: tuple[str, ...], ticket: SessionTicket | None
+        self, session: SessionName, request: ChatRequest, files: tuple[str, ...], browser: Browser | None
     ) -> Chunks:
         """Post a message and stream its answer. A repeat gets the same answer, or retries a dead event."""
         message_id, text = request.said()
@@ -101,29 +101,31 @@ class Chats:
         head = (await self._store.heads([session])).get(session)
         event_id = f"chat/{request.id}/{message_id}"
         accepted = await self._inbox.post(
-            session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), ticket
+            session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), browser
         )
         # The message was edited. History only grows, so the edit is posted as a new message.
         if accepted.conflict:
             event_id = f"chat/{request.id}/{sha256(encode([message_id, text, *files])).hexdigest()[:16]}"
             accepted = await self._inbox.post(
-                session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), ticket
+                session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), browser
             )
-        if ticket:
+        if browser:
             event_id = BROWSER_PREFIX + event_id
         if accepted.duplicate:
             with suppress(Conflict):
                 await self._events.retry(session, event_id)
-        session_id = ticket.session_id if ticket else (head or await self._sessions.head(session)).session_id
-        answer = _Answer(event_id, _chat_prefix(request.id, ticket))
+        session_id = (
+            browser.session_id if browser else (head or await self._sessions.head(session)).session_id
+        )
+        answer = _Answer(event_id, _chat_prefix(request.id, browser))
         return self._follow(session, session_id, head.live_seq if head else 0, answer)
 
-    async def resume(self, session: SessionName, chat_id: str, ticket: SessionTicket | None) -> Chunks | None:
+    async def resume(self, session: SessionName, chat_id: str, browser: Browser | None) -> Chunks | None:
         """Stream the answer to the chat's last message, or return None if that has been answered."""
         check_storable(chat_id, "the chat's id")
-        prefix = _chat_prefix(chat_id, ticket)
+        prefix = _chat_prefix(chat_id, browser)
         head = (await self._store.heads([session])).get(session)
-        if head is None or (ticket and ticket.session_id != head.session_id):
+        if head is None or (browser and browser.session_id != head.session_id):
             return None
         if (event_id := await self._events.last_open(head.session_id, prefix)) is None:
             return None
@@ -194,5 +196,5 @@ class Chats:
         return []
 
 
-def _chat_prefix(chat_id: str, ticket: SessionTicket | None) -> str:
-    return f"{BROWSER_PREFIX if ticket else ''}chat/{chat_id}/"
+def _chat_prefix(chat_id: str, browser: Browser | None) -> str:
+    return f"{BROWSER_PREFIX if browser else ''}chat/{chat_id}/"

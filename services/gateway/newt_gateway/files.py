@@ -1,4 +1,4 @@
-"""A session's files: storing them as they arrive, naming them in events, and giving them back."""
+"""Store a session's files as they are uploaded, attach them to events, and serve them for download."""
 
 import asyncio
 import binascii
@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from newt_gateway.access import SessionTicket
+from newt_gateway.access import Browser
 from newt_gateway.allowances import Allowances
 from newt_gateway.errors import NotFound, TooLarge, TooMany, no_session
 from newt_gateway.names import SessionName
@@ -19,7 +19,7 @@ from newtinfra.settings.tables import Limits
 
 class Upload(NamedTuple):
     content_type: str
-    size: int | None  # It is None unless the caller has said it in advance.
+    size: int | None  # This is None unless the caller has declared the size in advance.
     content: AsyncIterator[bytes]
 
 
@@ -39,39 +39,37 @@ class Files:
         # A burst of uploads would otherwise take all of the database's connections at once.
         self._starting = asyncio.Semaphore(2)
 
-    async def upload(
-        self, session: SessionName, name: str, upload: Upload, ticket: SessionTicket | None
-    ) -> File:
+    async def upload(self, session: SessionName, name: str, upload: Upload, browser: Browser | None) -> File:
         self._check_size(upload.size or 0)
-        limits = self._limits.session_token if ticket else self._limits
-        if ticket:
-            self._allowances.count_file(ticket.session_id, upload.size or 0)
+        limits = self._limits.session_token if browser else self._limits
+        if browser:
+            self._allowances.count_file(browser.session_id, upload.size or 0)
         async with self._starting:
-            session_id = ticket.session_id if ticket else await self._sessions.ensure(session)
-        content = self._bounded(upload, ticket)
+            session_id = browser.session_id if browser else await self._sessions.ensure(session)
+        content = self._bounded(upload, browser)
         try:
             return await self._store.save(
                 session_id,
                 name,
                 upload.content_type,
                 content,
-                "browser" if ticket else "app",
+                "browser" if browser else "app",
                 limits.unused_files,
             )
         except Gone:
             raise no_session() from None
         except TooManyUnused:
-            setting = f"limits.{'session_token.' if ticket else ''}unused_files"
+            setting = f"limits.{'session_token.' if browser else ''}unused_files"
             raise TooMany(
                 f"the session has {limits.unused_files} files that no event names ({setting})", 60
             ) from None
 
-    async def _bounded(self, upload: Upload, ticket: SessionTicket | None) -> AsyncIterator[bytes]:
+    async def _bounded(self, upload: Upload, browser: Browser | None) -> AsyncIterator[bytes]:
         size = 0
         async for piece in upload.content:
             self._check_size(size := size + len(piece))
-            if ticket and upload.size is None:
-                self._allowances.count_file(ticket.session_id, len(piece))
+            if browser and upload.size is None:
+                self._allowances.count_file(browser.session_id, len(piece))
             yield piece
         if not size:
             raise Invalid("the file is empty")
@@ -80,7 +78,7 @@ class Files:
         if size > self._limits.file_bytes:
             raise TooLarge(f"the file is larger than {self._limits.file_bytes} bytes (limits.file_bytes)")
 
-    async def from_url(self, session: SessionName, name: str, url: str, ticket: SessionTicket | None) -> str:
+    async def from_url(self, session: SessionName, name: str, url: str, browser: Browser | None) -> str:
         """Return the id of the file that a `data:` URL holds, or that another URL ends with."""
         if not url.startswith("data:"):
             if FILE_ID.fullmatch(file_id := url.rpartition("/")[2]):
@@ -98,35 +96,35 @@ class Files:
             for start in range(0, len(data), CHUNK_BYTES):
                 yield data[start : start + CHUNK_BYTES]
 
-        return (await self.upload(session, name, Upload(head[5:], len(data), pieces()), ticket)).id
+        return (await self.upload(session, name, Upload(head[5:], len(data), pieces()), browser)).id
 
     async def use(
-        self, session: SessionName, ids: Sequence[str], ticket: SessionTicket | None
+        self, session: SessionName, ids: Sequence[str], browser: Browser | None
     ) -> tuple[int, tuple[File, ...]]:
-        """Return the session's id, and the files that an event names. From now on they are kept."""
+        """Return the session's id and the files that an event attaches, and mark the files as used."""
         ids = list(dict.fromkeys(ids))
         try:
-            session_id = await self._session_id(session, ticket)
+            session_id = await self._session_id(session, browser)
         except NotFound:
             raise Invalid("`files` names a file that this session does not have: upload it first") from None
         valid = all(map(FILE_ID.fullmatch, ids))
-        found = await self._store.use(session_id, ids, uploads_only=bool(ticket)) if valid else {}
+        found = await self._store.use(session_id, ids, uploads_only=bool(browser)) if valid else {}
         if len(found) < len(ids):
             raise Invalid("`files` names a file that this session does not have: upload it first")
         return session_id, tuple(found[file_id] for file_id in ids)
 
-    async def download(self, session: SessionName, file_id: str, ticket: SessionTicket | None) -> Download:
-        """A session token sees no tool's results, and so none of their files."""
-        session_id = await self._session_id(session, ticket)
+    async def download(self, session: SessionName, file_id: str, browser: Browser | None) -> Download:
+        """Open a file for download. A session token sees no tool results, and so none of their files."""
+        session_id = await self._session_id(session, browser)
         file = (
-            await self._store.find(session_id, file_id, bool(ticket)) if FILE_ID.fullmatch(file_id) else None
+            await self._store.find(session_id, file_id, bool(browser)) if FILE_ID.fullmatch(file_id) else None
         )
         if file is None:
             raise NotFound("there is no such file")
         return Download(file, self._store.content(session_id, file_id))
 
-    async def _session_id(self, session: SessionName, ticket: SessionTicket | None) -> int:
-        return ticket.session_id if ticket else (await self._sessions.head(session)).session_id
+    async def _session_id(self, session: SessionName, browser: Browser | None) -> int:
+        return browser.session_id if browser else (await self._sessions.head(session)).session_id
 
 
 def _base64(text: str) -> bytes:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from newt_gateway.access import SessionTicket
+from newt_gateway.access import Browser
 from newt_gateway.browsers import check_plain
 from newt_gateway.feeds import Feeds
 from newt_gateway.files import Files
@@ -56,17 +56,17 @@ class Inboxes:
             if agent.collect_seconds
         }
 
-    async def post(self, session: SessionName, new: NewEvent, ticket: SessionTicket | None) -> Accepted:
+    async def post(self, session: SessionName, new: NewEvent, browser: Browser | None) -> Accepted:
         """Check an event from an application or a browser, and accept it."""
         check_name(new.id, "`id`")
         if not new.files:
             check_text(new.text)
-        if ticket:
+        if browser:
             check_plain(new)
             event = Event(BROWSER_PREFIX + new.id, new.text, policy=new.policy)
             if new.files:
-                event = replace(event, files=(await self._files.use(session, new.files, ticket))[1])
-            return await self.accept(session, event, only_in=ticket.session_id)
+                event = replace(event, files=(await self._files.use(session, new.files, browser))[1])
+            return await self.accept(session, event, only_in=browser.session_id)
         if new.id.startswith(RESERVED_PREFIXES):
             raise Invalid(f"`id` must not start with any of: {', '.join(RESERVED_PREFIXES)}")
         due = _in_utc(new.deliver_at) if new.deliver_at else None

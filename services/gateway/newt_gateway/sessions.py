@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from newt_gateway.access import Access, SessionTicket
+from newt_gateway.access import Access, Browser
 from newt_gateway.browsers import shown_entry
 from newt_gateway.errors import NotFound, no_session
 from newt_gateway.feeds import Feeds
@@ -100,10 +100,10 @@ class Sessions:
         return TurnList(*await self._store.turns(session, query.cursor, query.limit))
 
     async def history(
-        self, session: SessionName, query: HistoryQuery, ticket: SessionTicket | None
+        self, session: SessionName, query: HistoryQuery, browser: Browser | None
     ) -> AsyncGenerator[list[HistoryEntry], None]:
         """Yield history as it was at the call, page by page. No connection is held between pages."""
-        head = await self.head(session, ticket)
+        head = await self.head(session, browser)
         block, after, last = -1, query.after, head.history_entries - 1
         room = query.limit or head.history_entries
         while after < last and room:
@@ -112,17 +112,15 @@ class Sessions:
                 raise NotFound("the session was deleted while its history was being read")
             page = [entry for each in blocks for entry in _entries(each) if after < entry.seq <= last]
             block, after = blocks[-1].number, page[-1].seq
-            if shown := list(filter(None, map(shown_entry, page)) if ticket else page)[:room]:
+            if shown := list(filter(None, map(shown_entry, page)) if browser else page)[:room]:
                 room -= len(shown)
                 yield shown
 
-    async def search(
-        self, session: SessionName, query: SearchQuery, ticket: SessionTicket | None
-    ) -> HistoryList:
-        head, view = await self.head(session, ticket), _SHOWN if ticket else WHOLE
+    async def search(self, session: SessionName, query: SearchQuery, browser: Browser | None) -> HistoryList:
+        head, view = await self.head(session, browser), _SHOWN if browser else WHOLE
         hits, found = await self._store.search(head.session_id, query.q, query.limit, view)
         entries = [_entry(seq, found[seq].turn, found[seq].message) for seq in hits]
-        return HistoryList(list(filter(None, map(shown_entry, entries))) if ticket else entries)
+        return HistoryList(list(filter(None, map(shown_entry, entries))) if browser else entries)
 
     async def token(self, session: SessionName, new: NewToken, own_token: bytes) -> SessionToken:
         check_tenant(new.tenant)
@@ -153,9 +151,9 @@ class Sessions:
     def export(self, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
         return self._store.export(session)
 
-    async def head(self, session: SessionName, ticket: SessionTicket | None = None) -> SessionHead:
+    async def head(self, session: SessionName, browser: Browser | None = None) -> SessionHead:
         head = (await self._store.heads([session])).get(session)
-        if head is None or (ticket and ticket.session_id != head.session_id):
+        if head is None or (browser and browser.session_id != head.session_id):
             raise no_session()
         return head
 

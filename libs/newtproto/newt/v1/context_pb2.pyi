@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class GetBootstrapRequest(_message.Message):
-    """Names the agent."""
+    """This names the agent."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -42,7 +42,7 @@ Global___GetBootstrapRequest: _TypeAlias = GetBootstrapRequest  # noqa: Y015
 
 @_typing.final
 class GetBootstrapResponse(_message.Message):
-    """The provider's answer."""
+    """This is the context provider's answer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -64,7 +64,7 @@ Global___GetBootstrapResponse: _TypeAlias = GetBootstrapResponse  # noqa: Y015
 
 @_typing.final
 class GetTurnRequest(_message.Message):
-    """Names the session."""
+    """This names the session."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -97,7 +97,7 @@ Global___GetTurnRequest: _TypeAlias = GetTurnRequest  # noqa: Y015
 
 @_typing.final
 class GetTurnResponse(_message.Message):
-    """The provider's answer."""
+    """This is the context provider's answer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -119,7 +119,7 @@ Global___GetTurnResponse: _TypeAlias = GetTurnResponse  # noqa: Y015
 
 @_typing.final
 class GetPagesRequest(_message.Message):
-    """Asks for the pages whose key starts with one of `keys`."""
+    """This asks for the pages whose key starts with one of `keys`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -152,7 +152,7 @@ Global___GetPagesRequest: _TypeAlias = GetPagesRequest  # noqa: Y015
 
 @_typing.final
 class GetPagesResponse(_message.Message):
-    """The provider's answer. No two pages share a path."""
+    """This is the context provider's answer. No two pages share a path."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -174,7 +174,7 @@ Global___GetPagesResponse: _TypeAlias = GetPagesResponse  # noqa: Y015
 
 @_typing.final
 class Bootstrap(_message.Message):
-    """An agent's definition at one version."""
+    """A bootstrap is an agent's definition at one version."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -193,16 +193,16 @@ class Bootstrap(_message.Message):
     version: _builtins.str
     instructions: _builtins.str
     model: _builtins.str
-    """An alias from [models]."""
+    """This is an alias from [models]."""
     first_call_effort: _common_pb2.Effort.ValueType
     effort: _common_pb2.Effort.ValueType
     max_output_tokens: _builtins.int
     max_model_calls: _builtins.int
-    """In one turn."""
+    """This limit applies to each turn."""
     max_turn_tokens: _builtins.int
     recite: _builtins.bool
     history_budget: _builtins.int
-    """Tokens of history, past which it is compacted."""
+    """History is compacted once it has more tokens than this."""
     @_builtins.property
     def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___Skill]: ...
     @_builtins.property
@@ -244,7 +244,7 @@ Global___Bootstrap: _TypeAlias = Bootstrap  # noqa: Y015
 
 @_typing.final
 class Skill(_message.Message):
-    """Instructions that the model loads when it needs them."""
+    """A skill holds instructions that the model loads when it needs them."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -271,13 +271,13 @@ Global___Skill: _TypeAlias = Skill  # noqa: Y015
 
 @_typing.final
 class TurnContext(_message.Message):
-    """A session's state as a turn begins."""
+    """This is what the app says about a session as a turn begins."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
     class Pages(_message.Message):
-        """A list that can be absent, as well as empty."""
+        """This wraps a list, so that an absent one differs from an empty one."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -297,7 +297,7 @@ class TurnContext(_message.Message):
 
     @_typing.final
     class Tools(_message.Message):
-        """A list that can be absent, as well as empty."""
+        """This wraps a list, so that an absent one differs from an empty one."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -325,16 +325,16 @@ class TurnContext(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     TIMEZONE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
-    """The bootstrap that this goes with."""
+    """This is the version of the bootstrap that the turn must use."""
     pinned: _builtins.str
     instructions: _builtins.str
     model: _builtins.str
-    """An alias from [models], in place of the bootstrap's."""
+    """This alias from [models] replaces the one in the bootstrap."""
     timezone: _builtins.str
-    """An IANA name."""
+    """This is an IANA name, such as Europe/Lisbon."""
     @_builtins.property
     def pages(self) -> Global___TurnContext.Pages:
-        """Absent: load them when they are first read."""
+        """If this is absent, pages are fetched when the model first needs one."""
 
     @_builtins.property
     def constraints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -342,7 +342,7 @@ class TurnContext(_message.Message):
     def credentials(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Credential]: ...
     @_builtins.property
     def tools(self) -> Global___TurnContext.Tools:
-        """Absent: the turn may use all of the servers' tools."""
+        """If this is absent, the turn may use all of the servers' tools."""
 
     def __init__(
         self,

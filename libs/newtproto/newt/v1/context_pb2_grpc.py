@@ -59,21 +59,21 @@ class ContextServiceServicer:
     """
 
     def GetBootstrap(self, request, context):
-        """What holds for all of an agent's sessions.
+        """Fetch the bootstrap, which applies to all of an agent's sessions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetTurn(self, request, context):
-        """What holds for a session's next turn.
+        """Fetch the context for a session's next turn.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetPages(self, request, context):
-        """A session's pages as they are now.
+        """Fetch a session's pages as they are now.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,11 +36,11 @@ class ContextServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ContextServiceAsyncStub: ...
     GetBootstrap: _grpc.UnaryUnaryMultiCallable[_context_pb2.GetBootstrapRequest, _context_pb2.GetBootstrapResponse]
-    """What holds for all of an agent's sessions."""
+    """Fetch the bootstrap, which applies to all of an agent's sessions."""
     GetTurn: _grpc.UnaryUnaryMultiCallable[_context_pb2.GetTurnRequest, _context_pb2.GetTurnResponse]
-    """What holds for a session's next turn."""
+    """Fetch the context for a session's next turn."""
     GetPages: _grpc.UnaryUnaryMultiCallable[_context_pb2.GetPagesRequest, _context_pb2.GetPagesResponse]
-    """A session's pages as they are now."""
+    """Fetch a session's pages as they are now."""
 
 @_typing.type_check_only
 class ContextServiceAsyncStub(ContextServiceStub):
@@ -50,11 +50,11 @@ class ContextServiceAsyncStub(ContextServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetBootstrap: _aio.UnaryUnaryMultiCallable[_context_pb2.GetBootstrapRequest, _context_pb2.GetBootstrapResponse]  # type: ignore[assignment]
-    """What holds for all of an agent's sessions."""
+    """Fetch the bootstrap, which applies to all of an agent's sessions."""
     GetTurn: _aio.UnaryUnaryMultiCallable[_context_pb2.GetTurnRequest, _context_pb2.GetTurnResponse]  # type: ignore[assignment]
-    """What holds for a session's next turn."""
+    """Fetch the context for a session's next turn."""
     GetPages: _aio.UnaryUnaryMultiCallable[_context_pb2.GetPagesRequest, _context_pb2.GetPagesResponse]  # type: ignore[assignment]
-    """A session's pages as they are now."""
+    """Fetch a session's pages as they are now."""
 
 class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
     """Agents' context providers, as provider-client offers them to runners through MultiplexService. Every
@@ -67,7 +67,7 @@ class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _context_pb2.GetBootstrapRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_context_pb2.GetBootstrapResponse, _abc.Awaitable[_context_pb2.GetBootstrapResponse]]:
-        """What holds for all of an agent's sessions."""
+        """Fetch the bootstrap, which applies to all of an agent's sessions."""
 
     @_abc_1.abstractmethod
     def GetTurn(
@@ -75,7 +75,7 @@ class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _context_pb2.GetTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_context_pb2.GetTurnResponse, _abc.Awaitable[_context_pb2.GetTurnResponse]]:
-        """What holds for a session's next turn."""
+        """Fetch the context for a session's next turn."""
 
     @_abc_1.abstractmethod
     def GetPages(
@@ -83,6 +83,6 @@ class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _context_pb2.GetPagesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_context_pb2.GetPagesResponse, _abc.Awaitable[_context_pb2.GetPagesResponse]]:
-        """A session's pages as they are now."""
+        """Fetch a session's pages as they are now."""
 
 def add_ContextServiceServicer_to_server(servicer: ContextServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

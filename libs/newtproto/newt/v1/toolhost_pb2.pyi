@@ -28,27 +28,27 @@ class _RetentionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Retention.V
     DESCRIPTOR: _descriptor.EnumDescriptor
     RETENTION_UNSPECIFIED: _Retention.ValueType  # 0
     RETENTION_EPHEMERAL: _Retention.ValueType  # 1
-    """Only reads."""
+    """The call only reads."""
     RETENTION_DURABLE: _Retention.ValueType  # 2
-    """Changes the application's state."""
+    """The call changes the application's state."""
     RETENTION_OUTWARD: _Retention.ValueType  # 3
-    """Reaches a person, or the world outside."""
+    """The call reaches a person, or the world outside."""
 
 class Retention(_Retention, metaclass=_RetentionEnumTypeWrapper):
-    """What history keeps of a call, and whether it must be journaled before it is made."""
+    """Retention says what history keeps of a call, and whether it must be journaled before it is made."""
 
 RETENTION_UNSPECIFIED: Retention.ValueType  # 0
 RETENTION_EPHEMERAL: Retention.ValueType  # 1
-"""Only reads."""
+"""The call only reads."""
 RETENTION_DURABLE: Retention.ValueType  # 2
-"""Changes the application's state."""
+"""The call changes the application's state."""
 RETENTION_OUTWARD: Retention.ValueType  # 3
-"""Reaches a person, or the world outside."""
+"""The call reaches a person, or the world outside."""
 Global___Retention: _TypeAlias = Retention  # noqa: Y015
 
 @_typing.final
 class LoadRequest(_message.Message):
-    """Names the servers to list."""
+    """This names the servers to list."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -58,7 +58,7 @@ class LoadRequest(_message.Message):
     def servers(self) -> Global___Servers: ...
     @_builtins.property
     def credentials(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Credential]:
-        """They belong to the session whose turn needs the listing, and are used for nothing else."""
+        """These tokens belong to the session whose turn needs the list, and are used for nothing else."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ Global___LoadRequest: _TypeAlias = LoadRequest  # noqa: Y015
 
 @_typing.final
 class LoadResponse(_message.Message):
-    """What they offer."""
+    """This is what the servers offer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -98,7 +98,7 @@ Global___LoadResponse: _TypeAlias = LoadResponse  # noqa: Y015
 
 @_typing.final
 class UntilStaleRequest(_message.Message):
-    """Names the listing that the caller holds."""
+    """This names the tool set that the caller holds."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -140,7 +140,7 @@ Global___UntilStaleResponse: _TypeAlias = UntilStaleResponse  # noqa: Y015
 
 @_typing.final
 class CallRequest(_message.Message):
-    """The calls to make."""
+    """These are the calls to make."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -184,7 +184,7 @@ Global___CallResponse: _TypeAlias = CallResponse  # noqa: Y015
 
 @_typing.final
 class CancelTaskRequest(_message.Message):
-    """Names a task."""
+    """This names a task."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -195,7 +195,7 @@ class CancelTaskRequest(_message.Message):
     server: _builtins.str
     task: _builtins.str
     token: _builtins.str
-    """It is the session's token, if the server wants one."""
+    """This is the session's token, if the server wants one."""
     @_builtins.property
     def servers(self) -> Global___Servers: ...
     def __init__(
@@ -216,7 +216,7 @@ Global___CancelTaskRequest: _TypeAlias = CancelTaskRequest  # noqa: Y015
 
 @_typing.final
 class CancelTaskResponse(_message.Message):
-    """Says nothing of whether the task has stopped."""
+    """The response does not say whether the task has stopped."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -233,7 +233,7 @@ Global___CancelTaskResponse: _TypeAlias = CancelTaskResponse  # noqa: Y015
 
 @_typing.final
 class ReadSkillRequest(_message.Message):
-    """Names a skill, or one of its files."""
+    """This names a skill, or one of its files."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -263,7 +263,7 @@ Global___ReadSkillRequest: _TypeAlias = ReadSkillRequest  # noqa: Y015
 
 @_typing.final
 class ReadSkillResponse(_message.Message):
-    """What the model reads."""
+    """The model reads this text."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -284,7 +284,7 @@ Global___ReadSkillResponse: _TypeAlias = ReadSkillResponse  # noqa: Y015
 
 @_typing.final
 class ReadResourcesRequest(_message.Message):
-    """Asks for the resources whose key starts with one of `keys`."""
+    """This asks for the resources whose key starts with one of `keys`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -318,7 +318,7 @@ Global___ReadResourcesRequest: _TypeAlias = ReadResourcesRequest  # noqa: Y015
 
 @_typing.final
 class ReadResourcesResponse(_message.Message):
-    """The session's resources."""
+    """These are the session's resources."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -326,11 +326,11 @@ class ReadResourcesResponse(_message.Message):
     PAGES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def listed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]:
-        """All of them."""
+        """This lists all of them."""
 
     @_builtins.property
     def pages(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Page]:
-        """Those that were asked for."""
+        """These are the contents of those that were asked for."""
 
     def __init__(
         self,
@@ -348,7 +348,7 @@ Global___ReadResourcesResponse: _TypeAlias = ReadResourcesResponse  # noqa: Y015
 
 @_typing.final
 class WatchResourcesRequest(_message.Message):
-    """Names the resources to watch."""
+    """This names the resources to watch."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -382,13 +382,13 @@ Global___WatchResourcesRequest: _TypeAlias = WatchResourcesRequest  # noqa: Y015
 
 @_typing.final
 class WatchResourcesResponse(_message.Message):
-    """One change."""
+    """This is one change."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     URI_FIELD_NUMBER: _builtins.int
     uri: _builtins.str
-    """Absent when it is the list of resources that changed."""
+    """This is absent if it is the list of resources that changed."""
     def __init__(
         self,
         *,
@@ -406,7 +406,7 @@ Global___WatchResourcesResponse: _TypeAlias = WatchResourcesResponse  # noqa: Y0
 
 @_typing.final
 class Servers(_message.Message):
-    """An agent's servers at one bootstrap version. Its stdio servers follow these: they come from the
+    """These are an agent's servers at one bootstrap version. Its stdio servers are added from the
     toolhost's own settings, so that no request can name a command to run.
     """
 
@@ -436,7 +436,7 @@ Global___Servers: _TypeAlias = Servers  # noqa: Y015
 
 @_typing.final
 class ToolSet(_message.Message):
-    """All that an agent's servers list."""
+    """A tool set holds all that an agent's servers list."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -448,12 +448,12 @@ class ToolSet(_message.Message):
     TTL_MS_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     instructions: _builtins.str
-    """The first server's."""
+    """These are the first server's instructions."""
     ttl_ms: _builtins.int
-    """List again after this time. Zero sets no time."""
+    """List the tools again after this time. Zero means no time limit."""
     @_builtins.property
     def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tool]:
-        """In the order of the servers, then by name."""
+        """Tools are in the order of their servers, and then by name."""
 
     @_builtins.property
     def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___ServedSkill]: ...
@@ -479,7 +479,7 @@ Global___ToolSet: _TypeAlias = ToolSet  # noqa: Y015
 
 @_typing.final
 class ServerState(_message.Message):
-    """Says whether a server's tools are in the set."""
+    """This says whether a server's tools are in the set."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -492,9 +492,9 @@ class ServerState(_message.Message):
         AVAILABILITY_UNSPECIFIED: ServerState._Availability.ValueType  # 0
         AVAILABILITY_UP: ServerState._Availability.ValueType  # 1
         AVAILABILITY_DOWN: ServerState._Availability.ValueType  # 2
-        """It is optional, and did not answer."""
+        """The server is optional, and did not answer."""
         AVAILABILITY_NEEDS_TOKEN: ServerState._Availability.ValueType  # 3
-        """It wants a session's token, and got none that it accepts."""
+        """The server wants a session's token, and got none that it accepts."""
 
     class Availability(_Availability, metaclass=_AvailabilityEnumTypeWrapper):
         """Only a server that is up was listed."""
@@ -502,9 +502,9 @@ class ServerState(_message.Message):
     AVAILABILITY_UNSPECIFIED: ServerState.Availability.ValueType  # 0
     AVAILABILITY_UP: ServerState.Availability.ValueType  # 1
     AVAILABILITY_DOWN: ServerState.Availability.ValueType  # 2
-    """It is optional, and did not answer."""
+    """The server is optional, and did not answer."""
     AVAILABILITY_NEEDS_TOKEN: ServerState.Availability.ValueType  # 3
-    """It wants a session's token, and got none that it accepts."""
+    """The server wants a session's token, and got none that it accepts."""
 
     NAME_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
@@ -526,7 +526,7 @@ Global___ServerState: _TypeAlias = ServerState  # noqa: Y015
 
 @_typing.final
 class Tool(_message.Message):
-    """A tool, with what its `_meta` tells newt."""
+    """This describes a tool, including what its `_meta` tells newt."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -545,22 +545,22 @@ class Tool(_message.Message):
     name: _builtins.str
     description: _builtins.str
     schema: _builtins.bytes
-    """The JSON Schema of its arguments."""
+    """This is the JSON Schema of its arguments."""
     server: _builtins.str
     retention: Global___Retention.ValueType
     idempotent: _builtins.bool
     optional: _builtins.bool
     """No turn waits for its server."""
     reply: _builtins.str
-    """The argument that holds what the agent says to the person, if it speaks through this tool."""
+    """If the agent speaks through this tool, this argument holds what it says to the person."""
     ends_turn: _builtins.bool
     """A successful call ends the turn, unless its step fails."""
     approval: _common_pb2.Approver.ValueType
-    """Who may answer its questions, and for how long."""
+    """These say who may answer the tool's questions, and for how long."""
     approval_seconds: _builtins.int
     @_builtins.property
     def invalidates(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Key]:
-        """Pages that a call makes stale."""
+        """A call makes these pages stale."""
 
     def __init__(
         self,
@@ -590,7 +590,7 @@ Global___Tool: _TypeAlias = Tool  # noqa: Y015
 
 @_typing.final
 class ServedSkill(_message.Message):
-    """A skill that an MCP server offers."""
+    """This is a skill that an MCP server offers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -598,7 +598,7 @@ class ServedSkill(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """{server}/{skill path}"""
+    """The form is {server}/{skill path}."""
     description: _builtins.str
     server: _builtins.str
     def __init__(
@@ -618,7 +618,7 @@ Global___ServedSkill: _TypeAlias = ServedSkill  # noqa: Y015
 
 @_typing.final
 class Resource(_message.Message):
-    """A resource, and the page that it is."""
+    """This pairs a resource with the key of the page that it provides."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -643,13 +643,13 @@ Global___Resource: _TypeAlias = Resource  # noqa: Y015
 
 @_typing.final
 class CallGroup(_message.Message):
-    """Calls that run together."""
+    """The calls of a group run at the same time."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
     class PageRead(_message.Message):
-        """A page as the model last saw it."""
+        """The model last saw this version of the page."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -680,11 +680,11 @@ class CallGroup(_message.Message):
     PARENT_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     pseudonym_key: _builtins.bytes
-    """It keys the pseudonyms that third parties get. A turn that version 0.1.0 opened has none."""
+    """Third parties get pseudonyms made with this key. A turn that version 0.1.0 opened has none."""
     tenant: _builtins.str
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.File]:
-        """The files that have come into the turn so far."""
+        """These files have come into the turn so far."""
 
     @_builtins.property
     def servers(self) -> Global___Servers: ...
@@ -721,20 +721,20 @@ Global___CallGroup: _TypeAlias = CallGroup  # noqa: Y015
 
 @_typing.final
 class ToolRequest(_message.Message):
-    """One call."""
+    """This is one tool call."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
     class Input(_message.Message):
-        """Answers to what the tool asked."""
+        """These are the answers to what the tool asked."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
         ANSWERS_FIELD_NUMBER: _builtins.int
         STATE_FIELD_NUMBER: _builtins.int
         answers: _builtins.bytes
-        """A JSON object from request id to its fields, or to "decline"."""
+        """This JSON object maps each request's id to its fields, or to "decline"."""
         state: _builtins.str
         def __init__(
             self,
@@ -762,14 +762,14 @@ class ToolRequest(_message.Message):
     server: _builtins.str
     name: _builtins.str
     arguments: _builtins.bytes
-    """A JSON object."""
+    """This is a JSON object."""
     retention: Global___Retention.ValueType
-    """What the runner assumed, with `idempotent`. If the tool is now tagged otherwise, it is not called."""
+    """The runner assumed this and `idempotent`. If the tool now declares otherwise, it is not called."""
     idempotent: _builtins.bool
     idempotency_key: _builtins.str
     traceparent: _builtins.str
     token: _builtins.str
-    """It is the session's token for the server, if the application gave one."""
+    """This is the session's token for the server, if the application gave one."""
     @_builtins.property
     def input(self) -> Global___ToolRequest.Input: ...
     def __init__(
@@ -795,13 +795,13 @@ Global___ToolRequest: _TypeAlias = ToolRequest  # noqa: Y015
 
 @_typing.final
 class CallUpdate(_message.Message):
-    """News of one call. `index` is its position in the group."""
+    """An update is about one call, whose position in the group is `index`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
     class Progress(_message.Message):
-        """The tool says how far it is."""
+        """The tool has reported progress."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -823,7 +823,7 @@ class CallUpdate(_message.Message):
 
     @_typing.final
     class Finished(_message.Message):
-        """The call is over. Sent once for each call."""
+        """The call is over. This is sent once for each call."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -894,7 +894,7 @@ Global___CallUpdate: _TypeAlias = CallUpdate  # noqa: Y015
 
 @_typing.final
 class ToolOutcome(_message.Message):
-    """How a call ended."""
+    """An outcome says how a call ended."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -911,16 +911,16 @@ class ToolOutcome(_message.Message):
         STATUS_QUESTION: ToolOutcome._Status.ValueType  # 3
         """Nothing was done: the tool wants to ask the person first."""
         STATUS_UNREACHED: ToolOutcome._Status.ValueType  # 4
-        """Certainly not sent: the server cannot be reached."""
+        """The call was certainly not sent, because the server cannot be reached."""
         STATUS_BROKEN: ToolOutcome._Status.ValueType  # 5
-        """May have started: the connection was lost."""
+        """The call may have started, but the connection was lost."""
         STATUS_UNKNOWN: ToolOutcome._Status.ValueType  # 6
-        """May have started, and must not be made again: past its deadline, or a failed task."""
+        """The call timed out or its task failed. It may have started, and must not be made again."""
         STATUS_UNAUTHORIZED: ToolOutcome._Status.ValueType  # 7
-        """Certainly not run: the server wants the session's token, and got none that it accepts."""
+        """The call did not run, because the server wants the session's token and got none that it accepts."""
 
     class Status(_Status, metaclass=_StatusEnumTypeWrapper):
-        """What is known of the call's effect."""
+        """The status says what is known about the call's effect."""
 
     STATUS_UNSPECIFIED: ToolOutcome.Status.ValueType  # 0
     STATUS_OK: ToolOutcome.Status.ValueType  # 1
@@ -929,17 +929,17 @@ class ToolOutcome(_message.Message):
     STATUS_QUESTION: ToolOutcome.Status.ValueType  # 3
     """Nothing was done: the tool wants to ask the person first."""
     STATUS_UNREACHED: ToolOutcome.Status.ValueType  # 4
-    """Certainly not sent: the server cannot be reached."""
+    """The call was certainly not sent, because the server cannot be reached."""
     STATUS_BROKEN: ToolOutcome.Status.ValueType  # 5
-    """May have started: the connection was lost."""
+    """The call may have started, but the connection was lost."""
     STATUS_UNKNOWN: ToolOutcome.Status.ValueType  # 6
-    """May have started, and must not be made again: past its deadline, or a failed task."""
+    """The call timed out or its task failed. It may have started, and must not be made again."""
     STATUS_UNAUTHORIZED: ToolOutcome.Status.ValueType  # 7
-    """Certainly not run: the server wants the session's token, and got none that it accepts."""
+    """The call did not run, because the server wants the session's token and got none that it accepts."""
 
     @_typing.final
     class Attachment(_message.Message):
-        """An image, a recording or a document in the result."""
+        """An attachment is an image, a recording or a document in the result."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -964,14 +964,14 @@ class ToolOutcome(_message.Message):
 
     @_typing.final
     class InputRequired(_message.Message):
-        """What a tool asks before it acts."""
+        """A tool asks this before it acts."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
         REQUESTS_FIELD_NUMBER: _builtins.int
         STATE_FIELD_NUMBER: _builtins.int
         requests: _builtins.bytes
-        """A JSON object from request id to the elicitation's params."""
+        """This JSON object maps each request's id to the elicitation's params."""
         state: _builtins.str
         def __init__(
             self,
@@ -999,24 +999,24 @@ class ToolOutcome(_message.Message):
     TIMERS_FIELD_NUMBER: _builtins.int
     status: Global___ToolOutcome.Status.ValueType
     content: _builtins.str
-    """What the model reads. For the last four statuses only the cause."""
+    """The model reads this. With the last four statuses, it holds only the cause."""
     summary: _builtins.str
-    """What history keeps in place of the content."""
+    """History keeps this instead of the content."""
     stale: _builtins.bool
     """The caller's list of tools is out of date."""
     ends_turn: _builtins.bool
     """This result ends the turn, unless its step fails."""
     timers: _builtins.bytes
-    """A JSON object from a timer's name to the timer, or to null to remove it."""
+    """This JSON object maps a timer's name to the timer, or to null to remove it."""
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolOutcome.Attachment]: ...
     @_builtins.property
     def invalidate(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Key]:
-        """Pages that this result makes stale."""
+        """The result makes these pages stale."""
 
     @_builtins.property
     def pages(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Page]:
-        """Pages that this result brings up to date."""
+        """The result brings these pages up to date."""
 
     @_builtins.property
     def question(self) -> Global___ToolOutcome.InputRequired: ...

@@ -79,14 +79,14 @@ class ToolhostServiceServicer:
     """
 
     def Load(self, request, context):
-        """Connect and list. A listing that is known to be stale is never returned.
+        """Connect to the servers and list their tools. A list that is known to be stale is never returned.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def UntilStale(self, request, context):
-        """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
+        """This stream stays open, and sends nothing, for as long as the tool set is known to have that
         digest. However it ends, the set is stale.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

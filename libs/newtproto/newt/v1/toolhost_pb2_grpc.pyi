@@ -36,9 +36,9 @@ class ToolhostServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ToolhostServiceAsyncStub: ...
     Load: _grpc.UnaryUnaryMultiCallable[_toolhost_pb2.LoadRequest, _toolhost_pb2.LoadResponse]
-    """Connect and list. A listing that is known to be stale is never returned."""
+    """Connect to the servers and list their tools. A list that is known to be stale is never returned."""
     UntilStale: _grpc.UnaryStreamMultiCallable[_toolhost_pb2.UntilStaleRequest, _toolhost_pb2.UntilStaleResponse]
-    """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
+    """This stream stays open, and sends nothing, for as long as the tool set is known to have that
     digest. However it ends, the set is stale.
     """
     Call: _grpc.UnaryStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]
@@ -64,9 +64,9 @@ class ToolhostServiceAsyncStub(ToolhostServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Load: _aio.UnaryUnaryMultiCallable[_toolhost_pb2.LoadRequest, _toolhost_pb2.LoadResponse]  # type: ignore[assignment]
-    """Connect and list. A listing that is known to be stale is never returned."""
+    """Connect to the servers and list their tools. A list that is known to be stale is never returned."""
     UntilStale: _aio.UnaryStreamMultiCallable[_toolhost_pb2.UntilStaleRequest, _toolhost_pb2.UntilStaleResponse]  # type: ignore[assignment]
-    """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
+    """This stream stays open, and sends nothing, for as long as the tool set is known to have that
     digest. However it ends, the set is stale.
     """
     Call: _aio.UnaryStreamMultiCallable[_toolhost_pb2.CallRequest, _toolhost_pb2.CallResponse]  # type: ignore[assignment]
@@ -95,7 +95,7 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _toolhost_pb2.LoadRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_toolhost_pb2.LoadResponse, _abc.Awaitable[_toolhost_pb2.LoadResponse]]:
-        """Connect and list. A listing that is known to be stale is never returned."""
+        """Connect to the servers and list their tools. A list that is known to be stale is never returned."""
 
     @_abc_1.abstractmethod
     def UntilStale(
@@ -103,7 +103,7 @@ class ToolhostServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _toolhost_pb2.UntilStaleRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_toolhost_pb2.UntilStaleResponse], _abc.AsyncIterator[_toolhost_pb2.UntilStaleResponse]]:
-        """Stays open, and sends nothing, for as long as the tool set is known to be the one with that
+        """This stream stays open, and sends nothing, for as long as the tool set is known to have that
         digest. However it ends, the set is stale.
         """
 

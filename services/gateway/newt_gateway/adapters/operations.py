@@ -1,9 +1,9 @@
 """This is the list of the event API's operations, from which HTTP, OpenAPI and gRPC are all built."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from newt_gateway.access import SessionTicket
+from newt_gateway.adapters.dispatch import Caller, Operation, Stream
 from newt_gateway.browsers import shown_frames
 from newt_gateway.chat import Chunks
 from newt_gateway.chat_stream import ChatRequest
@@ -11,55 +11,16 @@ from newt_gateway.errors import Forbidden
 from newt_gateway.feeds import FeedLine
 from newt_gateway.files import Download, Upload
 from newt_gateway.gateway import Gateway
-from newt_gateway.names import SessionName, session_name
 from newt_gateway.webhooks import list_undelivered
 from newtapi import requests, responses, tenants, timers
 from newtcore.codec import encode
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
-Stream = Literal["frames", "history", "export", "chat"]  # "chat" is served only over HTTP.
+
 
 AGENT = "/v1/agents/{agent}"
 SESSION = AGENT + "/sessions/{key}"
 TENANT = AGENT + "/tenants/{tenant}"
-
-
-class Caller(NamedTuple):
-    """This holds a request's token, and the agent, session, id and tenant that its path names."""
-
-    token: bytes
-    agent: str
-    key: str
-    id: str
-    tenant: str
-    ticket: SessionTicket | None = None  # This is set if the token is a session token.
-
-    @property
-    def session(self) -> SessionName:
-        return session_name(self.agent, self.key)
-
-
-class Operation(NamedTuple):
-    name: str
-    method: str
-    path: str
-    status: int
-    refusals: tuple[int, ...]  # These are its error statuses, apart from those that any route can give.
-    streams: Stream | None  # If this is set, the handler returns a generator of batches.
-    browsers: bool  # If this is set, a session token may call it, and the handler must pass `browser` on.
-    body: Any
-    query: Any
-    # The handler's docstring and return type appear in the OpenAPI document.
-    handler: Callable[..., Awaitable[Any]]
-
-    @property
-    def takes_file(self) -> bool:
-        """Return whether the body is a file's bytes, which the handler gets after the query."""
-        return "upload" in self.handler.__annotations__
-
-    @property
-    def gives_file(self) -> bool:
-        return self.handler.__annotations__["return"] is Download
 
 
 OPERATIONS: list[Operation] = []
@@ -80,35 +41,13 @@ def route(
     return add
 
 
-async def admit(gateway: Gateway, operation: Operation, caller: Caller) -> Caller:
-    """Check that the caller's token allows the operation. Call this before reading the request's body."""
-    ticket = await gateway.access.identify(SessionName(caller.agent, caller.key), caller.token)
-    if ticket is None:
-        return caller
-    if not operation.browsers:
-        raise Forbidden("a session token may not do this")
-    return caller._replace(ticket=ticket)
-
-
-async def perform(gateway: Gateway, operation: Operation, caller: Caller, *given: Any) -> Any:
-    """Run the handler with the request's body or query, and limit a session token's open streams."""
-    if not (caller.ticket and operation.streams):
-        return await operation.handler(gateway, caller, *given)
-    # Reads of history are counted apart, so that open feeds cannot keep a page from loading.
-    group = caller.ticket.session_id, operation.streams == "history"
-    # Check now, so that `/chat` is refused before it stores its message.
-    gateway.allowances.check_room(group)
-    stream = await operation.handler(gateway, caller, *given)
-    return stream and gateway.allowances.counted(group, stream)
-
-
 def _count_message(gateway: Gateway, caller: Caller, said: str) -> None:
-    if caller.ticket:
-        gateway.allowances.count_message(caller.ticket.session_id, len(said.encode(errors="replace")))
+    if caller.browser:
+        gateway.allowances.count_message(caller.browser.session_id, len(said.encode(errors="replace")))
 
 
 async def _start_rehearsal(gateway: Gateway, caller: Caller) -> None:
-    if caller.ticket:
+    if caller.browser:
         raise Forbidden("a session token cannot ask for a rehearsal")
     await gateway.sessions.ensure(caller.session, rehearsal=True)
 
@@ -118,7 +57,7 @@ async def _start_rehearsal(gateway: Gateway, caller: Caller) -> None:
 async def post_event(gateway: Gateway, caller: Caller, body: requests.NewEvent) -> responses.Accepted:
     """Add an event to the session, which is created if need be."""
     _count_message(gateway, caller, body.text)
-    return await gateway.inbox.post(caller.session, body, caller.ticket)
+    return await gateway.inbox.post(caller.session, body, caller.browser)
 
 
 @route("GET", SESSION + "/live", 200, streams="frames", browsers=True)
@@ -126,8 +65,8 @@ async def follow_session(
     gateway: Gateway, caller: Caller, query: requests.LiveQuery
 ) -> AsyncGenerator[list[FeedLine], None]:
     """Follow the session's frames. The header `Last-Event-ID` overrides `cursor`."""
-    if ticket := caller.ticket:
-        return shown_frames(gateway.feeds.follow(caller.session, query.cursor, ticket.session_id), ticket)
+    if browser := caller.browser:
+        return shown_frames(gateway.feeds.follow(caller.session, query.cursor, browser.session_id), browser)
     return gateway.feeds.follow(caller.session, query.cursor)
 
 
@@ -138,14 +77,14 @@ async def upload_file(
     """Store the body as a file that an event can attach. The session is created if need be."""
     if query.rehearsal:
         await _start_rehearsal(gateway, caller)
-    file = await gateway.files.upload(caller.session, query.name, upload, caller.ticket)
+    file = await gateway.files.upload(caller.session, query.name, upload, caller.browser)
     return responses.Uploaded(file.id, file.media_type, file.bytes)
 
 
 @route("GET", SESSION + "/files/{id}", 200, 404, browsers=True)
 async def get_file(gateway: Gateway, caller: Caller) -> Download:
     """Download a file as it was uploaded."""
-    return await gateway.files.download(caller.session, caller.id, caller.ticket)
+    return await gateway.files.download(caller.session, caller.id, caller.browser)
 
 
 @route("GET", SESSION, 200, 404)
@@ -173,7 +112,7 @@ async def get_history(
     gateway: Gateway, caller: Caller, query: requests.HistoryQuery
 ) -> AsyncGenerator[list[responses.HistoryEntry], None]:
     """List the session's messages, oldest first."""
-    return gateway.sessions.history(caller.session, query, caller.ticket)
+    return gateway.sessions.history(caller.session, query, caller.browser)
 
 
 @route("GET", SESSION + "/history/search", 200, 404, browsers=True)
@@ -181,7 +120,7 @@ async def search_history(
     gateway: Gateway, caller: Caller, query: requests.SearchQuery
 ) -> responses.HistoryList:
     """Find the session's messages that match the words of `q`, best first."""
-    return await gateway.sessions.search(caller.session, query, caller.ticket)
+    return await gateway.sessions.search(caller.session, query, caller.browser)
 
 
 @route("POST", SESSION + "/history", 201, 404, 409)
@@ -275,7 +214,7 @@ async def list_approvals(
     gateway: Gateway, caller: Caller, query: requests.ApprovalsQuery
 ) -> responses.ApprovalList:
     """List the tools' questions that wait for an answer, or for a turn to act on it."""
-    return await gateway.approvals.of_session(caller.session, query, caller.ticket)
+    return await gateway.approvals.of_session(caller.session, query, caller.browser)
 
 
 @route("GET", AGENT + "/approvals", 200)
@@ -296,7 +235,7 @@ async def withdraw_approval(gateway: Gateway, caller: Caller) -> None:
 async def answer_approval(gateway: Gateway, caller: Caller, body: requests.Answers) -> responses.Accepted:
     """Answer a tool's question. newt then calls the tool again with the answer."""
     _count_message(gateway, caller, encode(body.answers).decode())
-    return await gateway.approvals.answer(caller.session, caller.id, body, caller.ticket)
+    return await gateway.approvals.answer(caller.session, caller.id, body, caller.browser)
 
 
 @route("POST", SESSION + "/tokens", 201, 404, 409)
@@ -312,16 +251,16 @@ async def send_chat(gateway: Gateway, caller: Caller, body: ChatRequest) -> Chun
         await _start_rehearsal(gateway, caller)
     _count_message(gateway, caller, body.said()[1])
     files = [
-        await gateway.files.from_url(caller.session, part.filename or "", part.url, caller.ticket)
+        await gateway.files.from_url(caller.session, part.filename or "", part.url, caller.browser)
         for part in body.files()
     ]
-    return await gateway.chat.send(caller.session, body, tuple(files), caller.ticket)
+    return await gateway.chat.send(caller.session, body, tuple(files), caller.browser)
 
 
 @route("GET", SESSION + "/chat/{id}/stream", 204, streams="chat", browsers=True)
 async def resume_chat(gateway: Gateway, caller: Caller) -> Chunks | None:
     """Stream the answer that the chat with this id waits for, if there is one."""
-    return await gateway.chat.resume(caller.session, caller.id, caller.ticket)
+    return await gateway.chat.resume(caller.session, caller.id, caller.browser)
 
 
 @route("GET", SESSION + "/webhooks", 200, 404)

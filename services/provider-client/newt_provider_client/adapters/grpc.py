@@ -1,4 +1,4 @@
-"""Serves the `Models` and `ContextProviders` ports as `newt.v1.ModelService` and `ContextService`."""
+"""Serve the `Models` and `ContextProviders` ports as `newt.v1.ModelService` and `ContextService`."""
 
 from contextlib import AbstractAsyncContextManager, closing
 
@@ -16,7 +16,7 @@ from newtinfra.settings import Settings
 def serve_provider_client(
     settings: Settings, models: Models, providers: ContextProviders
 ) -> AbstractAsyncContextManager[int]:
-    """Serves on `[cluster] provider_client_listen` while open, and gives the port."""
+    """Serve on `[cluster] provider_client_listen` while open, and yield the port."""
 
     async def complete(responses: Responses[ModelUpdate], request: ModelRequest) -> None:
         with closing(MergedText(_Sender(responses))) as listener:

@@ -1,4 +1,4 @@
-"""`UploadFile` and `GetFile`. A file travels as a stream of pieces, so that no message is large."""
+"""Serve `UploadFile` and `GetFile`. A file travels as a stream of pieces, so that no message is large."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -6,9 +6,9 @@ from contextlib import aclosing
 import grpc
 
 from newt.v1 import events_pb2
+from newt_gateway.adapters.dispatch import perform
 from newt_gateway.adapters.documents import read_query
 from newt_gateway.adapters.grpc.methods import Context, Method
-from newt_gateway.adapters.operations import perform
 from newt_gateway.adapters.telemetry import measured
 from newt_gateway.files import Download, Upload
 from newtapi.requests import FileQuery

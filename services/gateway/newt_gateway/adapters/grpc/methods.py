@@ -13,8 +13,8 @@ from google.protobuf.message_factory import GetMessageClass
 
 from newt.v1 import events_pb2
 from newt_gateway.access import bearer
+from newt_gateway.adapters.dispatch import Caller, Operation, admit, perform
 from newt_gateway.adapters.documents import read_body, read_query
-from newt_gateway.adapters.operations import Caller, Operation, admit, perform
 from newt_gateway.adapters.telemetry import measured
 from newt_gateway.errors import (
     Conflict,

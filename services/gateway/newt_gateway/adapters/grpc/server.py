@@ -1,4 +1,4 @@
-"""The public gRPC listener, with health checks and reflection."""
+"""Run the public gRPC listener, with health checks and reflection."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -24,7 +24,7 @@ from newtinfra.settings import Settings
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 3
-_NAMES_BYTES = 4096  # what HTTP carries in the path, beside the body
+_NAMES_BYTES = 4096  # A message gets this much extra room for the names that HTTP carries in the path.
 
 
 @asynccontextmanager

@@ -18,11 +18,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from newt_gateway.adapters.dispatch import Operation, admit, perform
 from newt_gateway.adapters.http.console import add_console
 from newt_gateway.adapters.http.openapi import openapi_document
 from newt_gateway.adapters.http.reading import read_caller, read_input
 from newt_gateway.adapters.http.responses import downloaded, json_response, refusal, streamed
-from newt_gateway.adapters.operations import OPERATIONS, Operation, admit, perform
+from newt_gateway.adapters.operations import OPERATIONS
 from newt_gateway.adapters.telemetry import measured
 from newt_gateway.errors import database_unavailable
 from newt_gateway.gateway import Gateway

@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec.json import schema
 
+from newt_gateway.adapters.dispatch import Operation
 from newt_gateway.adapters.http.responses import EVENT_STREAM, JSON
 from newt_gateway.adapters.http.schemas import describe_frames, describe_type
-from newt_gateway.adapters.operations import OPERATIONS, Operation
+from newt_gateway.adapters.operations import OPERATIONS
 from newtapi.records import WebhookBody
 from newtapi.requests import Id, Key
 from newtapi.responses import Error, Export, HistoryList

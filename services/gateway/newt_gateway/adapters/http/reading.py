@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from newt_gateway.access import bearer, is_session_token
+from newt_gateway.adapters.dispatch import Caller, Operation
 from newt_gateway.adapters.documents import check_size, read_body, read_query
-from newt_gateway.adapters.operations import Caller, Operation
 from newt_gateway.chat_stream import ChatRequest
 from newt_gateway.errors import TooLarge, Unauthorized
 from newt_gateway.files import Upload

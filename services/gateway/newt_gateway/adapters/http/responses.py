@@ -11,7 +11,7 @@ from urllib.parse import quote
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from newt_gateway.adapters.operations import Stream
+from newt_gateway.adapters.dispatch import Stream
 from newt_gateway.chat import Chunks
 from newt_gateway.errors import (
     Conflict,
