@@ -12,7 +12,8 @@ from functools import partial
 
 import pytest
 
-from newtinfra.bus import MemoryBus, open_nats_bus
+from newtinfra.bus.memory import MemoryBus
+from newtinfra.bus.nats import NatsBus
 from newtinfra.postgres.database import open_database
 from newtinfra.postgres.identity import database_identity
 from support.servers import Nats
@@ -27,7 +28,7 @@ async def one_database():
 
 
 def bus_on(nats, identify=one_database, **cluster):
-    return open_nats_bus(settings_with({"nats": nats.url, **cluster}), identify)
+    return NatsBus(settings_with({"nats": nats.url, **cluster}).cluster, identify)
 
 
 @pytest.fixture(params=["memory", "nats"])
@@ -37,11 +38,11 @@ async def ends(request, nats_url, monkeypatch):
         yield (MemoryBus(),) * 2
     else:
         # Or a subscription that the broker is slow to confirm would be taken for an outage.
-        monkeypatch.setattr("newtinfra.bus.nats._PATIENCE_SECONDS", PATIENCE)
+        monkeypatch.setattr("newtinfra.bus.nats._TIMEOUT_SECONDS", PATIENCE)
         settings = settings_with({"nats": nats_url})
         async with (
-            open_nats_bus(settings, one_database) as publisher,
-            open_nats_bus(settings, one_database) as subscriber,
+            NatsBus(settings.cluster, one_database) as publisher,
+            NatsBus(settings.cluster, one_database) as subscriber,
         ):
             await carries(publisher, await inbox(subscriber, "probe"), "probe")
             yield publisher, subscriber
@@ -116,7 +117,7 @@ async def test_a_copy_of_a_database_hears_nothing_of_the_original(postgres, nats
         buses = []
         for url in (original, *urls):
             database = await stack.enter_async_context(open_database(url, PATIENT))
-            bus = open_nats_bus(settings, partial(database_identity, database))
+            bus = NatsBus(settings.cluster, partial(database_identity, database))
             buses.append(await stack.enter_async_context(bus))
         runner, gateway, copy = buses
         ours, theirs = await inbox(gateway), await inbox(copy)
@@ -135,10 +136,10 @@ async def test_a_service_that_outlives_a_failover_meets_one_that_starts_after_it
     async def identify():
         return identity
 
-    async with open_nats_bus(settings, identify) as old:
+    async with NatsBus(settings.cluster, identify) as old:
         queue = await inbox(old)
         identity = "standby"
-        async with open_nats_bus(settings, identify) as new:
+        async with NatsBus(settings.cluster, identify) as new:
             await carries(new, queue)
 
 
@@ -230,10 +231,10 @@ async def test_with_tls_the_bus_speaks_only_to_a_trusted_broker(certify, caplog)
 
 
 async def test_a_shared_subject_gives_each_message_to_one_process(nats_url, monkeypatch):
-    monkeypatch.setattr("newtinfra.bus.nats._PATIENCE_SECONDS", PATIENCE)
+    monkeypatch.setattr("newtinfra.bus.nats._TIMEOUT_SECONDS", PATIENCE)
     settings, heard = settings_with({"nats": nats_url}), asyncio.Queue()
     async with AsyncExitStack() as stack:
-        buses = [await stack.enter_async_context(open_nats_bus(settings, one_database)) for _ in range(2)]
+        buses = [await stack.enter_async_context(NatsBus(settings.cluster, one_database)) for _ in range(2)]
         for place, bus in enumerate(buses):
             await bus.subscribe(
                 "work", lambda data, place=place: heard.put_nowait((place, data)), shared=True

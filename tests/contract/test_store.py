@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from newt_runner.webhooks import Lane
 from newtapi.records import WebhookBody
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.errors import LeaseLost
 from newtcore.ports.store import Release, Write, compaction_wait_seconds
 from newtcore.session.events import Event

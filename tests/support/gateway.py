@@ -18,7 +18,7 @@ from newtcore.ports.live import Frames, live_subject
 from newtcore.prompt.layers import write_block
 from newtcore.prompt.messages import user_text
 from newtcore.session.state import SessionState
-from newtinfra.bus import MemoryBus
+from newtinfra.bus.memory import MemoryBus
 from newtinfra.postgres.compression import compress
 from newtinfra.postgres.database import open_database
 from newtinfra.settings.agents import Agent

@@ -25,7 +25,7 @@ async def open_newt(settings: Settings) -> AsyncIterator[None]:
     from newt_provider_client.service import open_provider_client
     from newt_runner.service import open_runner
     from newt_toolhost.service import open_toolhost
-    from newtinfra.bus import MemoryBus
+    from newtinfra.bus.memory import MemoryBus
     from newtinfra.postgres.database import open_database
 
     bus = MemoryBus()
@@ -72,13 +72,13 @@ def _shared_database(settings: Settings) -> str:
 @asynccontextmanager
 async def _gateway(settings: Settings, readiness: Readiness) -> AsyncIterator[None]:
     from newt_gateway.service import open_gateway
-    from newtinfra.bus import open_nats_bus
+    from newtinfra.bus.nats import NatsBus
     from newtinfra.postgres.database import open_database
     from newtinfra.postgres.identity import database_identity
 
     async with (
         open_database(_shared_database(settings), settings) as database,
-        open_nats_bus(settings, partial(database_identity, database)) as bus,
+        NatsBus(settings.cluster, partial(database_identity, database)) as bus,
         open_gateway(settings, database, bus),
         readiness.depends_on(database.check_writable),
     ):
@@ -89,13 +89,13 @@ async def _gateway(settings: Settings, readiness: Readiness) -> AsyncIterator[No
 async def _runner(settings: Settings, readiness: Readiness) -> AsyncIterator[None]:
     from newt_runner.adapters.grpc import open_remote
     from newt_runner.service import open_runner
-    from newtinfra.bus import open_nats_bus
+    from newtinfra.bus.nats import NatsBus
     from newtinfra.postgres.database import open_database
     from newtinfra.postgres.identity import database_identity
 
     async with (
         open_database(_shared_database(settings), settings) as database,
-        open_nats_bus(settings, partial(database_identity, database)) as bus,
+        NatsBus(settings.cluster, partial(database_identity, database)) as bus,
         open_remote(settings) as remote,
         open_runner(settings, database, bus, remote.models, remote.providers, remote.toolhost, remote.pings),
         readiness.depends_on(database.check_writable, *remote.pings),

@@ -27,7 +27,7 @@ def pay(answers=YES, amount=5):
 def sent(played, *calls, **how):
     played.ran.clear()
     played.step(*calls, **how)
-    return played.calls[0].grant.input if ["pay"] in played.ran else None
+    return played.calls[0].answer.input if ["pay"] in played.ran else None
 
 
 def test_an_answer_goes_with_the_exact_state_and_only_once():
@@ -41,7 +41,7 @@ def test_an_answer_goes_with_the_exact_state_and_only_once():
 def test_two_calls_of_one_step_cannot_share_an_answer():
     played = Played(arrival(11), state=OPEN)
     played.step(pay(), pay())
-    assert [each.grant is not None for each in played.calls] == [True, False]
+    assert [each.answer is not None for each in played.calls] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_in_app_mode_only_the_applications_answer_counts():
     assert sent(Played(arrival(11), state=OPEN, options=options), pay()) is None
     clicked = Played(arrival(11, answer=Answer("q", YES)), state=OPEN, options=options)
     [call] = clicked.advance().calls
-    assert (call.arguments, call.grant.input) == ({"amount": 5}, Input(YES, "exact"))
+    assert (call.arguments, call.answer.input) == ({"amount": 5}, Input(YES, "exact"))
 
 
 def test_a_turn_of_format_1_still_sends_the_apis_answer_with_the_models_call():

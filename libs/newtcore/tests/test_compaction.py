@@ -3,7 +3,7 @@ from itertools import count
 import pytest
 
 from newtapi.content import ToolCall
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.codec import encode
 from newtcore.prompt.history import History
 from newtcore.prompt.layers import read_block, text_of, write_block

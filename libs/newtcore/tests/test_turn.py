@@ -5,7 +5,7 @@ import pytest
 from newtapi.content import Text, ToolCall, ToolResult
 from newtapi.context import PageRead, Skill
 from newtapi.records import Usage
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.codec import restore
 from newtcore.errors import Invalid
 from newtcore.ports.tools import Tool

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 from newtapi.context import RESERVED_TOOLS
-from newtcore.builtins import RESERVED
+from newtcore.builtins import BUILTINS
 from support.cli import run
 
 KIT = Path(__file__).parents[1]
@@ -40,5 +40,5 @@ def test_the_root_has_the_kits_version_and_dependencies():
         assert any(each.startswith(needed) for each in root["dependencies"]), needed
 
 
-def test_the_kit_knows_which_tool_names_are_reserved():
-    assert RESERVED_TOOLS == RESERVED
+def test_each_reserved_tool_name_is_a_built_in():
+    assert BUILTINS.keys() >= RESERVED_TOOLS

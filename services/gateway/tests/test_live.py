@@ -9,7 +9,7 @@ from newt_gateway.adapters.http import server
 from newt_gateway.adapters.postgres.sessions import PostgresSessions
 from newt_gateway.names import SessionName
 from newtcore.ports.live import Frames
-from newtinfra.bus import MemoryBus
+from newtinfra.bus.memory import MemoryBus
 from support.errors import no_errors_logged
 from support.gateway import PATIENCE, TOKEN, open_api, shared_api, until
 

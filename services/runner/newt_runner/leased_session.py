@@ -327,7 +327,7 @@ class LeasedSession:
             self._feed.turn_failed(
                 failure.code, failure.error, will_retry, record.event_ids, record.compaction
             )
-        results = [call.result for step in loop.turn.steps for call in step.calls.values() if call.result]
+        results = [call.result for call in loop.turn.calls if call.result]
         return self._with_timers(release, loop.turn.arrivals, results)
 
     def _with_timers(

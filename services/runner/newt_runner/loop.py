@@ -245,7 +245,7 @@ class Loop:
         inbox, outward = self.inbox, calls[0].retention == "outward"
         resumed = {call for call in calls if call.intended}
         new = [call for call in calls if call.retention != "ephemeral" and not call.intended]
-        if (new or any(call.grant for call in calls)) and not await self._intend(calls, new):
+        if (new or any(call.answer for call in calls)) and not await self._intend(calls, new):
             return
 
         def interrupted() -> bool:
@@ -294,7 +294,7 @@ class Loop:
 
     async def _intend(self, calls: tuple[PlannedCall, ...], new: list[PlannedCall]) -> bool:
         """Commit the intent of the `new` calls, and return whether all the calls may start."""
-        answering = [call for call in calls if call.grant and not call.intended]
+        answering = [call for call in calls if call.answer and not call.intended]
         # An answer is checked before its intent too, since whoever resumes the turn acts on an intent.
         if answering:
             await self.writer.flush()

@@ -18,20 +18,6 @@ from newtcore.builtins.unschedule import Unschedule
 from newtcore.codec import JsonObject
 from newtcore.errors import Invalid
 
-__all__ = [
-    "BUILTINS",
-    "COMPACTION_TOOLS",
-    "DURABLE",
-    "OPTIONAL",
-    "PAGE_TOOLS",
-    "RESERVED",
-    "Batch",
-    "Builtin",
-    "Checkpoint",
-    "EndTurn",
-    "parse_builtin",
-]
-
 # The model sees the tools in this order.
 _ALL: tuple[type[Builtin], ...] = (
     ReadFile,
@@ -52,7 +38,6 @@ PAGE_TOOLS = frozenset(kind.tool for kind in (ReadFile, Glob, Grep))
 COMPACTION_TOOLS = frozenset(kind.tool for kind in (Checkpoint, SearchHistory))
 OPTIONAL = PAGE_TOOLS | {kind.tool for kind in (Remember, Batch, SearchHistory)}
 DURABLE = frozenset(kind.tool for kind in _ALL if kind.durable)
-RESERVED = frozenset(kind.tool for kind in _ALL if kind.reserved)
 
 
 def parse_builtin(name: str, arguments: JsonObject) -> Builtin:

@@ -70,7 +70,6 @@ class Builtin(Value, frozen=True):
     tool: ClassVar[str]
     description: ClassVar[str]
     durable: ClassVar[bool] = False  # If it is true, history keeps the call.
-    reserved: ClassVar[bool] = True  # If it is false, an app may use the name while the tool is off.
 
     @classmethod
     def definition(cls, prefix: "Prefix") -> ToolDefinition | None:

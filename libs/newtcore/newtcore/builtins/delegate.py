@@ -31,7 +31,6 @@ class Delegate(Builtin, frozen=True):
         "comes to you later as a signal, so end your turn and do not wait."
     )
     durable = True
-    reserved = False
 
     agent: str
     text: Annotated[
@@ -79,7 +78,7 @@ class Delegate(Builtin, frozen=True):
 
 def jobs_started(turn: "Turn") -> dict[str, Delegate]:
     """Return the jobs that the turn has started so far, by the key of each one's session."""
-    calls = (call for step in turn.steps for call in step.calls.values() if call.succeeded)
+    calls = (call for call in turn.calls if call.succeeded)
     return {_key(turn, call.id): call.builtin for call in calls if isinstance(call.builtin, Delegate)}
 
 

@@ -72,7 +72,7 @@ async def _not_found(scope: Scope, path: str, paths: Iterable[str]) -> str:
         return len(wanted.symmetric_difference(pairwise(other[:_PATH_CHARS].casefold()))), other
 
     nearest: list[str] = []
-    for taken in slices(await scope.compute(lambda: list(paths)), str):
-        nearest = await scope.compute(partial(heapq.nsmallest, 5, nearest + taken, key=distance))
+    for batch in slices(await scope.compute(lambda: list(paths)), str):
+        nearest = await scope.compute(partial(heapq.nsmallest, 5, nearest + batch, key=distance))
     hint = f"Nearest: {', '.join(other[:1000] for other in nearest)}" if nearest else "There are no pages"
     return f"there is no page {path!r}. {hint}"

@@ -24,14 +24,14 @@ _OPTIONS.max_mem = 256 << 10  # This bounds the compiled pattern, and so the tim
 
 
 def slices(items: Iterable[T], text: Callable[[T], str]) -> Iterator[list[T]]:
-    taken, size = [], 0
+    batch, size = [], 0
     for item in items:
-        taken.append(item)
+        batch.append(item)
         if (size := size + len(text(item)) + _ITEM_CHARS) >= _SLICE_CHARS:
-            yield taken
-            taken, size = [], 0
-    if taken:
-        yield taken
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def chunks(content: str, limit: int) -> Iterator[tuple[int, str]]:
@@ -71,7 +71,7 @@ async def matches(
     def search(encoded: list[tuple[T, bytes]]) -> list[tuple[T, int]]:
         return [(item, found.start()) for item, data in encoded if (found := regex.search(data))]
 
-    for taken in slices(items, text):
-        encoded = [(item, text(item).encode()) for item in taken]
+    for batch in slices(items, text):
+        encoded = [(item, text(item).encode()) for item in batch]
         steps = regex.programsize * sum(len(data) for _, data in encoded)
         yield await scope.compute(partial(search, encoded), in_thread=steps > _MAX_STEPS_ON_LOOP)

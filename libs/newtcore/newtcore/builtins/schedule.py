@@ -35,7 +35,6 @@ class Schedule(Builtin, frozen=True):
         "unless the turn's context gives it as <now>."
     )
     durable = True
-    reserved = False
 
     text: Annotated[str, Meta(pattern=r"\S", max_length=1000, description="What you will need to know then.")]
     at: Annotated[

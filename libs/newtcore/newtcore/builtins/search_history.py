@@ -27,7 +27,6 @@ _PASSAGE = re.compile(r".{1,500}\S{0,40}", re.DOTALL)
 class SearchHistory(Builtin, frozen=True):
     tool = "search_history"
     description = "Search this conversation's whole past by keywords, in up to 5 wordings."
-    reserved = False
 
     queries: Annotated[
         tuple[Annotated[str, Meta(pattern=r"\S", max_length=MAX_QUERY_CHARS)], ...],

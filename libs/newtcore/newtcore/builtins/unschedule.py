@@ -19,7 +19,6 @@ class Unschedule(Builtin, frozen=True):
     tool = "unschedule"
     description = "Remove a timer that repeats, or has not fired."
     durable = True
-    reserved = False
 
     id: Annotated[str, Meta(description="The timer's id.")]
 
@@ -36,7 +35,7 @@ class Unschedule(Builtin, frozen=True):
 
 def timer_changes(turn: "Turn") -> tuple[list[Event], tuple[str, ...]]:
     """Return the timers that the turn has set so far, and the ids of those that it has removed."""
-    done = [(call.builtin, call.result) for step in turn.steps for call in step.calls.values() if call.result]
+    done = [(call.builtin, call.result) for call in turn.calls if call.result]
     return (
         [result.timer for _, result in done if result.timer],
         tuple(asked.id for asked, result in done if isinstance(asked, Unschedule) and result.status == "ok"),

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 
 from newtapi.content import Approver
 from newtapi.records import TurnRecord, WebhookBody
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.codec import Value
 from newtcore.ports.budgets import Charge, Defaults, Reserved
 from newtcore.prompt.history import History

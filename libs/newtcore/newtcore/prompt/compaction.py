@@ -1,7 +1,7 @@
 """A compaction replaces older history with a summary, the checkpoint, which is requested and checked here."""
 
 from newtapi.context import Bootstrap
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.codec import estimate_tokens
 from newtcore.errors import Invalid
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.codec import Value, encode, estimate_tokens, restore
 from newtcore.prompt.compaction import checkpoint_text
 from newtcore.prompt.layers import Block, read_block, write_block

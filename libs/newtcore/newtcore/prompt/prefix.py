@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from newtapi.content import Approver
-from newtapi.context import Bootstrap
+from newtapi.context import RESERVED_TOOLS, Bootstrap
 from newtcore import builtins
 from newtcore.codec import Value, encode
 from newtcore.errors import Invalid
@@ -125,7 +125,7 @@ def build_prefix(servers: Servers, bootstrap: Bootstrap, toolset: ToolSet, optio
     if options.builtin_tools is not None:
         unwanted = builtins.OPTIONAL.difference(options.builtin_tools)
         offered = tuple(tool for tool in offered if tool.name not in unwanted)
-    reserved = builtins.RESERVED.union(tool.name for tool in offered)
+    reserved = RESERVED_TOOLS.union(tool.name for tool in offered)
     by_name = {tool.name: tool for tool in toolset.tools if not tool.optional}
     for tool in toolset.tools:
         if tool.name not in reserved:

@@ -40,7 +40,7 @@ class Passes(Value, frozen=True):
     offset: int = 0  # This much of the first unread block has been read, if it is larger than `room`.
 
 
-class Owed(Value, frozen=True):
+class PendingOutput(Value, frozen=True):
     """An event asked for a typed result with `output_schema`, and no turn has given it yet."""
 
     event: str  # This is the id of that event.
@@ -60,7 +60,7 @@ class SessionState(Value, frozen=True):
     withheld: tuple[int, ...] = ()  # The host refuses the content with these checksums, so prompts omit it.
     # Version 0.1.0 kept here the checksum of the block that a `Withheld` entry leaves out.
     refused_block: int | None = field(default=None, name="suspect")
-    owed: tuple[Owed, ...] = ()
+    pending_outputs: tuple[PendingOutput, ...] = field(default=(), name="owed")
     parent: Parent | None = None
     depth: int = 0  # The session has this many ancestors.
     delegated: tuple[datetime, ...] = ()  # The agent started its jobs of the last day at these times.

@@ -1,60 +1,50 @@
 """`Turn.next` asks the runner to take one of these actions."""
 
-from dataclasses import dataclass
-
+from newtapi.base import Value
 from newtapi.files import File
 from newtapi.records import Effort
 from newtcore.turn.journal import Entry
 from newtcore.turn.step import PlannedCall
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Value, frozen=True):
     """Add these entries to the journal. The turn decided them without any I/O."""
 
     entries: tuple[Entry, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class TakeSteers:
+class TakeSteers(Value, frozen=True):
     """Add the waiting steers to the turn."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReadFile:
+class ReadFile(Value, frozen=True):
     file: File
 
 
-@dataclass(frozen=True, slots=True)
-class AskModel:
+class AskModel(Value, frozen=True):
     effort: Effort | None
     more_room: bool = False  # The last reply spent all its tokens on reasoning.
 
 
-@dataclass(frozen=True, slots=True)
-class RunCalls:
+class RunCalls(Value, frozen=True):
     """Run these calls concurrently. An outward call is always the only one."""
 
     calls: tuple[PlannedCall, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class MarkAsked:
+class MarkAsked(Value, frozen=True):
     """Record the newest event's id once the person may have seen a question. Only later events answer it."""
 
 
-@dataclass(frozen=True, slots=True)
-class CheckOutput:
+class CheckOutput(Value, frozen=True):
     """Check the last step's text against the event's `output_schema`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finish:
+class Finish(Value, frozen=True):
     """End the turn as completed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Fail:
+class Fail(Value, frozen=True):
     """End the turn as failed or cancelled."""
 
     code: str

@@ -15,12 +15,12 @@ from newtcore.session.questions import Question, stricter
 MAX_OPEN = 20
 
 
-class Grant(NamedTuple):
+class AcceptedAnswer(NamedTuple):
     """This answer to a tool's question has passed the rules, so a call may send it to the tool."""
 
     question: Question
     input: Input
-    given: Arrival | None = None  # This event brought the answer. It is None if the model passes it on.
+    arrival: Arrival | None = None  # This event brought the answer. It is None if the model passes it on.
 
 
 class Approvals:
@@ -31,7 +31,7 @@ class Approvals:
         self._format_1 = format_1
         # The person has written since these were asked. This lasts for one turn only, so that last week's
         # "no" cannot let the model say yes in a timer's turn.
-        self._heard_back: set[str] = set()
+        self._person_wrote_since: set[str] = set()
 
     def find(self, tool: str, arguments: JsonObject) -> Question | None:
         return next((q for q in self.open if (q.tool, q.arguments) == (tool, arguments)), None)
@@ -43,7 +43,7 @@ class Approvals:
         """Open the question, or return False if too many are open."""
         if earlier := self.find(question.tool, question.arguments):
             self.open.remove(earlier)
-            self._heard_back.discard(earlier.id)
+            self._person_wrote_since.discard(earlier.id)
             if (earlier.requests, earlier.approver) == (question.requests, question.approver):
                 # The question keeps its id, because its button may be on the person's screen.
                 question = replace(question, id=earlier.id, answers=earlier.answers)
@@ -64,7 +64,7 @@ class Approvals:
     def mark_asked(self, last_event: int) -> None:
         self.open = [replace(q, asked_after=last_event) if q.asked_after is None else q for q in self.open]
 
-    def hear(self, arrival: Arrival) -> Grant | None:
+    def note_event(self, arrival: Arrival) -> AcceptedAnswer | None:
         """Note a new event. If it answers a question through the API, close that and return the answer."""
         event = arrival.event
         if (answer := event.answer) is None:
@@ -72,17 +72,19 @@ class Approvals:
                 asked = (
                     q for q in self.open if q.asked_after is not None and q.asked_after < arrival.inbox_id
                 )
-                self._heard_back.update(question.id for question in asked)
+                self._person_wrote_since.update(question.id for question in asked)
         elif self._format_1:
             self.open = [
                 replace(q, answers=answer.answers) if q.id == answer.question else q for q in self.open
             ]
         elif question := next((q for q in self.open if q.id == answer.question), None):
             self.open.remove(question)
-            return Grant(question, Input(answer.answers, question.state), arrival)
+            return AcceptedAnswer(question, Input(answer.answers, question.state), arrival)
         return None
 
-    def take(self, tool: str, arguments: JsonObject, given: object, tagged: Approver) -> Grant | None:
+    def take(
+        self, tool: str, arguments: JsonObject, given: object, tagged: Approver
+    ) -> AcceptedAnswer | None:
         """Return the answer that the model passes on in a call, and close the question so it is sent once.
 
         `given` is the call's `_input` argument, and `tagged` is who the tool says may answer. Raises
@@ -101,7 +103,7 @@ class Approvals:
             raise Invalid("only staff can answer this. You will be told when they have")
         answers = self._permitted(question, {} if given is None else _answers(given, question), approver)
         self.open.remove(question)
-        return Grant(question, Input(answers, question.state))
+        return AcceptedAnswer(question, Input(answers, question.state))
 
     def _permitted(self, question: Question, relayed: JsonObject, approver: Approver) -> JsonObject:
         if _declines(relayed):
@@ -110,14 +112,14 @@ class Approvals:
             return question.answers
         if approver == "app":
             raise Invalid("the person must answer this in the application. Tell them so, and end your turn")
-        if question.id not in self._heard_back:
+        if question.id not in self._person_wrote_since:
             raise Invalid(
                 "the person has not answered yet. Ask them, end your turn, and wait for their reply"
             )
         return relayed
 
 
-def check_replay(sent: Grant, given: object) -> None:
+def check_replay(sent: AcceptedAnswer, given: object) -> None:
     """Raise `Invalid` if a repeated call reverses its answer, because a repeat resends the first answer."""
     if given is not None and _declines(_answers(given, sent.question)) != _declines(sent.input.answers):
         raise Invalid("the other answer was already sent, and may have taken effect. Check the workspace")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from newtapi.content import ReplyText
 from newtapi.records import Attempt, EventRef, Outcome, ToolCallRecord, TurnRecord, Usage, WebhookBody
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.builtins.schedule import timers_set_lately
 from newtcore.builtins.unschedule import timer_changes
 from newtcore.codec import estimate_tokens
@@ -46,8 +46,8 @@ def loose_ends(turn: Turn) -> list[Returned]:
 def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> Release:
     """Return the write that ends the turn. Every call must have its result by now."""
     outcome: Outcome = "completed" if failure is None else "cancelled" if failure is CANCELLED else "failed"
-    story, dead = _kept_and_dead(turn, failure)
-    consumed = turn.arrivals[: sum(isinstance(item, Message) for item in story or ())]
+    timeline, dead = _kept_and_dead(turn, failure)
+    consumed = turn.arrivals[: sum(isinstance(item, Message) for item in timeline or ())]
     ended = [*consumed, *dead] or turn.arrivals
     model_calls, last_call = explain(turn)
     replies = turn.replies.all()
@@ -66,7 +66,7 @@ def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> 
         _attempts(turn),
         replied=bool(replies),
         output=turn.output.value if failure is None else None,
-        output_for=owed.event if (owed := turn.output.due) and (consumed or dead) else None,
+        output_for=pending.event if (pending := turn.output.due) and (consumed or dead) else None,
     )
     state = replace(
         turn.opened.state,
@@ -82,8 +82,8 @@ def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> 
         return Release(commit, compaction="due")
     if failure is START_OVER:
         return Release(commit)
-    if story is not None:
-        commit = _with_history(commit, turn, story, now)
+    if timeline is not None:
+        commit = _with_history(commit, turn, timeline, now)
 
     error = failure.error if failure and failure not in (CANCELLED, INTERRUPTED) else None
 
@@ -105,15 +105,15 @@ def _kept_and_dead(turn: Turn, failure: Fail | None) -> tuple[list[Message | Ste
     if failure in (COMPACT_FIRST, START_OVER):
         return None, []
     if failure in (None, CANCELLED):
-        return turn.story, []
+        return turn.timeline, []
     assert failure is not None
     # Once a call may have had an effect, running the events again could have it twice.
     if failure.event is None:
-        return (turn.story, []) if turn.had_effects else (None, turn.arrivals)
+        return (turn.timeline, []) if turn.had_effects else (None, turn.arrivals)
     # Only the event at fault fails. Those that the model has not acted on get a turn without it.
-    story = turn.story[: turn.story.index(turn.steps[-1]) + 1] if turn.had_effects else None
-    unanswered = turn.arrivals[sum(isinstance(item, Message) for item in story or ()) :]
-    return story, [arrival for arrival in unanswered if arrival.inbox_id == failure.event]
+    timeline = turn.timeline[: turn.timeline.index(turn.steps[-1]) + 1] if turn.had_effects else None
+    unanswered = turn.arrivals[sum(isinstance(item, Message) for item in timeline or ()) :]
+    return timeline, [arrival for arrival in unanswered if arrival.inbox_id == failure.event]
 
 
 def _inbox_ids(arrivals: list[Arrival]) -> tuple[int, ...]:
@@ -128,23 +128,24 @@ def usage_summary(usage: Usage) -> dict[str, int]:
     }
 
 
-def _with_history(commit: Commit, turn: Turn, story: list[Message | Step], now: datetime) -> Commit:
+def _with_history(commit: Commit, turn: Turn, timeline: list[Message | Step], now: datetime) -> Commit:
     messages: list[Message] = []
-    for item in story:
+    for item in timeline:
         messages += (
             [with_markers(item, turn.files.transcripts)]
             if isinstance(item, Message)
             else turn.replies.kept(item)
         )
     timers, unscheduled = timer_changes(turn)
+    pending = commit.state.pending_outputs if turn.opened.compaction else turn.output.still_pending()
     state = replace(
         commit.state,
         questions=turn.open_questions,
-        owed=commit.state.owed if turn.opened.compaction else turn.output.still_owed(),
+        pending_outputs=pending,
         timers_set=(*timers_set_lately(turn, now), *[now] * len(timers)),
     )
     asked, expiries = _new_questions(turn, now)
-    follow_up = [] if turn.opened.compaction else output.follow_up(state.owed, turn.opened.turn, now)
+    follow_up = [] if turn.opened.compaction else output.follow_up(pending, turn.opened.turn, now)
     return replace(
         commit,
         state=state,

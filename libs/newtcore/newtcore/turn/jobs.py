@@ -21,7 +21,9 @@ def with_jobs(commit: Commit, turn: Turn, now: datetime) -> Commit:
     if commit.state.parent is None or not (commit.consumed or commit.dead):
         return commit
     if commit.record.outcome == "cancelled":  # Nobody must approve something for a job that is over.
-        commit = replace(commit, state=replace(commit.state, questions=(), owed=()), questions=(), asked=())
+        commit = replace(
+            commit, state=replace(commit.state, questions=(), pending_outputs=()), questions=(), asked=()
+        )
     return commit if commit.state.questions else replace(commit, report=_report(commit, turn))
 
 

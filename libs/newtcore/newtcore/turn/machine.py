@@ -1,16 +1,18 @@
-"""The turn: `apply` tells it what happened, and `next` asks it what should.
+"""`Turn` is the state machine of one turn: `apply` tells it what happened, and `next` says what to do.
 
-Its state is a function of the entries alone. A runner that recovers a turn applies the journal and
-carries on in the same code, and so sends the model the same bytes.
+Its state depends only on the journal's entries. A runner recovers a turn by applying the stored entries and
+then running the same loop, so it sends the model the same bytes.
 """
 
+from collections.abc import Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
 
 from newtapi.content import Lane, Text
 from newtapi.records import Attempt, Usage
-from newtcore.builtins import Checkpoint, EndTurn
+from newtcore.builtins.checkpoint import Checkpoint
+from newtcore.builtins.end_turn import EndTurn
 from newtcore.ports.model import ModelReply
 from newtcore.prompt import compaction
 from newtcore.prompt.history import History
@@ -34,7 +36,7 @@ from newtcore.turn.actions import (
     RunCalls,
     TakeSteers,
 )
-from newtcore.turn.approvals import Grant
+from newtcore.turn.approvals import AcceptedAnswer
 from newtcore.turn.journal import (
     Asked,
     Attempted,
@@ -64,7 +66,7 @@ from newtcore.turn.replies import Replies
 from newtcore.turn.step import PlannedCall, Step
 from newtcore.turn.view import View
 
-# A turn takes no more once it holds this much, so that a backlog becomes several ordinary turns.
+# A turn takes no more events once it holds this much, so that a backlog becomes several ordinary turns.
 MAX_EVENTS = 100
 MAX_EVENT_BYTES = 200_000
 
@@ -74,7 +76,7 @@ _RECITE_EVERY = 4
 _MIN_COMPACTION_CALLS = 4
 
 
-ONLY_THOUGHT = Fail(
+ONLY_REASONING = Fail(
     "max_output_tokens", "the model spent its tokens on reasoning, and a larger cap did not help"
 )
 _NO_OUTPUT = Fail("invalid_output", "the model gave no result that keeps to `output_schema`")
@@ -84,7 +86,7 @@ _WRITTEN_CALLS = Fail(
 
 
 def compaction_is_urgent(prefix: Prefix, history: History, state: SessionState) -> bool:
-    """Return True if history overflowed or is past twice its budget, so that a person must wait for it."""
+    """Return True if history overflowed or is past twice its budget, so that compaction must come first."""
     if far_from_done(history, state.passes):
         return False
     return state.overflowed or history.tokens > 2 * prefix.bootstrap.history_budget
@@ -96,7 +98,7 @@ class Turn:
     ) -> None:
         self.session = session
         self.tenant = tenant
-        self.stored_prefix = prefix  # The store can save it again for as long as somebody holds it.
+        self.stored_prefix = prefix  # While this reference lives, the store can save the prefix again.
         self.prefix = prefix = opened.choices.applied_to(prefix)
         self.view = View(prefix, history, opened)
         self.files = self.view.files
@@ -104,23 +106,27 @@ class Turn:
         self.planner = Planner(session, prefix, self.history, opened)
         self.arrivals: list[Arrival] = []
         self.steps: list[Step] = []
-        self.story: list[Message | Step] = []  # events and steps, in order: what history is made from
-        self.attempts: list[Attempt] = []  # These attempts brought no step.
+        self.timeline: list[Message | Step] = []  # History is made from these events and steps, in order.
+        self.attempts: list[Attempt] = []  # These attempts produced no step.
         self.usage = Usage()
         self.had_effects = False
-        self.shortened_at: set[int] = set()  # the number of steps before each shortening
+        self.shortened_at: set[int] = set()  # It holds the number of steps before each shortening.
         # These two change only when a step ends, since the model sees none of its results before that.
         self.pages_read: dict[str, str] = {}
         self.skills_loaded: set[str] = set()
 
-        self._reminded: dict[Reason, int] = {}  # It holds `_calls_counted` as of each latest reminder.
+        self._reminded: dict[Reason, int] = {}  # It holds `_calls_counted` at the last reminder of each kind.
         by_tool = self.stored_prefix.has_reply_tool
-        self.replies = Replies(prefix, by_tool, opened.compaction, self.arrivals, self.story, self._reminded)
+        self.replies = Replies(
+            prefix, by_tool, opened.compaction, self.arrivals, self.timeline, self._reminded
+        )
         self.output = output.Output(opened, self.planner.approvals, self.steps)
         self._said_done = False
         self._holds = 0
         self._may_have_asked = False
-        self._answers: list[Grant] = []  # These came through the API, and are still to be carried out.
+        self._answers: list[
+            AcceptedAnswer
+        ] = []  # These came through the API, and still wait for their calls.
         self._take(opened.arrivals)
         if opened.compaction:
             self.view.add(user_text(compaction.instruction(prefix.bootstrap, prefix.format)))
@@ -143,8 +149,12 @@ class Turn:
 
     @property
     def may_hold(self) -> bool:
-        """Whether a waiting steer holds back an outward call. Holds are few, so that answers do go out."""
+        """Return True if a waiting steer may stop an outward call. A limit ensures that replies go out."""
         return self.takes_steers and self._holds < _MAX_HOLDS
+
+    @property
+    def calls(self) -> Iterator[PlannedCall]:
+        return (call for step in self.steps for call in step.calls.values())
 
     @property
     def model_steps(self) -> list[Step]:
@@ -152,24 +162,24 @@ class Turn:
 
     @property
     def open_questions(self) -> tuple[Question, ...]:
-        waiting = (grant.question for grant in self._answers if self.steps)
+        waiting = (answer.question for answer in self._answers if self.steps)
         return (*self.planner.approvals.open, *waiting)
 
     @property
     def has_said_nothing(self) -> bool:
-        """Whether a person waits, and each of the model's replies so far was empty."""
+        """Return True if a person waits, and each of the model's answers so far was empty."""
         empty = bool(self.model_steps) and not any(step.calls or step.texts for step in self.model_steps)
         return empty and self.lane == "interactive" and not self.opened.compaction
 
     @property
     def _calls_counted(self) -> int:
-        """Count the model calls, less held steps: a turn that ended on one would leave no answer."""
+        """Count the model calls, except those whose outward call a steer stopped and must be made again."""
         return len(self.model_steps) - self._holds
 
     def prompt(self) -> Prompt:
         return self.view.prompt()
 
-    # What happened
+    # These methods take in what happened.
 
     def apply(self, entry: Entry) -> None:
         match entry:
@@ -178,10 +188,11 @@ class Turn:
             case Replied():
                 self._replied(entry)
             case CarriedOut():
-                self.had_effects = True  # An answer is never left dead, for a retry to carry out later.
+                # The answer's event must now be consumed, so that no retry can send it again.
+                self.had_effects = True
                 call = self.planner.carry_out(self._answers.pop(0))
                 self.steps.append(step := Step(Replied(ModelReply((call.asked,))), [call]))
-                self.story.append(step)
+                self.timeline.append(step)
             case Intended():
                 self.had_effects = True
                 for call_id in entry.call_ids:
@@ -199,7 +210,7 @@ class Turn:
                 self.output.explained |= entry.reason == "output"
             case Checked():
                 self.output.checked = entry
-                if entry.problem:  # It quotes the step, so a host that refuses one may refuse the other.
+                if entry.problem:  # The correction quotes the step, so a host may refuse both together.
                     self.view.add(user_text(output.correction(entry.problem)), Piece("step", len(self.steps)))
                     self._said_done = False
             case Asked():
@@ -234,14 +245,14 @@ class Turn:
             origin = Origin(event.id, arrival.at, event.kind, by, offset, files=event.files)
             message = Message("user", (Text(event.text),), origin)
             self.arrivals.append(arrival)
-            self.story.append(message)
+            self.timeline.append(message)
             shown = replace(show(message), kept=not event.files)
             self.view.add(shown, piece := Piece("event", arrival.inbox_id))
             self.view.add_files(event.files)
             if event.output_schema is not None:
                 self.view.add(user_text(output.instruction(event.output_schema)), piece)
-            if grant := self.planner.approvals.hear(arrival):
-                self._answers.append(grant)
+            if answer := self.planner.approvals.note_event(arrival):
+                self._answers.append(answer)
             elif event.answer and self.opened.format > 1:
                 self.view.add(user_text(question_notes.NO_QUESTION))
 
@@ -255,17 +266,17 @@ class Turn:
                     self.pages_read.pop(read.path, None)
 
     def _replied(self, entry: Replied) -> None:
-        is_output = self.output.is_expected  # Planning may close a question.
+        is_output = self.output.is_expected  # This is read first, because planning may close a question.
         step = Step(entry, self.planner.plan(entry.reply))
         step.is_output = is_output
         step.checksums = self.view.prefix.checksums
         self.steps.append(step)
-        self.story.append(step)
+        self.timeline.append(step)
         self.usage += entry.reply.usage
-        self._said_done = not step.calls and not step.only_thought
+        self._said_done = not step.calls and not step.only_reasoning
         message = Message("assistant", entry.reply.parts, kept=step.reply_is_kept)
         step.is_written_call = is_written_call(text_of(message), self.prefix.tool_names)
-        if step.calls or step.texts:  # providers refuse an empty message, and reasoning by itself
+        if step.calls or step.texts:  # Hosts refuse a message that is empty or holds only reasoning.
             self.view.add(message, Piece("step", len(self.steps)))
 
     def _returned(self, step: Step, result: Returned) -> None:
@@ -274,8 +285,8 @@ class Turn:
             result = self._asked(step, call, result)
         step.answer(result)
         self._holds += result.status == "held"
-        if call.grant and call.reopens and result.status in ("not_run", "held"):
-            approvals.reopen(call.grant.question)
+        if call.answer and call.reopens and result.status in ("not_run", "held"):
+            approvals.reopen(call.answer.question)
         if call.retention == "outward" and result.status in ("ok", "unknown") and not call.by_newt:
             self._may_have_asked = approvals.any_unasked
         if step.has_all_results:
@@ -301,7 +312,7 @@ class Turn:
             self.view.add(user_text(told))
             self.view.add(user_text(quoted), piece)
         else:
-            # A turn of format 1 had no note about text that is taken back, and must keep its prompt.
+            # Version 0.1.0 added no note about withdrawn text, and its open turns must keep their prompts.
             public = not (self.replies.text_is_private or step.is_output) and self.prefix.format > 1
             self.view.add(step.results(self.prefix.options.result_chars, public), piece)
             self._said_done = step.closing is not None or (step.ends_turn and not self.opened.compaction)
@@ -314,7 +325,7 @@ class Turn:
             if call.result.skill:
                 self.skills_loaded.add(call.result.skill)
 
-    # What to do next
+    # These methods decide what to do next.
 
     def next(self, steer_waiting: bool) -> Action:
         if self._may_have_asked:
@@ -325,10 +336,10 @@ class Turn:
             return Record((CarriedOut(),))
         if self._said_done:
             return self._end(self.steps[-1])
-        if sum(step.only_thought for step in self.steps[-2:]) == 2:
-            return ONLY_THOUGHT
-        if spent := self._spent():
-            return _NO_OUTPUT if self.output.checked else spent
+        if sum(step.only_reasoning for step in self.steps[-2:]) == 2:
+            return ONLY_REASONING
+        if limit := self._limit_reached():
+            return _NO_OUTPUT if self.output.checked else limit
         if steer_waiting and self.takes_steers:
             return TakeSteers()
         if waiting := self.files.waiting:
@@ -336,17 +347,19 @@ class Turn:
         if reminded := self._due_reminder():
             return Record((reminded,))
         bootstrap = self.prefix.bootstrap
-        if self.steps and self.steps[-1].only_thought:
+        if self.steps and self.steps[-1].only_reasoning:
             return AskModel(self.steps[-1].replied.effort, more_room=True)
         return AskModel(bootstrap.effort if self.model_steps else bootstrap.first_call_effort)
 
     def _run(self, step: Step, calls: list[PlannedCall], steer_waiting: bool) -> Action:
-        if decided := tuple(result for call in calls if (result := _foregone(call))):
+        if decided := tuple(result for call in calls if (result := _known_result(call))):
             return Record(decided)
         if together := tuple(call for call in calls if call.retention != "outward"):
             return RunCalls(together)
-        call = min(calls, key=lambda each: each.is_reply)  # A reply waits for all that it may speak of.
-        if not call.intended:  # otherwise it may have started, and only its own key can settle that
+        # A reply goes last, since it may describe the others' effects.
+        call = min(calls, key=lambda each: each.is_reply)
+        # A call with an intent may have started, so it must be run to learn its result.
+        if not call.intended:
             if step.went_wrong:
                 return Record((notes.not_run(call.id, "another call of this step failed or was not run"),))
             if steer_waiting and self.may_hold and not call.by_newt:
@@ -364,26 +377,25 @@ class Turn:
         elif step.is_written_call and not step.calls:
             if sum(each.is_written_call for each in self.steps) >= _MAX_WRITTEN_CALLS:
                 return _WRITTEN_CALLS
-            return self._spent() or Record((notes.reminder("markup"),))
+            return self._limit_reached() or Record((notes.reminder("markup"),))
         else:
             reason = self._unreported() if self.opened.state.parent else self.replies.reminder(step)
-        if reason and reason not in self._reminded and not self._spent():
+        if reason and reason not in self._reminded and not self._limit_reached():
             return Record((notes.reminder(reason),))
         if self.opened.compaction:
             return Fail("no_checkpoint", "the model did not write a checkpoint")
-        # The person has had their answer. What remains is the result that an earlier turn left to this one.
+        # The person has had their answer. The typed result that an earlier event asked for is still missing.
         if due := self.output.due:
-            return (
-                _NO_OUTPUT if self._spent() else Record((Reminded("output", output.instruction(due.schema)),))
-            )
+            reminder = Reminded("output", output.instruction(due.schema))
+            return _NO_OUTPUT if self._limit_reached() else Record((reminder,))
         return Finish()
 
     def _unreported(self) -> Reason | None:
-        """A child's text goes to its parent, so it needs no reminder that the person cannot see it."""
+        """Return the reason for a reminder if a child session has written no result for its parent."""
         said = any(step.texts and not step.taken_back for step in self.steps)
         return None if said or self.output.due or self.planner.approvals.open else "report"
 
-    def _spent(self) -> Fail | None:
+    def _limit_reached(self) -> Fail | None:
         bootstrap = self.prefix.bootstrap
         if self._calls_counted > self._reminded.get("tokens", self._calls_counted):
             return Fail("max_turn_tokens", f"the turn went past its {bootstrap.max_turn_tokens} tokens")
@@ -398,7 +410,7 @@ class Turn:
         if self.opened.state.parent and not self.output.explained and (due := self.output.due):
             return Reminded("output", output.instruction(due.schema))  # No person waits for an answer first.
         bootstrap, made = self.prefix.bootstrap, self._calls_counted
-        # Only steps count, so that an outage cannot use up the turn's allowance.
+        # Failed attempts do not count, so that an outage cannot use up the turn's tokens.
         usages = (step.replied.reply.usage for step in self.steps)
         used = (
             sum(each.input_tokens + each.output_tokens for each in usages) if bootstrap.max_turn_tokens else 0
@@ -410,7 +422,7 @@ class Turn:
         return None
 
 
-def _foregone(call: PlannedCall) -> Returned | None:
+def _known_result(call: PlannedCall) -> Returned | None:
     """Return the result of a call that needs no I/O or must not run, and None for any other call."""
     if call.duplicates:
         return call.duplicates.result and notes.duplicate(call.id, call.duplicates.result)

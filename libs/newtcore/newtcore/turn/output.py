@@ -15,7 +15,7 @@ from newtcore.builtins.base import Compute
 from newtcore.codec import JsonObject, decode, encode, nested_deeper
 from newtcore.errors import Invalid
 from newtcore.session.events import Event
-from newtcore.session.state import Owed
+from newtcore.session.state import PendingOutput
 from newtcore.turn.approvals import Approvals
 from newtcore.turn.journal import Checked, Opened
 from newtcore.turn.step import Step
@@ -30,19 +30,21 @@ class Output:
 
     def __init__(self, opened: Opened, approvals: Approvals, steps: Sequence[Step]) -> None:
         typed = (each.event for each in opened.arrivals)
-        self.own = next((Owed(e.id, e.output_schema) for e in typed if e.output_schema is not None), None)
+        self.own = next(
+            (PendingOutput(e.id, e.output_schema) for e in typed if e.output_schema is not None), None
+        )
         self.explained = self.own is not None  # The model has been shown the schema.
         self.checked: Checked | None = None  # This is the latest check of the model's text.
-        self._inherited = () if opened.compaction else opened.state.owed
+        self._inherited = () if opened.compaction else opened.state.pending_outputs
         self._is_child = opened.state.parent is not None
         self._approvals = approvals
         self._steps = steps
 
     @property
-    def due(self) -> Owed | None:
+    def due(self) -> PendingOutput | None:
         """Return the typed result that the turn must give before it ends, if there is one."""
         candidates = (self.own,) if self.own else self._inherited
-        return next((owed for owed in candidates if not self._waits_on(owed)), None)
+        return next((pending for pending in candidates if not self._waits_on(pending)), None)
 
     @property
     def is_expected(self) -> bool:
@@ -57,19 +59,19 @@ class Output:
     def value(self) -> Any:
         return _parse(self._steps[-1]) if self.is_given else None
 
-    def still_owed(self) -> tuple[Owed, ...]:
+    def still_pending(self) -> tuple[PendingOutput, ...]:
         """Return the results that later turns must give. A turn gives only one, even if several are ready."""
         known = (*self._inherited, self.own) if self.own else self._inherited
-        return tuple(replace(owed, questions=self._waits_on(owed)) for owed in known if owed is not self.due)
+        return tuple(replace(each, questions=self._waits_on(each)) for each in known if each is not self.due)
 
-    def _waits_on(self, owed: Owed) -> tuple[str, ...]:
+    def _waits_on(self, pending: PendingOutput) -> tuple[str, ...]:
         """Return the ids of the open questions that the result waits for: its own, or else this turn's."""
         if self._is_child:  # A child reports only when no question is open, so it must wait for all.
             return tuple(question.id for question in self._approvals.open)
         calls = (call for step in self._steps for call in step.calls.values())
         asking = (call for call in calls if call.result and call.result.question)
         asked = (self._approvals.find(call.asked.name, call.arguments) for call in asking)
-        earlier = tuple(each.id for each in self._approvals.open if each.id in owed.questions)
+        earlier = tuple(each.id for each in self._approvals.open if each.id in pending.questions)
         return earlier or tuple(dict.fromkeys(question.id for question in asked if question))
 
     async def check(self, compute: Compute) -> Checked:
@@ -83,9 +85,9 @@ class Output:
             return Checked(str(error))
 
 
-def follow_up(owed: Sequence[Owed], turn: str, now: datetime) -> list[Event]:
+def follow_up(pending: Sequence[PendingOutput], turn: str, now: datetime) -> list[Event]:
     """Return a signal that starts one more turn, if a result is still to be given and waits for no answer."""
-    if all(each.questions for each in owed):
+    if all(each.questions for each in pending):
         return []
     text = "The application still waits for the result of an earlier request. Tell the person nothing now."
     return [Event(f"newt/result/{turn}", text, "signal", "queue", "background", deliver_at=now)]

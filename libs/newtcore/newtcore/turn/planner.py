@@ -7,7 +7,10 @@ from msgspec.structs import replace
 
 from newtapi.content import ToolCall
 from newtcore import builtins
-from newtcore.builtins import Batch, Checkpoint, EndTurn, parse_builtin
+from newtcore.builtins import parse_builtin
+from newtcore.builtins.batch import Batch
+from newtcore.builtins.checkpoint import Checkpoint
+from newtcore.builtins.end_turn import EndTurn
 from newtcore.codec import excerpt
 from newtcore.errors import Invalid
 from newtcore.ports.model import ModelReply
@@ -15,7 +18,7 @@ from newtcore.ports.tools import Tool
 from newtcore.prompt.compaction import check_checkpoint
 from newtcore.prompt.history import History
 from newtcore.prompt.prefix import Prefix
-from newtcore.turn.approvals import Approvals, Grant, check_replay
+from newtcore.turn.approvals import AcceptedAnswer, Approvals, check_replay
 from newtcore.turn.journal import Opened
 from newtcore.turn.step import PlannedCall
 
@@ -79,16 +82,16 @@ class Planner:
                     calls.append(self._call(part))
         return calls
 
-    def carry_out(self, grant: Grant) -> PlannedCall:
+    def carry_out(self, answer: AcceptedAnswer) -> PlannedCall:
         """Plan the call that sends an answer from the API, with the arguments that were asked about."""
-        question = grant.question
+        question = answer.question
         call_id = answer_call_id(self._opened.turn, len(self._carried_out))
         asked = ToolCall(call_id, question.tool, question.arguments)
-        call = PlannedCall(asked, "durable", key=self._key_stem + call_id, grant=grant)
+        call = PlannedCall(asked, "durable", key=self._key_stem + call_id, answer=answer)
         if tool := self._prefix.tools.get(question.tool):
             call.tool, call.retention = tool, tool.retention
-            answer = grant.given and grant.given.event.answer
-            if self.approvals.approver(tool.approval) == "staff" and not (answer and answer.staff):
+            posted = answer.arrival and answer.arrival.event.answer
+            if self.approvals.approver(tool.approval) == "staff" and not (posted and posted.staff):
                 call.refusal = "only staff may now approve this. Call it again, so that they are asked"
                 call.reopens = False
         else:
@@ -135,11 +138,11 @@ class Planner:
             if not call.repeatable:
                 raise Invalid(_NOT_AGAIN)
             call.key = earlier.key  # With two keys, the effect could happen once under each.
-        if earlier and earlier.grant and not self.approvals.find(name, arguments):
-            check_replay(earlier.grant, given)
-            call.grant, call.replays, call.reopens = earlier.grant, True, False
+        if earlier and earlier.answer and not self.approvals.find(name, arguments):
+            check_replay(earlier.answer, given)
+            call.answer, call.replays, call.reopens = earlier.answer, True, False
         else:
-            call.grant = self.approvals.take(name, arguments, given, tool.approval)
+            call.answer = self.approvals.take(name, arguments, given, tool.approval)
 
     def _in_doubt(self, call: PlannedCall) -> PlannedCall | None:
         """Remember a call with an effect, and return the last identical one whose outcome is unknown."""

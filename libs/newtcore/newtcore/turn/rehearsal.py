@@ -19,7 +19,7 @@ _REQUEST = re.compile(r'^- ("[^"\\\x00-\x1f]*"): (.*)$', re.MULTILINE)
 
 def acts(call: PlannedCall) -> bool:
     """Return True if the call may change something. An approved call may, whatever its tool's tags say."""
-    return call.tool is not None and (call.tool.retention != "ephemeral" or call.grant is not None)
+    return call.tool is not None and (call.tool.retention != "ephemeral" or call.answer is not None)
 
 
 def stand_in(

@@ -24,7 +24,7 @@ class Replies:
         by_tool: bool,
         compaction: bool,
         arrivals: Sequence[Arrival],
-        story: Sequence[Message | Step],
+        timeline: Sequence[Message | Step],
         reminded: Container[Reason],
     ) -> None:
         self._prefix = prefix
@@ -32,7 +32,7 @@ class Replies:
         self._by_tool = by_tool
         self._compaction = compaction
         self._arrivals = arrivals
-        self._story = story
+        self._timeline = timeline
         self._reminded = reminded
 
     @property
@@ -73,14 +73,14 @@ class Replies:
 
     @property
     def _steps(self) -> list[Step]:
-        return [item for item in self._story if isinstance(item, Step)]
+        return [item for item in self._timeline if isinstance(item, Step)]
 
     @property
     def _text_goes_nowhere(self) -> bool:
         prefix, steps = self._prefix, self._steps
         if self._by_tool:
             # A reply that was sent before a steer arrived is no answer to that steer.
-            latest = len(list(takewhile(lambda item: isinstance(item, Step), reversed(self._story))))
+            latest = len(list(takewhile(lambda item: isinstance(item, Step), reversed(self._timeline))))
             return self._only_text(steps) or self._only_text(steps[len(steps) - latest :])
         if prefix.options.text_is_delivered or not prefix.has_outward_tools:
             return False

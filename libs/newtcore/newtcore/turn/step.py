@@ -1,4 +1,4 @@
-"""A step: one reply of the model, and what became of each call in it."""
+"""A step is one answer of the model, together with the result of each call in it."""
 
 from dataclasses import dataclass, field
 
@@ -6,16 +6,18 @@ from msgspec.structs import replace
 
 from newtapi.content import Text, ToolCall, ToolResult
 from newtapi.context import Retention
-from newtcore.builtins import Builtin, Checkpoint, EndTurn
+from newtcore.builtins.base import Builtin
+from newtcore.builtins.checkpoint import Checkpoint
+from newtcore.builtins.end_turn import EndTurn
 from newtcore.codec import JsonObject, excerpt
 from newtcore.files.naming import marker
 from newtcore.ports.tools import Tool
 from newtcore.prompt.messages import Message, Reasoning
-from newtcore.turn.approvals import Grant
+from newtcore.turn.approvals import AcceptedAnswer
 from newtcore.turn.journal import Replied, Returned
 
 _KEPT_CHARS = 500
-_MARK_CHARS = 100  # a result that was cut to the limit has its mark on top
+_MARK_CHARS = 100  # A result that was cut to the limit also has a note that says so.
 _CUT = "\n[cut: the reply reached its length limit]"
 _TAKEN_BACK = (
     "\n\n(The text that you wrote in this step was taken back, because a call did not succeed. The person "
@@ -25,20 +27,20 @@ _TAKEN_BACK = (
 
 @dataclass(slots=True, eq=False)
 class PlannedCall:
-    asked: ToolCall  # as the model wrote it
+    asked: ToolCall  # This is the call as the model wrote it.
     retention: Retention = "ephemeral"
     builtin: Builtin | None = None
     tool: Tool | None = None
     key: str = ""
-    grant: Grant | None = None
-    replays: bool = False  # it has the key and the answer of a call whose outcome was unknown
-    reopens: bool = True  # If it does not run, the question that it answers is open again.
+    answer: AcceptedAnswer | None = None
+    replays: bool = False  # It repeats the key and the answer of a call whose outcome was unknown.
+    reopens: bool = True  # If the call does not run, the question that it answers is open again.
     only_reads: bool = False
-    refusal: str | None = None  # why it will not run
+    refusal: str | None = None  # If it is set, the call will not run, and this says why.
     inner: list["PlannedCall"] = field(default_factory=list)  # A batch holds these calls.
-    duplicates: "PlannedCall | None" = None  # an identical call: outward in this reply, or made by newt
+    duplicates: "PlannedCall | None" = None  # This earlier call is identical, so this one gets its result.
     intended: bool = False
-    started_ms: int | None = None  # This is when the present owner started the call.
+    started_ms: int | None = None  # This runner started the call at that time.
     result: Returned | None = None
 
     @property
@@ -52,12 +54,12 @@ class PlannedCall:
 
     @property
     def by_newt(self) -> bool:
-        """Whether newt itself makes the call, to carry out an answer that came through the API."""
-        return self.grant is not None and self.grant.given is not None
+        """Return True if newt itself makes the call, to send an answer that came through the API."""
+        return self.answer is not None and self.answer.arrival is not None
 
     @property
     def repeatable(self) -> bool:
-        return self.tool is None or self.tool.repeatable  # a built-in has no effect before the commit
+        return self.tool is None or self.tool.repeatable  # A built-in has no effect before the commit.
 
     @property
     def is_reply(self) -> bool:
@@ -72,8 +74,8 @@ class PlannedCall:
         return self.result is not None and self.result.status in ("ok", "unknown")
 
     @property
-    def let_down(self) -> bool:
-        """Whether the call failed, and the model may have been counting on its effect."""
+    def failed_unexpectedly(self) -> bool:
+        """Return True if the call did not succeed, and the model may have been counting on its effect."""
         status = self.result.status if self.result else "ok"
         return status == "question" or (status != "ok" and not self.only_reads)
 
@@ -83,13 +85,13 @@ class Step:
         self.replied = replied
         self.is_written_call = False  # Its text is only a tool call, written as markup.
         self.is_output = False  # Its text is meant as a typed result, and not for the person.
-        self.checksums = (0, 0, 0)  # These are of the prefix that the model saw.
+        self.checksums = (0, 0, 0)  # These are the checksums of the prefix that the model saw.
         self._asked = calls
-        self.by_newt = any(call.by_newt for call in calls)  # Such a step is no model call.
+        self.by_newt = any(call.by_newt for call in calls)  # If it is true, the step had no model call.
         self.calls = {leaf.id: leaf for call in calls for leaf in call.inner or (call,)}
         self._unanswered = dict(self.calls)
         self.texts = [part for part in replied.reply.parts if isinstance(part, Text)]
-        if self.texts and replied.reply.stop == "cut":  # half a sentence must not pass for an answer
+        if self.texts and replied.reply.stop == "cut":  # Half a sentence must not pass for an answer.
             self.texts[-1] = replace(self.texts[-1], text=self.texts[-1].text + _CUT)
 
     def unanswered(self) -> list[PlannedCall]:
@@ -112,12 +114,12 @@ class Step:
 
     @property
     def went_wrong(self) -> bool:
-        return any(call.let_down for call in self.calls.values())
+        return any(call.failed_unexpectedly for call in self.calls.values())
 
     @property
     def taken_back(self) -> bool:
-        """Whether its text must reach nobody. The model wrote it before it knew what the calls would do."""
-        failed = any(call.let_down and not call.only_reads for call in self.calls.values())
+        """Return True if the step's text must reach nobody, for example because one of its calls failed."""
+        failed = any(call.failed_unexpectedly and not call.only_reads for call in self.calls.values())
         return failed or self.is_written_call or self.replied.reply.stop == "refused"
 
     @property
@@ -125,13 +127,13 @@ class Step:
         return any(call.retention == "outward" and call.may_have_acted for call in self.calls.values())
 
     @property
-    def only_thought(self) -> bool:
-        """Whether reasoning used up the reply's tokens before any text or call."""
+    def only_reasoning(self) -> bool:
+        """Return True if reasoning used up the model's output tokens before any text or call."""
         return self.replied.reply.stop == "cut" and not self.texts and not self.calls
 
     @property
     def ends_turn(self) -> bool:
-        """Whether the step has succeeded, and a tool or a result of it has `newt/ends_turn`."""
+        """Return True if the step succeeded, and one of its tools or results has `newt/ends_turn`."""
         return not self.went_wrong and any(
             call.succeeded and call.tool and call.result and (call.tool.ends_turn or call.result.ends_turn)
             for call in self.calls.values()
@@ -153,7 +155,7 @@ class Step:
         return Message("user", tuple(results))
 
     def kept(self, text: bool, private: bool) -> list[Message]:
-        """Return what history keeps: what the agent said and did, and not what it saw."""
+        """Return the messages for history: the text, and the calls with effects and their short results."""
         done = [(c.asked, c.result) for c in self.calls.values() if c.result and c.retention != "ephemeral"]
         said = (*(self.texts if text else ()), *(asked for asked, _ in done))
         results = tuple(_summarised(result) for _, result in done)

@@ -35,12 +35,12 @@ class MemoryBus:
     ) -> Unsubscribe:
         if shared:
             self.shared.add(subject)
-        ticket = object()
+        key = object()
         subscribers = self._subscribers.setdefault(subject, {})
-        subscribers[ticket] = deliver
+        subscribers[key] = deliver
 
         async def unsubscribe() -> None:
-            if subscribers.pop(ticket, None) is not None and not subscribers:
+            if subscribers.pop(key, None) is not None and not subscribers:
                 del self._subscribers[subject]
 
         return unsubscribe

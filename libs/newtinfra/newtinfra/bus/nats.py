@@ -33,10 +33,12 @@ _BUFFER_BYTES = 8 << 20  # This bounds the messages waiting to be sent, and each
 _ENTRY_BYTES = 200  # A waiting message uses this much memory beside its data.
 _RETRY_SECONDS = 0.25
 _IDENTITY_SECONDS = 2  # The bus notices this soon that Postgres has restarted or failed over.
-_PATIENCE_SECONDS = 1  # Opening, subscribing and closing wait at most this long for NATS.
+_TIMEOUT_SECONDS = 1  # Opening, subscribing and closing wait at most this long for NATS.
 
 
 class NatsBus:
+    """This bus opens even if NATS is down. `identify` returns the name of the database."""
+
     def __init__(self, cluster: Cluster, identify: Callable[[], Awaitable[str]]) -> None:
         self._cluster = cluster
         self._identify = identify
@@ -45,13 +47,13 @@ class NatsBus:
         self._local = MemoryBus()
         self._link: _Link | None = None
         self._tried = asyncio.Event()
-        self._complaints: set[str] = set()  # These causes have been logged during this outage.
+        self._logged_causes: set[str] = set()  # These causes have been logged during this outage.
 
     async def __aenter__(self) -> Self:
         self._identity = await self._identify()
         self._task = asyncio.create_task(self._stay_connected())
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), _PATIENCE_SECONDS)
+            await asyncio.wait_for(self._tried.wait(), _TIMEOUT_SECONDS)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -94,12 +96,12 @@ class NatsBus:
                 await link.connect(self._cluster, token, self._tls)
                 self._link = link
                 self._tried.set()
-                if self._complaints:
+                if self._logged_causes:
                     log.info("NATS is back")
-                    self._complaints.clear()
+                    self._logged_causes.clear()
                 await link.run(self._until_identity_changes())
             except Exception as error:
-                self._complain(error)
+                self._log_outage(error)
             finally:
                 self._link = None
                 await link.close()
@@ -114,13 +116,13 @@ class NatsBus:
             with suppress(Unavailable):
                 self._identity = await self._identify()
 
-    def _complain(self, error: Exception) -> None:
+    def _log_outage(self, error: Exception) -> None:
         """Log each cause once in an outage, but not the broker's words, which may quote what it was sent."""
         cause = (
             "it refuses the cluster token" if "authorization" in str(error).lower() else type(error).__name__
         )
-        if cause not in self._complaints:
-            self._complaints.add(cause)
+        if cause not in self._logged_causes:
+            self._logged_causes.add(cause)
             log.warning(
                 "no NATS at %s (%s): live feeds and new turns lag until it is back", self._cluster.nats, cause
             )
@@ -169,7 +171,7 @@ class _Link:
         settled = self._settled = self._settled or asyncio.Event()
         self._work.set()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await settled.wait()
 
     async def connect(self, cluster: Cluster, token: str, tls: ssl.SSLContext | None) -> None:
@@ -195,7 +197,7 @@ class _Link:
         for task in self._tasks:
             task.cancel()
         with suppress(Exception):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await self._client.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 

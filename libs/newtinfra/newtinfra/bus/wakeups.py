@@ -21,10 +21,10 @@ _ONE = "newt.wake.one"
 _RUNNER = "newt.wake.runner.{}"
 _ALL = "newt.wake.all"
 _CONFIRMED = "newt.woken.{}"
-_PATIENCE_SECONDS = 0.1
+_CONFIRM_SECONDS = 0.1
 _IN_A_ROW = 16  # One runner gets this many wake-ups, before the bus picks again.
 
-_Heard = dict[int, list[int]]  # It holds the numbers of the wake-ups from each waker.
+_Received = dict[int, list[int]]  # It holds the numbers of the wake-ups from each waker.
 
 
 class Waker:
@@ -70,7 +70,7 @@ class Waker:
         while await self._sent.wait():
             self._sent.clear()
             while oldest := next(iter(self._unconfirmed), None):
-                due_at = self._unconfirmed[oldest] + _PATIENCE_SECONDS
+                due_at = self._unconfirmed[oldest] + _CONFIRM_SECONDS
                 await asyncio.sleep(due_at - asyncio.get_running_loop().time())
                 if oldest in self._unconfirmed:
                     # One broadcast covers the later wake-ups too, so busy runners are not all woken often.
@@ -86,32 +86,32 @@ async def wake_all(bus: Bus) -> None:
 class Wakeups:
     """A runner receives wake-ups through this, and confirms them with its id and their numbers."""
 
-    def __init__(self, bus: Bus, look: Callable[[], None]) -> None:
+    def __init__(self, bus: Bus, on_wakeup: Callable[[], None]) -> None:
         self._bus = bus
         self._id = secrets.randbits(64)
-        self._look = look
-        self._heard: _Heard = {}
+        self._on_wakeup = on_wakeup
+        self._received: _Received = {}
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(await self._bus.subscribe(_ALL, lambda _: self._look()))
-            stack.push_async_callback(await self._bus.subscribe(_RUNNER.format(self._id), self._hear))
-            stack.push_async_callback(await self._bus.subscribe(_ONE, self._hear, shared=True))
+            stack.push_async_callback(await self._bus.subscribe(_ALL, lambda _: self._on_wakeup()))
+            stack.push_async_callback(await self._bus.subscribe(_RUNNER.format(self._id), self._receive))
+            stack.push_async_callback(await self._bus.subscribe(_ONE, self._receive, shared=True))
             yield
 
-    def _hear(self, wakeup: bytes) -> None:
+    def _receive(self, wakeup: bytes) -> None:
         waker, number = map(int, wakeup.split())
-        self._heard.setdefault(waker, []).append(number)
-        self._look()
+        self._received.setdefault(waker, []).append(number)
+        self._on_wakeup()
 
-    def take(self) -> _Heard:
+    def take(self) -> _Received:
         """Return the wake-ups so far. A claim that starts after this call sees their sessions."""
-        heard, self._heard = self._heard, {}
-        return heard
+        received, self._received = self._received, {}
+        return received
 
-    async def confirm(self, taken: _Heard) -> None:
-        for waker, numbers in taken.items():
+    async def confirm(self, received: _Received) -> None:
+        for waker, numbers in received.items():
             await self._bus.publish(
                 _CONFIRMED.format(waker), " ".join(map(str, (self._id, *numbers))).encode()
             )

@@ -8,7 +8,7 @@ import asyncpg
 from msgspec.structs import replace
 
 from newt_runner.adapters import ledger
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.codec import encode
 from newtcore.ports.store import (
     Claim,

@@ -40,12 +40,14 @@ async def at_opening(store: Store, claim: Claim, setting: Approver, compaction: 
 
 async def objection(store: Store, claim: Claim, opened: Opened, call: PlannedCall) -> Returned | None:
     """Return the result of a call that must not send its answer after all, or None if it may."""
-    grant = call.grant
-    if grant is None or call.replays or opened.format == 1:
+    answer = call.answer
+    if answer is None or call.replays or opened.format == 1:
         return None
-    if all(grant.question.id != question.id for question in opened.state.questions):
+    if all(answer.question.id != question.id for question in opened.state.questions):
         return None  # This turn asked the question, so nobody else knows of it.
-    given = grant.given
-    by_person = given.inbox_id if given and given.event.answer and not given.event.answer.staff else None
-    taking = await store.take_approval(claim.lease, grant.question.id, given is None, by_person)
+    arrival = answer.arrival
+    by_person = (
+        arrival.inbox_id if arrival and arrival.event.answer and not arrival.event.answer.staff else None
+    )
+    taking = await store.take_approval(claim.lease, answer.question.id, arrival is None, by_person)
     return None if taking == "taken" else notes.not_run(call.id, question_notes.NOT_CARRIED_OUT[taking])

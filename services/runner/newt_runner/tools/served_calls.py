@@ -172,7 +172,7 @@ class ServedCalls:
                     self._retries.append(asyncio.create_task(self._complete(call, outcome)))
                 else:
                     self._settle(call, result)
-            case "error" | "question" if in_doubt and (status == "error" or call.grant):
+            case "error" | "question" if in_doubt and (status == "error" or call.answer):
                 # That a repeat failed says nothing about the attempt whose answer was lost.
                 self._settle(
                     call, notes.unknown(call.id, f"its answer was lost, and a repeat got: {content}")
@@ -265,7 +265,7 @@ class ServedCalls:
             tool.idempotent,
             call.key,
             call_traceparent(call),
-            call.grant.input if call.grant else None,
+            call.answer.input if call.answer else None,
             token,
         )
 

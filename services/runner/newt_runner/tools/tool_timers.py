@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def asked_timers(turn: Turn) -> list[TimerChanges]:
-    return [call.result.timers for step in turn.steps for call in step.calls.values() if call.result]
+    return [call.result.timers for call in turn.calls if call.result]
 
 
 async def within_room(store: Store, lease: Lease, turn: Turn, room: int, result: Returned) -> Returned:

@@ -2,7 +2,7 @@
 
 from newt_gateway.adapters.postgres.calls import session_row
 from newt_gateway.names import SessionName
-from newtcore.builtins import Checkpoint
+from newtcore.builtins.checkpoint import Checkpoint
 from newtcore.prompt.layers import read_block
 from newtcore.session.state import SessionState
 from newtcore.storage import read_stored
