@@ -121,6 +121,8 @@ async def test_with_buttons_only_the_apps_answer_counts_and_it_wakes_the_agent(w
     agent = await world.agent("buttons")
     ana, answered = agent.session(), bank(agent)
     asking = await ana.turn(pay(), [ASK, END])
+    assert "Pay 40 euros?" in asking.results[0] and "in the application" in asking.results[0]
+    assert "_input" not in asking.results[0] + "".join(await ana.history())
     [requested] = asking.of("approval_requested")
     [question] = (await ana.request("GET", "/approvals"))["approvals"]
     assert (question["id"], question["tool"], question["arguments"]) == (

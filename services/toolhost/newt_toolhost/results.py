@@ -13,7 +13,7 @@ from newtapi.files import MAX_EVENT_FILES
 from newtapi.timers import TimerChanges, check_changes
 from newtcore.codec import JsonObject, decode, encode
 from newtcore.errors import Invalid
-from newtcore.ports.tools import Attachment, Input, InputRequired, ToolOutcome
+from newtcore.ports.tools import RELAY_HINT, Attachment, Input, InputRequired, ToolOutcome
 from newtcore.workspace.pages import check_pages
 
 log = logging.getLogger(__name__)
@@ -157,10 +157,7 @@ def _wording(question: InputRequired) -> str:
             lines.append(f"  Fields: {_json(schema['properties'])}{required}")
     answers = ", ".join(f'{_json(name)}: {{ ...fields }} or "decline"' for name in question.requests)
     state = "" if question.state is None else f', "state": {_json(question.state)}'
-    lines.append(
-        "Ask the person. Once they have answered, call the tool again with the same arguments plus "
-        f'"_input": {{ "answers": {{ {answers} }}{state} }}'
-    )
+    lines.append(f'{RELAY_HINT}"_input": {{ "answers": {{ {answers} }}{state} }}')
     return "\n".join(lines)
 
 

@@ -103,6 +103,10 @@ class CallGroup(Value, frozen=True):
     files: tuple[File, ...] = ()  # The turn has received these files so far.
 
 
+# The last line of a question's text starts with this. It is left out where the model may not relay an answer.
+RELAY_HINT = "Ask the person. Once they have answered, call the tool again with the same arguments plus "
+
+
 class InputRequired(Value, frozen=True):
     requests: JsonObject  # It maps each request's id to the params of an MCP elicitation.
     state: str | None = None

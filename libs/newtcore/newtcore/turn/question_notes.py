@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from newtapi.content import Approver
 from newtcore.codec import encode, excerpt
+from newtcore.ports.tools import RELAY_HINT
 from newtcore.session.events import Event
 from newtcore.session.questions import EXPIRY_PREFIX, Question
 from newtcore.turn.approvals import MAX_OPEN
@@ -35,7 +36,14 @@ def worded_for(approver: Approver, result: Returned) -> Returned:
     """Return a tool's question as the model may read it. The model never sees a form meant for staff."""
     if approver == "staff":
         return replace(result, content=_FOR_STAFF, summary=_FOR_STAFF)
-    return replace(result, note=result.note + _FOR_APP) if approver == "app" else result
+    if approver == "app":
+        content, summary = _without_hint(result.content), result.summary and _without_hint(result.summary)
+        return replace(result, content=content, summary=summary, note=result.note + _FOR_APP)
+    return result
+
+
+def _without_hint(text: str) -> str:
+    return text.rsplit(f"\n{RELAY_HINT}", 1)[0]
 
 
 def question_line(question: Question, approver: Approver) -> str:
