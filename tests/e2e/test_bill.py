@@ -3,11 +3,18 @@
 import dataclasses
 from datetime import timedelta
 
+import msgspec
+import pytest
 from msgspec.structs import replace
 
+from newt_cli.replay.comparison import cost_of
+from newt_cli.report.costs import Report, from_ledger
+from newtapi.records import TurnRecord
+from newtapi.responses import AgentUsage
 from newtcore.codec import encode, restore
 from newtcore.prompt.prefix import Options
 from newtcore.session.state import SessionState
+from newtinfra.settings.routes import Price, Route
 from newtkit.scripted import Call, Reply
 from support.mcp_servers import text
 from support.turns import prefix
@@ -42,6 +49,34 @@ async def test_history_is_cached_for_an_hour_while_a_session_pauses_for_minutes(
         cached.append(seen.usage.cached_tokens > 0)
     assert lifetimes == [{300}, {3600}, {3600}, {3600}, {300}]
     assert cached == [True, False, True, True, False]
+
+
+async def test_a_report_and_a_replay_price_writes_for_an_hour_at_their_own_rate(world):
+    agent = await world.agent(model="anthropic-messages")
+    agent.publish(instructions=agent.instructions + " Be kind." * 300)
+    ana = agent.session()
+    await ana.turn("Hello.")
+    await pause(world, ana, 10)
+    await ana.turn("Hello again.")
+    short, long = (seen.usage.cache_write_tokens for seen in agent.seen)
+    price = Price(input=1e6, output=0, cached=0, cache_write=1.25e6)
+    by_turn = Report()
+
+    records = msgspec.convert(await ana.turns(), list[TurnRecord])
+    for record in records:
+        by_turn.add(record, lambda *_: price)
+    ledger = msgspec.convert(await ana.request("GET", f"/v1/agents/{agent.name}/usage?by=route"), AgentUsage)
+    by_ledger = from_ledger(ledger, lambda *_: price, reprice=True)
+    call = records[0].model_calls[0]
+    routes = {
+        call.route: Route(protocol="anthropic-messages", model=call.model, base_url="http://h", price=price)
+    }
+    replayed = sum(cost_of(record, routes) for record in records)
+
+    assert short and long
+    assert [by_turn.total.cost, by_ledger.total.cost, replayed] == [
+        pytest.approx(1.25 * short + 2 * long)
+    ] * 3
 
 
 async def test_the_start_of_a_turn_that_history_keeps_is_written_to_the_cache_once(world):

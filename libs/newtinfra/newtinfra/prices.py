@@ -6,9 +6,6 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from newtapi.records import Usage
 from newtapi.tenants import Budget
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.hosts import TRANSCRIPTION
@@ -20,7 +17,6 @@ if TYPE_CHECKING:
 
 # Where a host bills a transcription by its length, usage counts this many input tokens for an hour of it.
 TOKENS_IN_AN_HOUR = 60_000
-_HOUR_WRITE = 2  # Anthropic bills a write that lasts an hour at this many times the input's price.
 
 # These hosts have another name in the library.
 _PROVIDERS = {
@@ -36,36 +32,12 @@ _PROVIDERS = {
 _CLOSED_MODELS = re.compile(r"claude-|gemini-|grok-|gpt-\d|o\d")
 
 
-def price_of(route: Route, input_tokens: int = 0, for_an_hour: bool | None = None) -> Price | None:
-    """Return the price now, for a prompt of this size. Some hosts charge more for all of a long prompt.
-
-    `for_an_hour` says how long cache writes last. By default, the route's `cache_ttl` does.
-    """
-    if for_an_hour is None:
-        for_an_hour = route.cache_ttl == "1h"
-    price = route.price or list_price(
-        route.host, route.model, input_tokens, for_an_hour, route.protocol == TRANSCRIPTION
-    )
-    if price and for_an_hour and price.rates[2] < _HOUR_WRITE * price.input:
-        return replace(price, cache_write=_HOUR_WRITE * price.input)
-    return price
+def price_of(route: Route, input_tokens: int = 0) -> Price | None:
+    """Return the price now, for a prompt of this size. Some hosts charge more for all of a long prompt."""
+    return route.price or list_price(route.host, route.model, input_tokens, route.protocol == TRANSCRIPTION)
 
 
-def cost_of(route: Route, usage: Usage, hour_write_tokens: int) -> float | None:
-    """Return a call's cost in dollars, if its price is known. Cache writes that last an hour cost more."""
-    if (price := price_of(route, usage.input_tokens, False)) is None:
-        return None
-    usd = price.of(usage)
-    if (tokens := min(hour_write_tokens, usage.cache_write_tokens)) and (
-        longer := price_of(route, usage.input_tokens, True)
-    ):
-        usd += tokens * (longer.rates[2] - price.rates[2]) / 1e6
-    return usd
-
-
-def list_price(
-    host: str, model: str, input_tokens: int = 0, long_cache: bool = False, hears: bool = False
-) -> Price | None:
+def list_price(host: str, model: str, input_tokens: int = 0, hears: bool = False) -> Price | None:
     if (known := _look_up(host, model)) is None:
         return None
     from genai_prices.types import TieredPrices
@@ -83,7 +55,7 @@ def list_price(
     fresh, output = rate(*["input_audio_mtok"] * hears, "input_mtok"), rate("output_mtok")
     if fresh is None or output is None:
         return None
-    write = rate(*["cache_write_1h_mtok"] * long_cache, "cache_write_mtok")
+    write = rate("cache_write_mtok")
     return Price(input=fresh, output=output, cached=rate("cache_read_mtok"), cache_write=write)
 
 

@@ -94,6 +94,7 @@ class TurnUsage(Value, frozen=True, kw_only=True):
     cached_tokens: int
     cache_write_tokens: int = 0  # The feed leaves this count out, but the turn's record has it.
     output_tokens: int
+    hour_write_tokens: int = 0  # The feed leaves this count out too.
 
 
 class TurnCompleted(_Known, frozen=True):

@@ -31,6 +31,7 @@ class Usage(Value, frozen=True):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0  # This includes reasoning.
+    hour_write_tokens: int = 0  # So many of the cache writes last an hour, which costs more.
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -38,6 +39,7 @@ class Usage(Value, frozen=True):
             self.cached_tokens + other.cached_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
             self.output_tokens + other.output_tokens,
+            self.hour_write_tokens + other.hour_write_tokens,
         )
 
     def __eq__(self, other: object) -> bool:

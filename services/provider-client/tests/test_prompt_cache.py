@@ -6,9 +6,10 @@ from newtapi.content import Text, ToolCall
 from newtapi.records import Usage
 from newtcore.prompt.layers import show
 from newtcore.prompt.messages import user_text
-from newtkit.scripted import Call, Reply, ScriptedModel
+from newtkit.scripted import Call, Reply, Rules, ScriptedModel
 from support.provider_client import (
     ANTHROPIC,
+    CHAT,
     RESPONSES,
     ask,
     event,
@@ -175,8 +176,19 @@ async def test_a_longer_lifetime_outlasts_a_pause(open_session, ttl, longer):
 async def test_a_call_may_ask_for_an_hour_unless_the_route_has_a_lifetime(options, for_an_hour):
     async with scripted(ANTHROPIC, lambda _: Reply("ok"), **options) as (_, models):
         reply = await ask(models, instructions=INSTRUCTIONS, long_cache=True)
-    assert (reply.hour_write_tokens > 0) == for_an_hour
-    assert reply.hour_write_tokens < reply.usage.cache_write_tokens
+    assert (reply.usage.hour_write_tokens > 0) == for_an_hour
+    assert reply.usage.hour_write_tokens < reply.usage.cache_write_tokens
+
+
+@pytest.mark.parametrize(("ttl", "share"), [("1h", 1), ("5m", 0)])
+async def test_if_a_host_does_not_say_which_writes_last_an_hour_all_may(ttl, share):
+    options = {"host": "openrouter", "model": "anthropic/claude", "cache_markers": True, "cache_ttl": ttl}
+    async with (
+        ScriptedModel(lambda _: Reply("ok"), rules=Rules(chat_host="openrouter")) as model,
+        open_models(main=route(CHAT, model.base_url(CHAT), **options)) as models,
+    ):
+        usage = (await ask(models, instructions=INSTRUCTIONS)).usage
+    assert usage.cache_write_tokens > 0 and usage.hour_write_tokens == share * usage.cache_write_tokens
 
 
 async def test_a_cache_key_names_neither_the_agent_nor_the_person():

@@ -133,3 +133,23 @@ async def test_old_rows_get_a_price_even_if_their_route_has_changed_or_gone(data
     await database.execute("SELECT roll_up_charges(10)")
     usd = {row[:2]: row[2] for row in await database.fetch("SELECT route, model, usd::float8 FROM ledger")}
     assert [usd[row] for row in rows] == [7, 0.15, 0.15, None]
+
+
+@pytest.mark.parametrize(
+    ("cache_ttl", "for_an_hour", "usd"), [(None, 0, 5), (None, 1, 5.75), ("1h", 1, 5.75), ("1h", 0, 8)]
+)
+async def test_a_late_price_charges_writes_for_an_hour_at_their_own_rate(
+    database, cache_ttl, for_an_hour, usd
+):
+    await database.execute(
+        "INSERT INTO ledger (agent, tenant, day, route, model, input_tokens, cache_write_tokens,"
+        "hour_write_tokens, usd) VALUES ('a', '', now(), 'main', 'm', 4e6, 4e6, $1, NULL)",
+        for_an_hour * 10**6,
+    )
+    price = Price(input=1, output=0, cache_write=1.25)
+    main = Route(
+        protocol="anthropic-messages", model="m", base_url="http://host", price=price, cache_ttl=cache_ttl
+    )
+    await price_old_rows(database, {"main": main})
+    await database.execute("SELECT roll_up_charges(10)")
+    assert [row[0] for row in await database.fetch("SELECT usd::float8 FROM ledger")] == [usd]

@@ -20,8 +20,7 @@ from newtinfra.settings.routes import Model, Price, Route
     [
         (None, False, 0, 1.25, 1250),
         (None, True, 600, 2, 1700),
-        (None, True, None, 2, 2000),
-        ("5m", True, None, 1.25, 1250),
+        ("5m", True, 0, 1.25, 1250),
         ("1h", False, 600, 2, 1700),
     ],
 )
@@ -35,7 +34,7 @@ async def test_writes_are_priced_by_their_lifetime(cache_ttl, long_cache, report
     reserved, charged = [], []
 
     async def complete(request, listener):
-        return ModelReply((), usage=Usage(1000, 0, 1000), route="r", model="m", hour_write_tokens=reported)
+        return ModelReply((), usage=Usage(1000, 0, 1000, 0, reported), route="r", model="m")
 
     async def reserve(lease, defaults, worst):
         reserved.append(worst)

@@ -39,7 +39,7 @@ class ModelReply(Value, frozen=True):
     route: str = ""
     model: str = ""
     estimated: bool = False  # The host did not report all of `usage`.
-    hour_write_tokens: int | None = None  # This many of the cache writes last an hour, if the host says.
+    hour_write_tokens: int | None = None  # Only old journals set this. `usage` has the count.
 
 
 class ModelListener(Protocol):

@@ -41,6 +41,7 @@ _ONLY_FOR = {
 }
 LEAST_OUTPUT_CAP = 16  # The Responses protocol refuses less.
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+_HOUR_WRITE = 2  # Anthropic bills a cache write that lasts an hour at this many times the input's price.
 _LIFETIMES = {
     MESSAGES: ("5m", "1h"),
     RESPONSES: ("30m", "12h"),
@@ -74,19 +75,22 @@ class Price(Table, frozen=True, kw_only=True):
     cache_write: Rate | None = None
 
     @property
-    def rates(self) -> tuple[float, float, float, float]:
-        """Return the rates of fresh input, cached input, cache writes and output."""
+    def rates(self) -> tuple[float, float, float, float, float]:
+        """Return the rates of fresh input, cached input, cache writes, those for an hour, and output."""
         cached, write = (self.input if rate is None else rate for rate in (self.cached, self.cache_write))
-        return self.input, cached, write, self.output
+        return self.input, cached, write, max(write, _HOUR_WRITE * self.input), self.output
 
     def of(self, usage: Usage) -> float:
         fresh = max(usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens, 0)
-        counts = fresh, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens
+        short_writes = usage.cache_write_tokens - usage.hour_write_tokens
+        counts = fresh, usage.cached_tokens, short_writes, usage.hour_write_tokens, usage.output_tokens
         return sum(count * rate for count, rate in zip(counts, self.rates, strict=True)) / 1e6
 
-    def at_most(self, usage: Usage) -> float:
-        """Return the cost if all of the input is billed at the highest of its rates."""
-        return (usage.input_tokens * max(self.rates[:3]) + usage.output_tokens * self.output) / 1e6
+    def at_most(self, usage: Usage, for_an_hour: bool = False) -> float:
+        """Return the cost if all of the input is billed at the dearest of the rates that can apply."""
+        fresh, cached, write, hour_write, output = self.rates
+        dearest = max(fresh, cached, hour_write if for_an_hour else write)
+        return (usage.input_tokens * dearest + usage.output_tokens * output) / 1e6
 
 
 class Route(Table, frozen=True, kw_only=True):

@@ -535,7 +535,7 @@ class ModelReply(_message.Message):
     estimated: _builtins.bool
     """The host did not report all of `usage`."""
     hour_write_tokens: _builtins.int
-    """The cache writes that last an hour, if the host says."""
+    """Nothing sets this any more. `usage` has the count."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
     @_builtins.property
@@ -576,12 +576,15 @@ class Usage(_message.Message):
     CACHED_TOKENS_FIELD_NUMBER: _builtins.int
     CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    HOUR_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     input_tokens: _builtins.int
     """All of the prompt, cached or not."""
     cached_tokens: _builtins.int
     cache_write_tokens: _builtins.int
     output_tokens: _builtins.int
     """Reasoning included."""
+    hour_write_tokens: _builtins.int
+    """So many of the cache writes last an hour, which costs more."""
     def __init__(
         self,
         *,
@@ -589,10 +592,11 @@ class Usage(_message.Message):
         cached_tokens: _builtins.int = ...,
         cache_write_tokens: _builtins.int = ...,
         output_tokens: _builtins.int = ...,
+        hour_write_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write_tokens", b"cache_write_tokens", "cached_tokens", b"cached_tokens", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write_tokens", b"cache_write_tokens", "cached_tokens", b"cached_tokens", "hour_write_tokens", b"hour_write_tokens", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

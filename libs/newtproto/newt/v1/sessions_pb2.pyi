@@ -148,11 +148,14 @@ class TokenUsage(_message.Message):
     CACHED_TOKENS_FIELD_NUMBER: _builtins.int
     CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    HOUR_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     input_tokens: _builtins.int
     """This includes the cached tokens."""
     cached_tokens: _builtins.int
     cache_write_tokens: _builtins.int
     output_tokens: _builtins.int
+    hour_write_tokens: _builtins.int
+    """So many of the cache writes last an hour. Only turn records and the ledger count them."""
     def __init__(
         self,
         *,
@@ -160,10 +163,11 @@ class TokenUsage(_message.Message):
         cached_tokens: _builtins.int = ...,
         cache_write_tokens: _builtins.int = ...,
         output_tokens: _builtins.int = ...,
+        hour_write_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write_tokens", b"cache_write_tokens", "cached_tokens", b"cached_tokens", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write_tokens", b"cache_write_tokens", "cached_tokens", b"cached_tokens", "hour_write_tokens", b"hour_write_tokens", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -67,6 +67,7 @@ class HttpHost:
                 stream_text=request.stream_text,
                 keep_thoughts=self._dialect.route.echo_reasoning != "none",
                 limits=self._limits,
+                for_an_hour=self._dialect.route.caches_for_an_hour(request.long_cache),
             ),
             listener,
         )
@@ -76,7 +77,7 @@ class HttpHost:
                     return await self._post(body, reader, again, stream)
             return await self._post(body, reader, again)
         except Failure as failure:
-            failure.usage = reader.usage()
+            failure.usage = reader.billed()
             raise
 
     async def _post(

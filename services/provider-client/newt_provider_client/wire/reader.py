@@ -43,6 +43,7 @@ class SentRequest(msgspec.Struct, frozen=True):
     stream_text: bool
     keep_thoughts: bool  # This is true if the host wants its plain-text reasoning back, as few do.
     limits: Limits
+    for_an_hour: bool = False  # The request asks for cache entries that last an hour.
 
 
 class RawCall(msgspec.Struct):
@@ -91,6 +92,14 @@ class Reader(ABC):
     def usage(self) -> Usage:
         """Return the tokens that the host has reported so far, with 0 for what it has not."""
 
+    def billed(self) -> Usage:
+        """Give the usage with its writes for an hour. If the host does not count those, all writes may be."""
+        usage, tokens = self.usage(), self.hour_write_tokens
+        if tokens is None:
+            tokens = usage.cache_write_tokens if self._sent.for_an_hour else 0
+        tokens = min(tokens, usage.cache_write_tokens)
+        return msgspec.structs.replace(usage, hour_write_tokens=tokens) if tokens else usage
+
     def _framing(self) -> Framing:
         return EventStream(mend=repair)
 
@@ -110,7 +119,7 @@ class Reader(ABC):
             raise self._unfinished()
         if rest := self._spoken.close():
             self._listener.text(rest)
-        sent, usage, stop = self._sent, self.usage(), self._stop
+        sent, usage, stop = self._sent, self.billed(), self._stop
         # Some hosts call a reply complete although the cap ended it.
         if stop == "complete" and usage.output_tokens >= sent.cap:
             stop = "cut"
@@ -144,7 +153,6 @@ class Reader(ABC):
             sent.route,
             sent.model,
             estimated,
-            self.hour_write_tokens,
         )
 
     def _read(self, events: list[bytes]) -> None:

@@ -11,7 +11,7 @@ from asyncpg import Record
 from msgspec.structs import astuple
 
 from newt_runner.webhooks import AgentLane, Delivery, Lane
-from newtapi.records import TurnRecord
+from newtapi.records import TurnRecord, Usage
 from newtapi.tenants import Budget, BudgetAlert
 from newtcore.codec import encode, restore
 from newtcore.errors import Unavailable
@@ -37,13 +37,16 @@ WITH unpriced AS (
     RETURNING *
 )
 INSERT INTO charges (agent, tenant, day, route, model, attempts,
-                     input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd)
+                     input_tokens, cached_tokens, cache_write_tokens, output_tokens, hour_write_tokens, usd)
 SELECT agent, tenant, day, route, model, attempts,
-       input_tokens, cached_tokens, cache_write_tokens, output_tokens,
-       round((greatest(input_tokens - cached_tokens - cache_write_tokens, 0) * $3::numeric
-        + cached_tokens * $4::numeric + cache_write_tokens * $5::numeric
-        + output_tokens * $6::numeric) / 1e6, 12)
-FROM unpriced
+       input_tokens, cached_tokens, cache_write_tokens, output_tokens, for_an_hour,
+       round((greatest(input_tokens - cached_tokens - cache_write_tokens, 0) * $4::numeric
+        + cached_tokens * $5::numeric + (cache_write_tokens - for_an_hour) * $6::numeric
+        + for_an_hour * $7::numeric + output_tokens * $8::numeric) / 1e6, 12)
+FROM unpriced, LATERAL (
+    -- Version 0.1.0 did not count writes for an hour. If the route always asks for them, all may be.
+    SELECT CASE WHEN $3 AND hour_write_tokens = 0 THEN cache_write_tokens ELSE hour_write_tokens END
+) writes (for_an_hour)
 """
 
 # An alert waits behind its tenant's earlier ones, so that they arrive in order.
@@ -73,7 +76,7 @@ def charge_row(charge: Charge) -> tuple[Any, ...]:
 
 def turn_row(record: TurnRecord) -> tuple[Any, ...]:
     kind = "compaction" if record.compaction else "failed_turn" if record.outcome == "failed" else "turn"
-    return kind, "", "", 0, 0, 0, 0, 0, None
+    return kind, "", "", *astuple(Usage()), 0, None
 
 
 async def reserve(database: Database, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
@@ -97,7 +100,8 @@ async def price_old_rows(database: Database, routes: Mapping[str, Route]) -> Non
         else:  # The route has since been removed, or given another model.
             price = (route and list_price(route.host, model)) or list_price("compatible", model)
         if price:
-            await database.execute(_PRICE, name, model, *(Decimal(str(rate)) for rate in price.rates))
+            rates = (Decimal(str(rate)) for rate in price.rates)
+            await database.execute(_PRICE, name, model, bool(route and route.cache_ttl == "1h"), *rates)
 
 
 async def keep_rolling_up(database: Database) -> None:

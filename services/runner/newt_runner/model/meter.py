@@ -18,7 +18,7 @@ from newtcore.errors import CutOff, NewtError, Unreserved
 from newtcore.ports.budgets import Charge, Defaults
 from newtcore.ports.model import ModelListener, ModelReply, ModelRequest, Models
 from newtcore.ports.store import Claim, Store
-from newtinfra.prices import cost_of
+from newtinfra.prices import price_of
 from newtinfra.settings import Settings
 
 
@@ -86,30 +86,23 @@ class Meter:
             all_told = not isinstance(error, CutOff)
             raise
         finally:
-            charges = tuple(self._charges(request, told, reply, all_told, reserved))
+            charges = tuple(self._charges(told, reply, all_told, reserved))
             self._writer.charge(charges, reserved.reservation if reserved else None)
 
     def _charges(
-        self,
-        request: ModelRequest,
-        told: Told,
-        reply: ModelReply | None,
-        all_told: bool,
-        reserved: Charge | None,
+        self, told: Told, reply: ModelReply | None, all_told: bool, reserved: Charge | None
     ) -> Iterator[Charge]:
         for failed in told.failed:
             overran = reserved is not None and tokens(failed.usage) > tokens(reserved.usage)
-            yield self._charge(request, failed, reserved, sure=failed.free or overran)
+            yield self._charge(failed, reserved, sure=failed.free or overran)
         if reply:
-            yield self._charge(request, reply, reserved, sure=not reply.estimated)
+            yield self._charge(reply, reserved, sure=not reply.estimated)
         elif last := told.under_way:
-            yield self._charge(request, replace(last, usage=Usage()), reserved, sure=last.free)
+            yield self._charge(replace(last, usage=Usage()), reserved, sure=last.free)
         elif reserved and (told.cut_off or not all_told) and all(failed.free for failed in told.failed):
             yield reserved  # An attempt may have begun without our hearing of it.
 
-    def _charge(
-        self, request: ModelRequest, made: Attempt | ModelReply, reserved: Charge | None, sure: bool
-    ) -> Charge:
+    def _charge(self, made: Attempt | ModelReply, reserved: Charge | None, sure: bool) -> Charge:
         """Price an attempt. Unless we are `sure` of its whole usage, it costs what was reserved for it."""
         name, model, usage = made.route, made.model, made.usage
         if reserved and not sure:
@@ -117,9 +110,6 @@ class Meter:
         route, usd = self._settings.routes.get(name), None
         if not (usage.input_tokens or usage.output_tokens):
             usd = 0.0
-        elif route:
-            for_an_hour = made.hour_write_tokens if isinstance(made, ModelReply) else None
-            if for_an_hour is None:  # The host did not say, so we take the most that it can be.
-                for_an_hour = usage.cache_write_tokens * route.caches_for_an_hour(request.long_cache)
-            usd = cost_of(route, usage, for_an_hour)
+        elif route and (price := price_of(route, usage.input_tokens)):
+            usd = price.of(usage)
         return Charge(name, model, usage, usd, reserved.reservation if reserved else None)

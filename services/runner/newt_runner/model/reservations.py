@@ -41,8 +41,9 @@ class WorstCases:
                 usage = Usage(prompt, output_tokens=route.most_output_tokens(request.max_output_tokens))
             else:  # A transcript has no cap, but it has far fewer tokens than its recording.
                 usage = Usage(prompt, output_tokens=prompt // 4)
-            price = price_of(route, prompt, route.caches_for_an_hour(request.long_cache))
-            self._charges.append(Charge(name, route.model, usage, price.at_most(usage) if price else None))
+            price = price_of(route, prompt)
+            usd = price.at_most(usage, route.caches_for_an_hour(request.long_cache)) if price else None
+            self._charges.append(Charge(name, route.model, usage, usd))
         self.on_any_route = replace(
             max(self._charges, key=_dollars),
             usage=max((charge.usage for charge in self._charges), key=tokens),

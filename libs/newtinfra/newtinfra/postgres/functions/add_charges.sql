@@ -12,10 +12,11 @@ BEGIN
         RETURNING reservation, tenant, day, session_id, budget
     )
     INSERT INTO charges (agent, tenant, day, session_id, budget, route, model, sessions, turns, failed_turns,
-                         compactions, attempts, input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd)
+                         compactions, attempts, input_tokens, cached_tokens, cache_write_tokens, output_tokens,
+                         hour_write_tokens, usd)
     SELECT s.agent, coalesce(r.tenant, s.tenant, ''), coalesce(r.day, utc_today()), r.session_id, r.budget, i.route,
            i.model, (i.kind <> 'attempt' AND s.turns = 0)::integer, (i.kind <> 'attempt')::integer,
            (i.kind = 'failed_turn')::integer, (i.kind = 'compaction')::integer, (i.kind = 'attempt')::integer,
-           i.input_tokens, i.cached_tokens, i.cache_write_tokens, i.output_tokens, i.usd
+           i.input_tokens, i.cached_tokens, i.cache_write_tokens, i.output_tokens, i.hour_write_tokens, i.usd
     FROM unnest(items) i LEFT JOIN reserved r USING (reservation);
 END $$;

@@ -17,7 +17,7 @@ BEGIN
             INSERT INTO ledger AS l
             SELECT agent, tenant, day, route, model, sum(sessions), sum(turns), sum(failed_turns), sum(compactions),
                    sum(attempts), sum(input_tokens), sum(cached_tokens), sum(cache_write_tokens), sum(output_tokens),
-                   sum(usd)
+                   sum(usd), sum(hour_write_tokens)
             FROM moved GROUP BY agent, tenant, day, route, model, usd IS NULL
             ON CONFLICT (agent, tenant, day, route, model, (usd IS NULL)) DO UPDATE SET
                 sessions = l.sessions + excluded.sessions,
@@ -29,6 +29,7 @@ BEGIN
                 cached_tokens = l.cached_tokens + excluded.cached_tokens,
                 cache_write_tokens = l.cache_write_tokens + excluded.cache_write_tokens,
                 output_tokens = l.output_tokens + excluded.output_tokens,
+                hour_write_tokens = l.hour_write_tokens + excluded.hour_write_tokens,
                 usd = l.usd + excluded.usd
         ), by_session AS (
             INSERT INTO session_spending AS s

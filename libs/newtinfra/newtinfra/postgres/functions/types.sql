@@ -27,8 +27,8 @@ CREATE TYPE lease_release AS (
 -- Its kind is 'attempt', or for a turn that has ended 'turn', 'failed_turn' or 'compaction'.
 CREATE TYPE charge AS (
     kind text, route text, model text,
-    input_tokens bigint, cached_tokens bigint, cache_write_tokens bigint, output_tokens bigint, usd numeric,
-    reservation integer
+    input_tokens bigint, cached_tokens bigint, cache_write_tokens bigint, output_tokens bigint,
+    hour_write_tokens bigint, usd numeric, reservation integer
 );
 
 CREATE TYPE session_write AS (

@@ -8,7 +8,7 @@ from newtinfra.postgres.database import Database
 
 _COUNTS = (
     *("sessions", "turns", "failed_turns", "compactions", "attempts"),
-    *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"),
+    *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "hour_write_tokens"),
 )
 _COLUMNS = f"agent, tenant, day, route, usd, {', '.join(_COUNTS)}"
 # One statement reads both tables, so a charge that is being moved into the ledger counts exactly once.
