@@ -207,6 +207,31 @@ async def test_a_turn_that_waited_at_its_cap_remembers_what_the_host_had_counted
     await ana.completed(event)
 
 
+async def test_a_call_that_is_stopped_costs_nothing_unless_it_was_sent(agent, ana):
+    agent.publish(model="narrow")  # It has four slots.
+    await put(ana, budget=ROOMY)
+    agent.script(*[gate := Gate("Hi.")] * 4)
+    holders = [agent.session(f"holder{n}") for n in range(4)]
+    for each in holders:
+        await each.post(tenant="north")
+    await gate.reached(4)
+    held = tokens(await usage(ana))
+
+    async def reserved_more_than(count):
+        return (now := tokens(await usage(ana))) > count and now
+
+    await ana.post("First.", tenant="north")
+    waiting = await eventually(lambda: reserved_more_than(held))
+    await ana.post("Second.")
+    await ana.frame("turn_steered")
+    await eventually(lambda: reserved_more_than(waiting))
+    for each in (ana, *holders):
+        await each.request("POST", "/cancel", expect=202)
+        await each.frame("turn_failed", code="cancelled")
+        assert tokens(await usage(ana)) == held
+    assert len(agent.seen) == 4
+
+
 async def test_dollars_need_a_price(agent, ana):
     await put(ana, budget={"usd": 5, "per": "month"})
     end = await ana.ended(await ana.post(tenant="north"), fails="budget")

@@ -102,6 +102,16 @@ async def test_a_reservation_blocks_until_it_is_settled_and_a_new_period_has_roo
     assert await database.fetchval(LEDGER) == 200
 
 
+async def test_nobody_waits_for_a_reservation_whose_lease_has_run_out(database):
+    store, defaults = PostgresStore(database, "", "runner", LEASE), Defaults(Budget(tokens=100, per="day"))
+    dead, living = await new_lease(database), await new_lease(database)
+    for _ in range(2):  # The first answer may be lost.
+        assert await store.reserve(dead, defaults, tokens(40, 1)) == "reserved"
+    assert await store.reserve(living, defaults, tokens(70, 1)) == "busy"
+    await database.execute("UPDATE sessions SET due_at = now() WHERE id = $1", dead.session_id)
+    assert (await store.reserve(living, defaults, tokens(70, 1))).spent == 40
+
+
 async def test_a_parent_and_its_children_share_one_session_budget(database):
     store, defaults = (
         PostgresStore(database, "", "runner", LEASE),

@@ -17,6 +17,7 @@ from newtcore.codec import encode, restore
 from newtcore.errors import Unavailable
 from newtcore.ports.budgets import Charge, Defaults, Refusal, Reserved
 from newtcore.ports.store import Lease
+from newtinfra.postgres.batch import GroupCommit
 from newtinfra.postgres.database import Database
 from newtinfra.prices import list_price, price_of
 from newtinfra.settings.routes import Route
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 _ROLL_UP_SECONDS = 2
 _ROLL_UP_ROWS = 50_000
 
-_RESERVE = "SELECT * FROM reserve_attempt($1, $2, $3, $4, $5, $6)"
+_RESERVE = "SELECT * FROM reserve_attempts($1)"
 _UNPRICED = "SELECT DISTINCT route, model FROM ledger WHERE usd IS NULL"
 # The rows go back through `charges`, whose next roll-up adds them to those that have a price.
 _PRICE = """
@@ -79,16 +80,25 @@ def turn_row(record: TurnRecord) -> tuple[Any, ...]:
     return kind, "", "", *astuple(Usage()), 0, None
 
 
-async def reserve(database: Database, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
-    budgets = (each and encode(each).decode() for each in (defaults.budget, defaults.session_budget))
-    ((outcome, of_session, cap, spent, seconds_left),) = await database.fetch(
-        _RESERVE, lease.session_id, lease.since, charge_row(worst), *budgets, defaults.alerts
-    )
-    if outcome == "lease_lost":  # The session's writer finds that out too, and ends the turn.
-        raise Unavailable("the session has another owner")
-    if cap is None or seconds_left is None:
-        return "busy" if outcome == "busy" else "reserved"
-    return Refusal(outcome, of_session, restore(cap.encode(), Budget), float(spent), seconds_left)
+class PostgresReservations:
+    """Reservations that are asked for together share a round trip, and their tenant's lock."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._batches = GroupCommit(self._reserve_all)
+
+    async def reserve(self, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
+        wanted = lease.session_id, lease.since, charge_row(worst), encode(defaults).decode()
+        if (row := await self._batches.submit(wanted, lease.session_id, size=0)) is None:
+            raise Unavailable("the session has another owner")  # The writer finds that out too.
+        _, outcome, of_session, cap, spent, seconds_left = row
+        if seconds_left is None:
+            return "busy" if outcome == "busy" else "reserved"
+        return Refusal(outcome, of_session, restore(cap.encode(), Budget), float(spent), seconds_left)
+
+    async def _reserve_all(self, wanted: Sequence[tuple[Any, ...]]) -> list[Record | None]:
+        rows = {row["place"]: row for row in await self._database.fetch(_RESERVE, wanted)}
+        return [rows.get(place) for place in range(1, len(wanted) + 1)]
 
 
 async def price_old_rows(database: Database, routes: Mapping[str, Route]) -> None:

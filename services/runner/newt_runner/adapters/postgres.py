@@ -89,6 +89,7 @@ class PostgresStore:
         self._lease = timedelta(seconds=lease_seconds)
         self._claim_in_doubt = False  # The last claim may have leased sessions, but its answer never came.
         self._last_claimed = datetime.fromtimestamp(0, UTC)
+        self._reservations = ledger.PostgresReservations(self._database)
         self._writes = GroupCommit(self._write_all)
 
     async def claim(self, limits: ClaimLimits) -> Sequence[Claim]:
@@ -156,7 +157,7 @@ class PostgresStore:
         return [results.get(write.lease) for write in writes]
 
     async def reserve(self, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
-        return await ledger.reserve(self._database, lease, defaults, worst)
+        return await self._reservations.reserve(lease, defaults, worst)
 
     async def waiting(self, lease: Lease, known: Sequence[int], take: bool) -> Waiting:
         row = await self._database.fetchrow(

@@ -5,6 +5,7 @@ reach Postgres, then stops after one failed attempt that may have been billed, o
 cost more. The call goes on from there under a new reservation.
 """
 
+import asyncio
 from collections.abc import Iterator
 from random import Random
 
@@ -82,7 +83,7 @@ class Meter:
         try:
             reply = await self._models.complete(request, told)
             return reply
-        except NewtError as error:
+        except (NewtError, asyncio.CancelledError) as error:
             all_told = not isinstance(error, CutOff)
             raise
         finally:

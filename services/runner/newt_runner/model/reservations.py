@@ -1,6 +1,7 @@
 """Keeps one lease's model calls within their budgets, by reserving each attempt's worst case first."""
 
 import asyncio
+from contextlib import suppress
 from itertools import count
 from random import Random
 
@@ -11,7 +12,7 @@ from newtapi.records import Usage
 from newtapi.tenants import Budget
 from newtcore.codec import encode
 from newtcore.errors import OverBudget, Unavailable
-from newtcore.ports.budgets import Charge, Defaults, Refusal
+from newtcore.ports.budgets import Charge, Defaults, Refusal, Reserved
 from newtcore.ports.model import ModelReply, ModelRequest
 from newtcore.ports.store import Claim, Store
 from newtcore.prompt.worst_case import PromptSize, counts_to_keep, short_digest
@@ -98,7 +99,7 @@ class Reservations:
         try:
             if worst.reservation != 1:
                 await self._writer.flush()  # This takes our own last reservation out of the way.
-            while (answer := await self._store.reserve(self._claim.lease, self._defaults, worst)) == "busy":
+            while (answer := await self._ask_store(worst)) == "busy":
                 await asyncio.sleep(pause * self._random.uniform(0.5, 1))
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         except BaseException:
@@ -107,6 +108,16 @@ class Reservations:
         if isinstance(answer, Refusal):
             raise OverBudget(_explain(answer, worst), answer.seconds_left, answer.reason == "too_large")
         return worst
+
+    async def _ask_store(self, worst: Charge) -> Reserved:
+        """If cancelled, wait for the answer: a reservation made after its settling would count as spent."""
+        asking = asyncio.create_task(self._store.reserve(self._claim.lease, self._defaults, worst))
+        try:
+            return await asyncio.shield(asking)
+        except asyncio.CancelledError:
+            with suppress(Unavailable, TimeoutError):
+                await asyncio.wait_for(asking, _LONGEST_PAUSE_SECONDS)
+            raise
 
 
 def tokens(usage: Usage) -> int:

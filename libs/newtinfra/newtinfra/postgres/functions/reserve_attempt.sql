@@ -1,41 +1,36 @@
 -- Sets an attempt's worst case aside, if the tenant's budget and the session's both have room for it.
--- Otherwise the outcome is newtcore.ports.budgets.Refusal's `reason`.
+-- Otherwise the outcome is `busy`, or newtcore.ports.budgets.Refusal's `reason`. A repeat reserves nothing more.
 --
--- A tenant's reservations take turns under an advisory lock. Nothing else takes that lock, and no session
--- is locked here. Settling only frees room, so it needs no turn.
+-- The caller holds the lock of the paying tenant, `own`. `room` is what its budget had left after the last call
+-- under that lock, if there was one. It saves summing the tenant's spending for each reservation of a batch.
 CREATE FUNCTION reserve_attempt(
-    session bigint, since timestamptz, worst charge, default_budget jsonb, default_session_budget jsonb,
-    alerts boolean,
+    s sessions, own tenants, worst charge, alerts boolean, INOUT room numeric,
     OUT outcome text, OUT of_session boolean, OUT cap jsonb, OUT spent numeric, OUT seconds_left float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    s         sessions;
-    own       tenants;
-    payer     text;
     first_day date;
     reserved  numeric;
     needed    numeric;
     busy      boolean := false;
 BEGIN
-    SELECT * INTO s FROM sessions WHERE id = session AND leased_at = since AND owner IS NOT NULL;
-    IF NOT FOUND THEN
-        outcome := 'lease_lost';
+    IF EXISTS (
+        SELECT FROM charges WHERE session_id = s.id AND leased_at = s.leased_at AND reservation = worst.reservation
+    ) THEN
+        outcome := 'reserved';
         RETURN;
     END IF;
-    s.agent := paying_agent(s);
-    payer := coalesce(s.tenant, '');
-    PERFORM pg_advisory_xact_lock(hashtext(s.agent), hashtext(payer));
-    SELECT * INTO own FROM tenants WHERE agent = s.agent AND name = payer;
-    own.budget := coalesce(own.budget, default_budget);
-    own.session_budget := coalesce(own.session_budget, default_session_budget);
 
     FOREACH of_session IN ARRAY ARRAY[false, true] LOOP
         cap := CASE WHEN of_session THEN own.session_budget ELSE own.budget END;
         CONTINUE WHEN cap IS NULL;
         first_day := period_start(cap, utc_today());
         needed := in_unit(cap, worst.input_tokens + worst.output_tokens, worst.usd);
+        CONTINUE WHEN NOT of_session AND needed <= room;
         SELECT * INTO spent, reserved
-        FROM spending(s.agent, payer, CASE WHEN of_session THEN root_session(s) END, cap, first_day);
+        FROM spending(own.agent, own.name, CASE WHEN of_session THEN root_session(s) END, cap, first_day);
+        IF NOT of_session THEN
+            room := budget_cap(cap) - spent - reserved;
+        END IF;
         outcome := CASE
             WHEN needed IS NULL THEN 'unpriced'
             WHEN needed > budget_cap(cap) THEN 'too_large'
@@ -43,7 +38,7 @@ BEGIN
         END;
         IF outcome IS NOT NULL THEN
             IF alerts AND NOT of_session AND outcome <> 'unpriced' THEN
-                PERFORM raise_alerts(s.agent, payer, cap, first_day, spent, true);
+                PERFORM raise_alerts(own.agent, own.name, cap, first_day, spent, true);
             END IF;
             seconds_left := extract(epoch FROM first_day + ('1 ' || (cap ->> 'per'))::interval - (now() AT TIME ZONE 'UTC'));
             RETURN;
@@ -55,7 +50,8 @@ BEGIN
     IF NOT busy THEN
         INSERT INTO charges (agent, tenant, day, route, model, attempts, input_tokens, output_tokens, usd,
                              session_id, budget, leased_at, reservation)
-        VALUES (s.agent, payer, utc_today(), worst.route, worst.model, 1, worst.input_tokens, worst.output_tokens,
-                worst.usd, s.id, CASE WHEN alerts THEN own.budget END, since, worst.reservation);
+        VALUES (own.agent, own.name, utc_today(), worst.route, worst.model, 1, worst.input_tokens, worst.output_tokens,
+                worst.usd, s.id, CASE WHEN alerts THEN own.budget END, s.leased_at, worst.reservation);
+        room := room - in_unit(own.budget, worst.input_tokens + worst.output_tokens, worst.usd);
     END IF;
 END $$;

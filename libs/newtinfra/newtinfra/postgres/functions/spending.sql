@@ -1,5 +1,8 @@
 -- What a tenant, or else one session with its descendants, has spent and reserved in a period, in the budget's unit.
 -- It reads in one statement, so a row that is being rolled up counts exactly once.
+--
+-- A reservation counts as spent as soon as its lease has run out. If it counted as open until the session's next
+-- claim, the turns that wait for it could hold every slot, and that claim would never come.
 CREATE FUNCTION spending(
     of_agent text, of_tenant text, of_session bigint, cap jsonb, since date, OUT spent numeric, OUT reserved numeric
 ) LANGUAGE plpgsql AS $$
@@ -16,8 +19,15 @@ BEGIN
         UNION ALL
         SELECT day, tokens, usd, false FROM session_spending WHERE session_id = ANY (members)
         UNION ALL
-        SELECT day, input_tokens + output_tokens, usd, reservation IS NOT NULL AND still_reserved(c) FROM charges c
-        WHERE (of_session IS NULL AND agent = of_agent AND tenant = of_tenant) OR session_id = ANY (members)
+        SELECT day, input_tokens + output_tokens, usd, reservation IS NOT NULL AND EXISTS (
+            SELECT FROM sessions s
+            WHERE s.id = c.session_id AND s.leased_at = c.leased_at AND s.owner IS NOT NULL AND s.due_at > now()
+        )
+        FROM (
+            SELECT * FROM charges WHERE of_session IS NULL AND agent = of_agent AND tenant = of_tenant
+            UNION ALL
+            SELECT * FROM charges WHERE session_id = ANY (members)
+        ) c
     ) amounts (day, tokens, usd, open)
     WHERE day >= since AND day < until;
 END $$;

@@ -31,6 +31,9 @@ CREATE TYPE charge AS (
     hour_write_tokens bigint, usd numeric, reservation integer
 );
 
+-- `defaults` is newtcore.ports.budgets.Defaults, as JSON.
+CREATE TYPE wanted_reservation AS (session_id bigint, leased_at timestamptz, worst charge, defaults text);
+
 CREATE TYPE session_write AS (
     session_id bigint, epoch bigint, leased_at timestamptz, number integer, renew boolean,
     opens uuid, prefix bytea, compacts boolean, entries bytea, lines bytea, frames integer,

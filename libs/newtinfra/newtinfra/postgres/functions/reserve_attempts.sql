@@ -1,0 +1,39 @@
+-- Makes a batch of reservations, and returns each one's place in the batch with its outcome. One whose
+-- lease has ended gets no row. Tenants are taken in the order of their locks, so two batches cannot deadlock.
+CREATE FUNCTION reserve_attempts(wanted wanted_reservation[])
+RETURNS TABLE (place bigint, outcome text, of_session boolean, cap jsonb, spent numeric, seconds_left float8)
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    w      record;
+    payer  text[];
+    own    tenants;
+    alerts boolean;
+    room   numeric;
+BEGIN
+    FOR w IN
+        SELECT * FROM (
+            SELECT a.*, s AS session, paying_agent(s) AS agent, coalesce(s.tenant, '') AS tenant
+            FROM unnest(wanted) WITH ORDINALITY a
+            JOIN sessions s ON s.id = a.session_id AND s.leased_at = a.leased_at AND s.owner IS NOT NULL
+            OFFSET 0
+        ) leased
+        ORDER BY hashtext(agent), hashtext(tenant), ordinality
+    LOOP
+        IF payer IS DISTINCT FROM ARRAY[w.agent, w.tenant, w.defaults] THEN
+            payer := ARRAY[w.agent, w.tenant, w.defaults];
+            -- Nothing else takes this lock, and no session is locked here. Settling only frees room, so it needs none.
+            PERFORM pg_advisory_xact_lock(hashtext(w.agent), hashtext(w.tenant));
+            SELECT * INTO own FROM tenants WHERE agent = w.agent AND name = w.tenant;
+            own.agent := w.agent;
+            own.name := w.tenant;
+            own.budget := coalesce(own.budget, w.defaults::jsonb -> 'budget');
+            own.session_budget := coalesce(own.session_budget, w.defaults::jsonb -> 'session_budget');
+            alerts := w.defaults::jsonb @> '{"alerts": true}';
+            room := NULL;
+        END IF;
+        place := w.ordinality;
+        SELECT * INTO room, outcome, of_session, cap, spent, seconds_left
+        FROM reserve_attempt(w.session, own, w.worst, alerts, room);
+        RETURN NEXT;
+    END LOOP;
+END $$;
