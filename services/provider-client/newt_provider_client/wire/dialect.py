@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
-from cachetools import FIFOCache, LRUCache
+from cachetools import FIFOCache
 
 from newt_provider_client.wire.names import Names
 from newt_provider_client.wire.reader import Reader
@@ -79,11 +79,12 @@ class _Scratch(msgspec.Struct, frozen=True):
 
 
 _Key = tuple["Dialect", object, bytes]  # The middle item is whatever else the rendering depends on.
-Cache = LRUCache[_Key, _Entry]
+# Each call looks up every block, and an LRU cache would spend most of that time on keeping its order.
+Cache = FIFOCache[_Key, _Entry]
 
 
 def new_cache(size: int = CACHE_BYTES) -> Cache:
-    return LRUCache(size, getsizeof=lambda entry: entry.size)
+    return FIFOCache(size, getsizeof=lambda entry: entry.size)
 
 
 class Dialect(ABC):
