@@ -1,10 +1,12 @@
 """Print for people and scripts. `plain` keeps outside text from acting as markup or as a control code."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import zip_longest
 
 import msgspec
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -23,11 +25,12 @@ from newtkit.client import Message
 
 # These characters are not escaped. The last two are invisible, but emoji and some scripts need them.
 _KEPT = ("\n", "\t", "\u00a0", "\u202f", "\u200c", "\u200d")
-_UNBOUNDED = 10_000
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text("".join(each if each in _KEPT else printable(each) for each in text), style)
+    if not text.isprintable():
+        text = "".join(each if each in _KEPT else printable(each) for each in text)
+    return Text(text, style)
 
 
 def one_line(text: str, style: str = "") -> Text:
@@ -71,15 +74,30 @@ def table(*headings: str, numbers: Iterable[int] = ()) -> Table:
 
 
 def show(rows: Table) -> None:
-    """Print a table. In a pipe, each row stays on one line and is not padded."""
+    """Print a table whose cells are text. In a pipe, no line is wrapped."""
     screen = console()
     if screen.is_terminal:
         screen.print(rows)
-        return
-    screen.width = _UNBOUNDED
-    with screen.capture() as captured:
-        screen.print(rows)
-    print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n", flush=True)
+    else:
+        print("\n".join(_unwrapped(rows)), flush=True)
+
+
+def _unwrapped(rows: Table) -> Iterator[str]:
+    """Lay a table out in plain lines. Rich's own layout would take seconds for a long list."""
+    texts = [[*[column.header] * rows.show_header, *column.cells] for column in rows.columns]
+    cells = [[str(text).split("\n") for text in column] for column in texts]
+    widths = [
+        column.width or max((cell_len(line) for cell in own for line in cell), default=0)
+        for column, own in zip(rows.columns, cells, strict=True)
+    ]
+    for row in zip(*cells, strict=True):
+        for line in zip_longest(*row, fillvalue=""):
+            yield "  ".join(map(_aligned, line, widths, rows.columns)).rstrip()
+
+
+def _aligned(text: str, width: int, column: Column) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if column.justify == "right" else text + padding
 
 
 def spinner(what: str) -> AbstractContextManager[object]:
