@@ -109,7 +109,9 @@ async def test_a_fork_finds_what_it_copied_also_after_its_source_is_erased(sessi
         " false, false, NULL)"
     )
     await sessions.database.execute("SELECT delete_session('a', 'ana', false)")
-    assert await sessions.stored() == 0
+    # The fork has the first segment, and not those that reach past its end.
+    segments = await sessions.database.fetch("SELECT DISTINCT until_seq FROM history_terms")
+    assert [row[0] for row in segments] == [4]
     await sessions.say("plum")
     assert await sessions.hits("apple pear plum") == [0]
     assert await sessions.hits("apple pear plum", key="bo") == [0]

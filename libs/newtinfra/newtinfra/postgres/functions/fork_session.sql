@@ -46,5 +46,9 @@ BEGIN
     ELSIF NOT copy_files(source, target) THEN
         PERFORM erase_session(s) FROM sessions s WHERE s.id = target;
         outcome := 'no_session';
+    ELSE
+        -- Copying the search index is much quicker than building it, which the fork's first search would wait for.
+        INSERT INTO history_terms (session_id, view, bucket, until_seq, terms)
+        SELECT target, view, bucket, until_seq, terms FROM history_terms WHERE session_id = source AND until_seq <= copied;
     END IF;
 END $$;
