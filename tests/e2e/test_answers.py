@@ -91,6 +91,10 @@ async def test_an_answer_waits_for_the_running_turn_whose_model_cannot_overrule_
 
     await press(ana, button, NO)
     assert await listed(ana) == [(button, "answered")] and await listed(ana, "?state=open") == []
+    queue = f"/v1/agents/{agent.name}/approvals?state="
+    [waiting] = (await ana.request("GET", f"{queue}answered"))["approvals"]
+    assert button == f"/approvals/{waiting['id']}"
+    assert (await ana.request("GET", f"{queue}open"))["approvals"] == []
     thinking.open()
 
     assert (await ana.completed(message))["event_ids"] == [message]

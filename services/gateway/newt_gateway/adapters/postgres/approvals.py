@@ -30,16 +30,25 @@ _OF_AGENT = f"""
 SELECT * FROM (
     SELECT found.*, lead(number) OVER by_number IS NOT NULL AS more,
            sum(octet_length(memory)) OVER by_number - octet_length(memory) AS bytes_before
-    FROM unnest($6::text[], $2::text[]) wanted (agent, approver), LATERAL (
+    FROM unnest($3::text[], $2::text[]) wanted (agent, approver), LATERAL (
         {_SELECT} AND a.agent = wanted.agent AND a.approver = wanted.approver AND a.number > $4
           AND (a.agent = $1 OR key_under(s, $1) IS NOT NULL) AND NOT s.rehearsal
-          AND ($3::boolean IS NULL OR answer_waits(a) = $3) AND ($7::text IS NULL OR s.tenant = $7)
+          AND {{state}} AND {{tenant}}
         ORDER BY a.number LIMIT $5::integer + 1
     ) found
     WINDOW by_number AS (ORDER BY number)
     ORDER BY number LIMIT $5::integer
 ) page WHERE bytes_before < 1 << 20 ORDER BY number
 """
+_BY_ANSWERED = {
+    None: "true",
+    False: "NOT answer_waits(a)",
+    # This means `answer_waits(a)`, but lets Postgres start from the few answers and not from the whole queue.
+    True: """(a.session_id, a.id) IN (
+        SELECT session_id, substr(id, length('newt/answer/') + 1) FROM events
+        WHERE state = 'open' AND starts_with(id, 'newt/answer/')
+    )""",
+}
 
 
 class PostgresApprovals:
@@ -64,7 +73,11 @@ class PostgresApprovals:
         tenant: str | None,
     ) -> Listed[OpenQuestion]:
         agents, approvers = [each[0] for each in askers], [each[1] for each in askers]
-        rows = await self._database.fetch(_OF_AGENT, agent, approvers, answered, after, limit, agents, tenant)
+        # Each choice of filters is a statement of its own, because each needs a different plan.
+        statement = _OF_AGENT.format(
+            state=_BY_ANSWERED[answered], tenant="$6::text IS NULL" if tenant is None else "s.tenant = $6"
+        )
+        rows = await self._database.fetch(statement, agent, approvers, agents, after, limit, tenant)
         return Listed(_questions(rows), rows[-1]["number"] if rows and rows[-1]["more"] else None)
 
     async def clear_answer(self, session: SessionName, question_id: str) -> None:
