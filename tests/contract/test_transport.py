@@ -144,7 +144,7 @@ async def test_health_checks_need_no_token(puppet):
 
 
 async def test_a_call_waits_for_a_peer_that_is_slow_to_connect(puppet, monkeypatch):
-    monkeypatch.setattr(client, "_LOOKS_AFTER_FAILURE", 1)
+    monkeypatch.setattr(client, "_POLLS_AFTER_FAILURE", 1)
     settings = settings_with()
     async with (
         serve_toolhost(settings, puppet) as port,
@@ -154,7 +154,7 @@ async def test_a_call_waits_for_a_peer_that_is_slow_to_connect(puppet, monkeypat
         stalled = asyncio.create_task(wire.stall_at(b"HTTP/2.0"))
         call = asyncio.create_task(USES["unary"](remote, "late"))
         await stalled
-        await asyncio.wait([call], timeout=3 * client._LOOK_SECONDS)
+        await asyncio.wait([call], timeout=3 * client._POLL_SECONDS)
         wire.flow()
         assert await call == "late"
 

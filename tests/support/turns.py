@@ -107,7 +107,7 @@ class Played:
         return turn
 
     def end(self, failure=None):
-        self.apply(*ending.loose_ends(self.turn))
+        self.apply(*ending.missing_results(self.turn))
         return ending.conclude(self.turn, failure, NOW, webhook=True)
 
     def kept(self, failure=None):

@@ -8,8 +8,8 @@ from newtcore.prompt.prefix import Options
 from newtcore.session.events import Answer
 from newtcore.session.questions import Question
 from newtcore.session.state import SessionState
+from newtcore.turn.abandoned import with_calls_listed
 from newtcore.turn.actions import Fail, MarkAsked, ReadFile
-from newtcore.turn.burial import owning_up
 from newtcore.turn.journal import Asked, Intended, Replied, Returned, Steered
 from newtcore.turn.machine import Turn
 from support.turns import NOW, Played, arrival, call
@@ -143,7 +143,7 @@ def test_a_turn_that_cannot_be_replayed_closes_only_the_question_whose_call_may_
     journal = [*[Replied(ModelReply((made,)))] * relayed, Intended((made.id,))]
     lost = Played(event, state=state).end(Fail("internal", "broken")).commit
 
-    commit = owning_up(lost, journal, [event])
+    commit = with_calls_listed(lost, journal, [event])
 
     assert (commit.state.questions, commit.questions) == ((other,), ("other",))
     assert b"pay: outcome unknown" in commit.block

@@ -13,7 +13,7 @@ _PROBE_PAUSE_SECONDS = 1
 
 
 class _Share(NamedTuple):
-    held: int
+    running: int
     weight: float
 
 
@@ -46,16 +46,16 @@ class Admission:
             1 - len(self._suspects),
             agents,
             tuple(filter(self._is_down, agents)),
-            tenants={name: self._held(name) for name in agents},
+            tenants={name: self._running_by_tenant(name) for name in agents},
             reserved=self._reserved,
         )
 
-    def _held(self, agent: str) -> dict[str, int]:
-        shares = sorted(self._tenants[agent].items(), key=lambda each: each[1].held / each[1].weight)
-        return {tenant: share.held for tenant, share in shares}
+    def _running_by_tenant(self, agent: str) -> dict[str, int]:
+        shares = sorted(self._tenants[agent].items(), key=lambda each: each[1].running / each[1].weight)
+        return {tenant: share.running for tenant, share in shares}
 
     @property
-    def crowded(self) -> bool:
+    def at_limit(self) -> bool:
         """Return True if a limit is reached, so that a due session may be waiting for a turn here to end."""
         return (
             self._running.total() >= self._agent_slots - self._reserved
@@ -94,7 +94,7 @@ class Admission:
             self._failing[agent].clear()
             self._probes[agent].clear()
 
-    def clear(self, claim: Claim) -> bool:
+    def advanced(self, claim: Claim) -> bool:
         """Note the turn's progress. Return True if that frees the one slot for turns that have crashed."""
         suspected = claim.lease in self._suspects
         self._suspects.discard(claim.lease)
@@ -102,7 +102,7 @@ class Admission:
 
     def ended(self, claim: Claim, release: Release | None, now: float) -> None:
         self._count(claim, -1)
-        self.clear(claim)
+        self.advanced(claim)
         agent, session_id = claim.agent, claim.lease.session_id
         if session_id in self._probes[agent]:
             self._probes[agent][session_id] = now + _PROBE_PAUSE_SECONDS
@@ -116,5 +116,5 @@ class Admission:
         self._running[claim.agent] += change
         self._background += change * claim.background
         tenants, tenant = self._tenants[claim.agent], claim.tenant or ""
-        if held := tenants.pop(tenant, _Share(0, 1)).held + change:
-            tenants[tenant] = _Share(held, claim.weight)
+        if running := tenants.pop(tenant, _Share(0, 1)).running + change:
+            tenants[tenant] = _Share(running, claim.weight)

@@ -1,4 +1,4 @@
-"""What can interrupt a running turn: new events, a cancel, and this runner's own shutdown."""
+"""`Inbox` watches for what can interrupt a running turn: new events, a cancel, and this runner's shutdown."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -14,8 +14,10 @@ _RETRY_SECONDS = 0.2
 
 
 class Leaving(IntEnum):
+    """This says whether the runner wants to give the turn to another runner, and how soon."""
+
     NO = 0
-    GENTLY = 1  # a call that cannot be made again may finish
+    GENTLY = 1  # A call that cannot be repeated may finish first.
     NOW = 2
 
 
@@ -25,44 +27,47 @@ class Inbox:
         self.interactive = False
         self.cancel = claim.cancel
         self.leaving = Leaving.NO
-        self.unreadable: str | None = None  # why a steer cannot be read; the turn is then handed over
+        # If a steer cannot be read, this says why, and another runner gets the turn.
+        self.unreadable: str | None = None
         self.last_event = claim.last_event
         self._store = store
         self._lease = claim.lease
-        self._known: list[int] | None = None  # None while the turn takes no steers
-        self._poked = False
+        # These inbox ids are in the turn. None means that it takes no steers.
+        self._known: list[int] | None = None
+        self._has_refreshed = False
         self._stale = asyncio.Event()
         self._fresh = asyncio.Event()
         self._fresh.set()
         self._changed: Callable[[], None] | None = None
 
-    def follow(self, taken: list[Arrival]) -> None:
-        """From now on, collect the steering events that are not among these."""
-        self._known = [arrival.inbox_id for arrival in taken]
-        if self._poked:
-            self.poke()  # no reading so far, not even one still under way, has looked for them
+    def follow(self, in_turn: list[Arrival]) -> None:
+        """From now on, collect the steers that are not among the turn's own events."""
+        self._known = [arrival.inbox_id for arrival in in_turn]
+        if self._has_refreshed:
+            self.refresh()  # No read so far, even one still under way, has asked for steers.
 
     def take_steers(self) -> tuple[Arrival, ...]:
         steers, self.steers = tuple(self.steers), []
-        self.poke()  # more may have come while these waited
+        self.refresh()  # More may have come while these waited.
         return steers
 
-    def poke(self) -> None:
-        self._poked = True
+    def refresh(self) -> None:
+        """Have `run` read the session's inbox from the store again."""
+        self._has_refreshed = True
         self._fresh.clear()
         self._stale.set()
 
-    def heard(self, result: WriteResult) -> None:
-        """Look for news in a write's result, so that a lost notification costs only time."""
+    def check_for_changes(self, result: WriteResult) -> None:
+        """Read the inbox again if a write's result shows a change, in case its notification was lost."""
         if result.last_event > self.last_event or result.cancel > self.cancel:
-            self.poke()
+            self.refresh()
 
     def leave(self, how: Leaving) -> None:
         self.leaving = how
         if self._changed:
             self._changed()
 
-    async def settled(self) -> None:
+    async def up_to_date(self) -> None:
         await self._fresh.wait()
 
     async def run(self) -> None:
@@ -71,13 +76,13 @@ class Inbox:
             self._stale.clear()
             known = self._known
             try:
-                # One batch of steers at a time, so that a flood of them waits in the store.
+                # Only one batch of steers is read at a time, so that a flood of them waits in the store.
                 waiting = await self._store.waiting(
                     self._lease, known or (), known is not None and not self.steers
                 )
             except Unreadable as error:
                 self.unreadable = str(error)
-                self._known = None  # so that later readings take no steers, and still see a cancel
+                self._known = None  # Later reads then take no steers, but still see a cancel.
                 self._stale.set()
                 self.leave(max(self.leaving, Leaving.GENTLY))
                 continue
@@ -97,8 +102,8 @@ class Inbox:
                 self._changed()
 
     @asynccontextmanager
-    async def unless(self, stop: Callable[[], object]) -> AsyncIterator[None]:
-        """Leave the block early, without an error, if news makes `stop` true."""
+    async def interrupt_if(self, stop: Callable[[], object]) -> AsyncIterator[None]:
+        """Interrupt the block, without an error, as soon as a change in the inbox makes `stop` true."""
         scope = asyncio.timeout(None)
 
         def check() -> None:

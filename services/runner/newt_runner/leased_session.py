@@ -1,4 +1,4 @@
-"""One lease on one session: open or recover its turn, run it, and give the lease back."""
+"""`LeasedSession` handles one lease on one session: it opens or recovers the turn, runs it, and releases."""
 
 import asyncio
 import logging
@@ -40,8 +40,8 @@ from newtcore.session.events import Arrival
 from newtcore.session.questions import stricter
 from newtcore.storage import Unreadable
 from newtcore.turn import ending, notes
+from newtcore.turn.abandoned import with_calls_listed
 from newtcore.turn.actions import Fail
-from newtcore.turn.burial import owning_up
 from newtcore.turn.choices import Choices
 from newtcore.turn.journal import Entry, Opened, Returned, ServersLeftOut, Steered
 from newtcore.turn.machine import Turn, compaction_is_urgent
@@ -52,14 +52,14 @@ log = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS = 2
 _JITTER = 0.1
-_STUCK_AFTER = 3  # waits in a row
+_STUCK_AFTER = 3  # After this many failures in a row, a turn stops relying on the app's earlier choices.
 _BUG = Fail("internal", "newt met an error of its own; see its log")
-_DEADLY = Fail("crashed", f"{FATAL_DEATHS} runners in a row died without advancing the turn")
+_CRASHED = Fail("crashed", f"{FATAL_DEATHS} runners in a row died without advancing the turn")
 
 
 @dataclass(frozen=True)
 class Dependencies:
-    """What all of a runner's sessions share."""
+    """All of a runner's sessions share these."""
 
     settings: Settings
     store: Store
@@ -75,7 +75,7 @@ class LeasedSession:
     def __init__(self, deps: Dependencies, claim: Claim) -> None:
         self.claim = claim
         self.inbox = Inbox(deps.store, claim)
-        self.lost_to_outage = False  # the lease was lost, and the store was to blame
+        self.lost_to_outage = False  # The lease was lost because the store failed.
         self.left_due = False  # The session had more to do when it was released.
         self._deps = deps
         self._agent = deps.settings.agents[claim.agent]
@@ -94,16 +94,16 @@ class LeasedSession:
         """Run the session's turn. Return how the lease was given back, or None if it was lost."""
         lease_seconds, released = self._deps.settings.runner.lease_seconds, None
 
-        def heard(write: Write, result: WriteResult) -> None:
-            self.inbox.heard(result)
+        def on_written(write: Write, result: WriteResult) -> None:
+            self.inbox.check_for_changes(result)
             if write.entries:
                 advanced(write)
 
         with self._report.begin():
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._attend(tasks.create_task(self.inbox.run())))
-                    await self._writer.run(claimed_at, lease_seconds, heard)
+                    tasks.create_task(self._work_and_release(tasks.create_task(self.inbox.run())))
+                    await self._writer.run(claimed_at, lease_seconds, on_written)
                     released, self.left_due = self._release, self._writer.left_due
             except* (LeaseLost, TimeoutError):
                 self.lost_to_outage = self._writer.store_is_to_blame()
@@ -114,7 +114,7 @@ class LeasedSession:
                 self._report.end(self._loop.turn if self._loop else None, released)
         return released
 
-    async def _attend(self, reading: asyncio.Task[None]) -> None:
+    async def _work_and_release(self, reading: asyncio.Task[None]) -> None:
         try:
             release = await self._work()
         except HandOver:
@@ -133,13 +133,13 @@ class LeasedSession:
         except Exception as error:
             log.exception("%s in the turn", type(error).__name__)
             release = (
-                self._bury() if self.claim.deaths >= FATAL_DEATHS else replace(self._wait(_BUG), died=True)
+                self._abandon() if self.claim.deaths >= FATAL_DEATHS else replace(self._wait(_BUG), died=True)
             )
         finally:
             reading.cancel()
             if self._loop:
                 self._loop.pages.close()
-                if self._loop.doubts_tools:
+                if self._loop.tools_may_be_stale:
                     self._contexts.forget(self._loop.turn.prefix.bootstrap.version)
                 if refused := self._loop.refusals.refused_servers:
                     self._contexts.note_refused_servers(self._loop.turn.prefix, refused)
@@ -163,7 +163,7 @@ class LeasedSession:
             loop = opened
         else:
             return Release(compaction="none")
-        failure = _DEADLY if claim.deaths >= FATAL_DEATHS else await loop.run()
+        failure = _CRASHED if claim.deaths >= FATAL_DEATHS else await loop.run()
         repeats = any(new and new.cron for result in asked_timers(loop.turn) for new in result.values())
         upcoming = await self._deps.store.timers(claim.lease) if repeats else ()
         release = self._conclude(loop, failure)
@@ -172,7 +172,7 @@ class LeasedSession:
         )
 
     def _drop(self, expired: list[Arrival]) -> Release:
-        """Record that these occurrences came too late. Other events get their turn at the next claim."""
+        """Drop timer events that have expired. Other events get their turn at the next claim."""
         for arrival in expired:
             self._feed.timer_expired(arrival)
         log.warning("dropped %d expired occurrences of timers", len(expired))
@@ -183,22 +183,22 @@ class LeasedSession:
         )
 
     async def _with_present_model(self, opened: Opened) -> Opened:
-        """Ask the app again for the model that it chose for a stuck turn, which may be gone for good."""
+        """Ask the app again which model a failing turn should use, since the first may be gone for good."""
         if opened.choices.model is not None and self.claim.model is None:
             with suppress(Unavailable):
                 context = await self._contexts.ask(
-                    self.claim.customer, self.claim.tenant, self.claim.state.parent
+                    self.claim.app_key, self.claim.tenant, self.claim.state.parent
                 )
                 return replace(opened, choices=replace(opened.choices, model=context.model))
         return opened
 
     def _recover(self, prefix: Prefix, opened: Opened) -> Loop:
-        turn = Turn(self.claim.customer, prefix, self.claim.history, opened, tenant=self.claim.tenant)
+        turn = Turn(self.claim.app_key, prefix, self.claim.history, opened, tenant=self.claim.tenant)
         for entry in self.claim.journal[1:]:
             turn.apply(entry)
         if self._agent.live_stream:
             self._feed.text_reset()
-        self.inbox.poke()
+        self.inbox.refresh()
         return self._start(turn, None)
 
     async def _open(self) -> Loop | None:
@@ -206,13 +206,13 @@ class LeasedSession:
         claim, inbox = self.claim, self.inbox
         prefix, context = blank_prefix(claim.agent), None
         if not claim.cancel and claim.deaths < FATAL_DEATHS:
-            async with inbox.unless(lambda: inbox.cancel or inbox.leaving):
+            async with inbox.interrupt_if(lambda: inbox.cancel or inbox.leaving):
                 prefix, context = await self._contexts.for_turn(
-                    claim.customer, claim.tenant, claim.state.parent
+                    claim.app_key, claim.tenant, claim.state.parent
                 )
             if inbox.leaving:
                 raise HandOver
-        if context is None:  # the turn is opened only to be ended
+        if context is None:  # The turn is cancelled or has crashed too often, and is opened only to end it.
             context, compaction = TurnContext("", pages=()), not claim.arrivals
         elif not (compaction := self._compacts_first(prefix)) and not claim.arrivals:
             return None
@@ -240,8 +240,8 @@ class LeasedSession:
                 compaction or not claim.history.far_from_compaction(prefix.bootstrap.history_budget),
             ),
         )
-        turn = Turn(claim.customer, prefix, claim.history, opened, tenant=claim.tenant)
-        if prefix.bootstrap.version:  # a blank prefix is not stored, so nothing may refer to it
+        turn = Turn(claim.app_key, prefix, claim.history, opened, tenant=claim.tenant)
+        if prefix.bootstrap.version:  # A blank prefix is not stored, so nothing may refer to it.
             self._writer.entry(opened)
         if refused := self._contexts.refused_servers(turn.prefix):
             turn.apply(left_out := ServersLeftOut(refused))
@@ -269,7 +269,7 @@ class LeasedSession:
             self.inbox.follow(turn.arrivals)
         self._loop = Loop(
             turn=turn,
-            pages=Pages(self._contexts.source.fetcher(self.claim.customer, self.claim.tenant), pages),
+            pages=Pages(self._contexts.source.fetcher(self.claim.app_key, self.claim.tenant), pages),
             inbox=self.inbox,
             writer=self._writer,
             feed=self._feed,
@@ -286,7 +286,7 @@ class LeasedSession:
             credentials=Credentials(
                 partial(
                     self._contexts.source.turn,
-                    self.claim.customer,
+                    self.claim.app_key,
                     self.claim.tenant,
                     self.claim.state.parent,
                 ),
@@ -299,7 +299,7 @@ class LeasedSession:
         return self._loop
 
     def _conclude(self, loop: Loop, failure: Fail | None) -> Release:
-        for result in ending.loose_ends(loop.turn):
+        for result in ending.missing_results(loop.turn):
             loop.record_decided(result)
         release = ending.conclude(loop.turn, failure, self._clock.now(), webhook=bool(self._agent.webhook))
         commit = release.commit
@@ -307,7 +307,7 @@ class LeasedSession:
         if reservations := self._meter.reservations:
             commit = replace(commit, state=replace(commit.state, counts=reservations.counts_to_keep))
             release = replace(release, commit=commit)
-        # Only now can the application look a question up, or answer it.
+        # Questions are announced only now, because the app can look one up only after the commit.
         answered = {arrival.event.answer.question for arrival in loop.turn.arrivals if arrival.event.answer}
         known = {question.id for question in self.claim.state.questions} - answered
         announced = tuple(
@@ -333,7 +333,7 @@ class LeasedSession:
     def _with_timers(
         self, release: Release, arrivals: Sequence[Arrival], entries: Sequence[Entry]
     ) -> Release:
-        """Add the next occurrence of each timer whose event the commit ends, and what tools asked for."""
+        """Add to the release the next occurrence of each timer that fired, and the tools' timer changes."""
         assert release.commit is not None
         ended = [each for each in arrivals if each.inbox_id in release.commit.consumed + release.commit.dead]
         asked = [entry.timers for entry in entries if isinstance(entry, Returned)]
@@ -341,23 +341,23 @@ class LeasedSession:
             release, timers=timer_rules.after_turn(ended, self.claim.now, asked, self._clock.now())
         )
 
-    def _bury(self) -> Release:
-        """End a turn that cannot even be replayed. The session goes on."""
+    def _abandon(self) -> Release:
+        """End a turn that cannot even be replayed, so that the session's later events can run."""
         claim = self.claim
-        taken = [entry.arrivals for entry in claim.journal if isinstance(entry, Opened | Steered)]
-        arrivals = tuple(chain(claim.arrivals, *taken))
+        journaled = [entry.arrivals for entry in claim.journal if isinstance(entry, Opened | Steered)]
+        arrivals = tuple(chain(claim.arrivals, *journaled))
         opened = Opened(self._turn_id, claim.now, b"", arrivals, claim.state, compaction=not arrivals)
-        turn = Turn(claim.customer, blank_prefix(claim.agent), History(), opened, tenant=claim.tenant)
-        release = self._conclude(self._start(turn, ()), _DEADLY)
+        turn = Turn(claim.app_key, blank_prefix(claim.agent), History(), opened, tenant=claim.tenant)
+        release = self._conclude(self._start(turn, ()), _CRASHED)
         assert release.commit is not None
-        release = replace(release, commit=owning_up(release.commit, claim.journal, arrivals))
+        release = replace(release, commit=with_calls_listed(release.commit, claim.journal, arrivals))
         return self._with_timers(release, arrivals, claim.journal)
 
     def _wait(self, failure: Fail) -> Release:
-        """Put the session off for a while. Its events stay pending, and a started turn stays open."""
+        """Release the session for a later retry. Its events stay pending, and a started turn stays open."""
         claim, loop = self.claim, self._loop
         if loop and loop.turn.opened.compaction and failure.code in ("unavailable", "budget"):
-            return self._conclude(loop, failure)  # nobody waits for housekeeping
+            return self._conclude(loop, failure)  # Nobody waits for a compaction, so it simply fails.
         self._report.waits(failure.code)
         arrivals = loop.turn.arrivals if loop else self._opened.arrivals if self._opened else claim.arrivals
         event_ids = tuple(arrival.event.id for arrival in arrivals)
@@ -368,7 +368,7 @@ class LeasedSession:
         seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(failures, 10), LONGEST_WAIT_SECONDS)
         commit = None
         if loop and loop.refusals.refuses_prefix and not loop.turn.steps and failures >= _STUCK_AFTER:
-            # The app may have mended its prefix or pinned text by the next try, and an open turn keeps both.
+            # An open turn keeps its prefix and pinned text. It ends here, so that the app can correct them.
             commit = ending.conclude(loop.turn, ending.START_OVER, self._clock.now(), webhook=False).commit
         return Release(
             commit,

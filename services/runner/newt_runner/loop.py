@@ -1,4 +1,4 @@
-"""The model loop: do what the turn says, and journal what came of it."""
+"""The loop does what `Turn.next` asks for, and writes each outcome to the journal."""
 
 import asyncio
 from collections.abc import Iterator
@@ -50,11 +50,11 @@ from newtinfra.deltas import MergedText
 
 # Past this many, a turn keeps only attempts that cost tokens, so that an outage cannot fill its journal.
 _MOST_ATTEMPTS = 1000
-_MOST_ADDED_TOKENS = 32_000  # A reply that is asked for again gets at most this much more room.
+_MOST_ADDED_TOKENS = 32_000  # When reasoning used up the output tokens, a retry gets at most this many more.
 
 
 class HandOver(Exception):
-    """This runner is stopping. The turn stays open for the next."""
+    """This runner is stopping, and leaves the turn open for another runner to resume."""
 
 
 @dataclass
@@ -74,10 +74,10 @@ class Loop:
     claim: Claim
     attempts: Attempts = field(init=False)
     refusals: Refusals = field(init=False)
-    _told_already: Step | None = field(init=False)
+    _on_feed_already: Step | None = field(init=False)
     advanced: bool = False
-    # The toolhost that saw the trouble may not be the one that watches the tool set for us.
-    doubts_tools: bool = False
+    # The tools must be listed again. Another toolhost may be the one that would report their change.
+    tools_may_be_stale: bool = False
 
     def __post_init__(self) -> None:
         recorder = Recorder(self.turn, self.writer, self.clock)
@@ -85,12 +85,14 @@ class Loop:
         self.attempts = Attempts(self.files, self._ms)
         self.refusals = Refusals(self.turn, self.claim, self.attempts, self._record)
         # Version 0.1.0 put a step's text on the feed as soon as the model had written it.
-        self._told_already = self.turn.steps[-1] if self.turn.steps and self.turn.opened.format == 1 else None
+        self._on_feed_already = (
+            self.turn.steps[-1] if self.turn.steps and self.turn.opened.format == 1 else None
+        )
 
     async def run(self) -> Fail | None:
-        """Run the turn to its end, and return its failure if any. `Unavailable` and `HandOver` pause it."""
+        """Run the turn, and return its failure if any. `Unavailable` and `HandOver` leave the turn open."""
         while True:
-            await self.inbox.settled()
+            await self.inbox.up_to_date()
             action = self.turn.next(bool(self.inbox.steers))
             if isinstance(action, Finish | Fail):
                 if self.inbox.cancel and not self.turn.opened.compaction:
@@ -110,7 +112,7 @@ class Loop:
                     self.feed.turn_steered(steered.arrivals)
                 case ReadFile():
                     with self._attempts_on_record():
-                        async with self.inbox.unless(self._must_stop):
+                        async with self.inbox.interrupt_if(self._must_stop):
                             self._record(await self.files.read(action.file, self._transcribe))
                 case AskModel():
                     with self._attempts_on_record():
@@ -122,8 +124,8 @@ class Loop:
                 case CheckOutput():
                     self._record(await self.turn.output.check(self._local_calls().compute))
                 case MarkAsked():
-                    self.inbox.poke()
-                    await self.inbox.settled()
+                    self.inbox.refresh()
+                    await self.inbox.up_to_date()
                     self._record(Asked(self.inbox.last_event))
                 case _:
                     assert_never(action)
@@ -133,10 +135,10 @@ class Loop:
             return ending.CANCELLED
         if self.inbox.leaving:
             raise HandOver
-        return ending.INTERRUPTED if self._in_the_way else None
+        return ending.INTERRUPTED if self._delays_a_person else None
 
     @property
-    def _in_the_way(self) -> bool:
+    def _delays_a_person(self) -> bool:
         return self.turn.opened.compaction and self.inbox.interactive and self.turn.lane == "background"
 
     def record_decided(self, entry: Entry) -> None:
@@ -152,7 +154,7 @@ class Loop:
 
     @contextmanager
     def _attempts_on_record(self) -> Iterator[None]:
-        """Journal the attempts only afterwards: any entry counts as progress, and clears a turn's deaths."""
+        """Journal a call's attempts only after the block, since any entry resets the count of crashes."""
         try:
             yield
         except Unavailable:
@@ -180,21 +182,21 @@ class Loop:
             *(cap, ask.effort, turn.lane, streamed),
             tenant=self.claim.tenant,
             weight=self.claim.weight,
-            # A compaction replaces the history that it reads.
+            # A compaction replaces the history that it reads, so caching it for an hour would be wasted.
             long_cache=pauses(turn.opened.state, turn.opened.at) and not turn.opened.compaction,
         )
-        self.writer.hurry()  # the wait for the model is the time to write
+        self.writer.hurry()  # The write then overlaps the wait for the model.
         try:
             reply = await self._reply(request)
         except (Overflow, Rejected, Doubtful) as error:
             if ask.more_room and not isinstance(error, Doubtful):
                 # The larger cap may be all that the host refuses, and no event is to blame for that.
                 return await self._ask(AskModel(ask.effort))
-            async with self.inbox.unless(self._must_stop):
+            async with self.inbox.interrupt_if(self._must_stop):
                 return await self.refusals.refused(request, error)
             return None
         if reply and turn.has_said_nothing and is_empty(reply) and reply.stop != "cut":
-            async with self.inbox.unless(self._must_stop):
+            async with self.inbox.interrupt_if(self._must_stop):
                 if await self.refusals.explain_silence(request):
                     return None
         if reply:
@@ -203,13 +205,13 @@ class Loop:
             attempt = self.attempts.claim(reply)
             reply = turn.planner.with_unique_ids(reply, len(turn.steps))
             self._record(Replied(reply, ask.effort, attempt.start_ms, attempt.duration_ms))
-            self._tell_if_step_ended()
+            self._publish_replies()
         return None
 
-    def _tell_if_step_ended(self) -> None:
+    def _publish_replies(self) -> None:
         """Put a step's replies on the feed. They are written together with the entry that ends the step."""
         step = self.turn.steps[-1]
-        if not (self.live_stream and step.has_all_results) or step is self._told_already:
+        if not (self.live_stream and step.has_all_results) or step is self._on_feed_already:
             return
         if step.texts and step.taken_back and not (self.turn.replies.text_is_private or step.is_output):
             self.feed.text_reset()
@@ -227,7 +229,7 @@ class Loop:
 
         reply = None
         try:
-            async with inbox.unless(interrupted):
+            async with inbox.interrupt_if(interrupted):
                 reply = await self.refusals.complete(request, listener)
                 listener.flush()
         finally:
@@ -237,7 +239,7 @@ class Loop:
         return reply
 
     def _must_stop(self) -> bool:
-        return bool(self.inbox.cancel or self.inbox.leaving or self._in_the_way)
+        return bool(self.inbox.cancel or self.inbox.leaving or self._delays_a_person)
 
     # Tools
 
@@ -249,7 +251,9 @@ class Loop:
             return
 
         def interrupted() -> bool:
-            if (inbox.leaving or self._in_the_way) and all(call.repeatable or call.result for call in calls):
+            if (inbox.leaving or self._delays_a_person) and all(
+                call.repeatable or call.result for call in calls
+            ):
                 return True
             return inbox.leaving is Leaving.NOW or (inbox.cancel and not outward)
 
@@ -272,7 +276,7 @@ class Loop:
             self._stand_in if self.claim.rehearsal else None,
         )
         try:
-            async with inbox.unless(interrupted):
+            async with inbox.interrupt_if(interrupted):
                 if remote := [call for call in calls if call.tool]:
                     await served.run(remote)
                 for task in local:
@@ -280,10 +284,10 @@ class Loop:
         finally:
             for task in local:
                 task.cancel()
-            self.doubts_tools |= served.troubled
+            self.tools_may_be_stale |= served.tools_may_be_stale
             for call in new:
                 if call.result is None and call not in served.may_have_started:
-                    self._record(Unsent(call.id))  # so that it can still be made, or still be stopped
+                    self._record(Unsent(call.id))  # The call can then still be made later, or be stopped.
         if served.tasks and (inbox.cancel or not inbox.leaving):
             await served.cancel_tasks()
         self.pages.refresh_behind(list(self.turn.pages_read))
@@ -295,16 +299,16 @@ class Loop:
     async def _intend(self, calls: tuple[PlannedCall, ...], new: list[PlannedCall]) -> bool:
         """Commit the intent of the `new` calls, and return whether all the calls may start."""
         answering = [call for call in calls if call.answer and not call.intended]
-        # An answer is checked before its intent too, since whoever resumes the turn acts on an intent.
+        # An answer is checked before its intent too, since a runner that resumes the turn acts on an intent.
         if answering:
             await self.writer.flush()
             if refused := await self._objection(answering):
                 self.record_decided(refused)
                 return False
-        if new:  # Whoever resumes the turn has only this entry to tell it which calls are in doubt.
+        if new:  # A runner that resumes the turn has only this entry to tell it which calls may have run.
             self._record(Intended(tuple(call.id for call in new)))
         await self.writer.flush()
-        await self.inbox.settled()
+        await self.inbox.up_to_date()
         inbox, may_start, refused = self.inbox, False, None
         held = (
             calls[0].retention == "outward" and not calls[0].by_newt and inbox.steers and self.turn.may_hold
@@ -319,7 +323,7 @@ class Loop:
         if refused:
             self.record_decided(refused)
         if not may_start:
-            await self.writer.flush()  # or the next owner would see the intent, and send it after all
+            await self.writer.flush()  # Otherwise the next runner would see the intent, and make the call.
         return may_start
 
     async def _objection(self, calls: list[PlannedCall]) -> Returned | None:
@@ -341,9 +345,9 @@ class Loop:
         start = now if call.started_ms is None else call.started_ms
         self._record(result := replace(result, start_ms=start, duration_ms=now - start))
         self.feed.tool_finished(call, result)
-        self._tell_if_step_ended()
+        self._publish_replies()
         report_call(self.turn, call, result)
         if result.status == "unknown":
             self.pages.workspace.invalidate(EVERY_PAGE)
         if not call.repeatable:
-            self.writer.hurry()  # a crash before this is written turns a known outcome into an unknown one
+            self.writer.hurry()  # After a crash, a result that was not yet written would be unknown.

@@ -17,7 +17,7 @@ Ping = Callable[[], Awaitable[None]]  # It raises `Unavailable`, or `TimeoutErro
 
 _PAUSE_SECONDS = 1
 _RETRY_SECONDS = 0.25
-_DOUBTS = 3  # A failure that may be temporary counts only after this many rounds in a row.
+_ROUNDS = 3  # A failure that may be temporary counts only after this many rounds in a row.
 
 
 async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
@@ -30,17 +30,17 @@ async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
         silent_rounds = silent_rounds + 1 if silent else 0
 
         # When only one service fails, the cause is more often one of its replicas than our own network.
-        aside = len(failures) == len(pings) or failed_rounds >= _DOUBTS
-        if aside and not runner.aside:
+        standby = len(failures) == len(pings) or failed_rounds >= _ROUNDS
+        if standby and not runner.standby:
             log.warning("%s; this runner stands aside", failures[0])
-            runner.stand_aside(True)
-        elif runner.aside and not failures:
+            runner.set_standby(True)
+        elif runner.standby and not failures:
             log.info("this runner reaches tools and models again")
-            runner.stand_aside(False)
+            runner.set_standby(False)
             handed_over = False
         # Open calls would hang until gRPC gives up. Turns are handed over only once, so that they can fail if
         # no runner reaches the services.
-        if silent_rounds >= _DOUBTS and not handed_over:
+        if silent_rounds >= _ROUNDS and not handed_over:
             runner.hand_over()
             handed_over = True
         await asyncio.sleep(_RETRY_SECONDS if failures else _PAUSE_SECONDS)

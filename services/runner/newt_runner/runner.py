@@ -34,21 +34,21 @@ _SWEEP_SECONDS = 1
 _SPARE = 2  # A woken runner claims this many more sessions than it got wake-ups, for those that had none.
 _OTHERS_SECONDS = 0.1  # Other runners get this long to claim their shares, before this one takes the rest.
 _HANDOVER_SECONDS = 2
-_ASIDE_SECONDS = 3  # This is several sweeps, so that any healthy runner with room claims first.
+_STANDBY_SECONDS = 3  # This is several sweeps, so that any healthy runner with room claims first.
 
 
 class Runner:
     def __init__(self, deps: Dependencies) -> None:
         # It is called after a commit that queued a webhook.
         self.on_webhook: Callable[[], None] = lambda: None
-        self.aside = False
+        self.standby = False
         self._deps = deps
         self._admission = Admission(list(deps.settings.agents), deps.settings.runner.max_sessions)
         self._sessions: dict[asyncio.Task[None], LeasedSession] = {}
         self._by_session: dict[int, LeasedSession] = {}
         self._lost_to_outage: list[Lease] = []
-        self._look = asyncio.Event()
-        self._wakeups = Wakeups(deps.bus, self._look.set)
+        self._should_claim = asyncio.Event()
+        self._wakeups = Wakeups(deps.bus, self._should_claim.set)
         self._stopping = False
 
     async def run(self) -> None:
@@ -58,11 +58,11 @@ class Runner:
             async with self._wakeups.listening():
                 await self._claim_due()
             drain = self._deps.settings.runner.drain_seconds
-            for how, patience in ((Leaving.GENTLY, drain), (Leaving.NOW, _HANDOVER_SECONDS)):
+            for how, seconds in ((Leaving.GENTLY, drain), (Leaving.NOW, _HANDOVER_SECONDS)):
                 for session in self._sessions.values():
                     session.inbox.leave(how)
                 if self._sessions:
-                    await asyncio.wait(self._sessions, timeout=patience)
+                    await asyncio.wait(self._sessions, timeout=seconds)
         finally:
             for task in (listener, *self._sessions):
                 task.cancel()
@@ -72,12 +72,12 @@ class Runner:
 
     def stop(self) -> None:
         self._stopping = True
-        self._look.set()
+        self._should_claim.set()
 
-    def stand_aside(self, aside: bool) -> None:
+    def set_standby(self, standby: bool) -> None:
         """On standby, this runner claims only the sessions that no other has claimed for a while."""
-        self.aside = aside
-        self._look.set()
+        self.standby = standby
+        self._should_claim.set()
 
     def hand_over(self) -> None:
         """Leave the running turns to other runners. Each first finishes any call that cannot be repeated."""
@@ -89,46 +89,46 @@ class Runner:
             for hint in hints:
                 if isinstance(hint, str):
                     self._admission.end_throttle(hint)
-                    self._look.set()
+                    self._should_claim.set()
                 elif session := self._by_session.get(hint):
-                    session.inbox.poke()
+                    session.inbox.refresh()
             if not hints:
-                self._look.set()
+                self._should_claim.set()
 
     @property
     def _takes_any(self) -> bool:
         """Return True if this runner would claim any due session now."""
-        return not (self._stopping or self.aside or self._admission.crowded)
+        return not (self._stopping or self.standby or self._admission.at_limit)
 
     async def _claim_due(self) -> None:
         """Claim at each wake-up, and each second for timers, retries and the turns of dead runners."""
         loop, reachable = asyncio.get_running_loop(), True
         sweep_at = loop.time()
-        while await self._until_look(sweep_at):
+        while await self._wait_for_work(sweep_at):
             woken, began = self._wakeups.take(), loop.time()
             # A woken runner takes only its share, or the quickest would take a whole burst.
             sharing = woken and self._takes_any and began < sweep_at
             share = sum(map(len, woken.values())) + _SPARE if sharing else None
             earlier, sweep_at = sweep_at, began + _SWEEP_SECONDS  # Any claim does a sweep's work.
             try:
-                taken = await self._claim(share)
+                claimed = await self._claim(share)
             except Unavailable as error:
                 if reachable:
                     log.warning("cannot claim sessions: %s", error)
                 reachable = False
                 continue
             reachable = True
-            if taken == share:
+            if claimed == share:
                 sweep_at = min(earlier, loop.time() + _OTHERS_SECONDS)
             if self._takes_any:
                 await self._wakeups.confirm(woken)
 
-    async def _until_look(self, sweep_at: float) -> bool:
+    async def _wait_for_work(self, sweep_at: float) -> bool:
         """Wait until there is a reason to claim. Return False if this runner is to stop."""
-        sweep = asyncio.get_running_loop().call_at(sweep_at, self._look.set)
-        await self._look.wait()
+        sweep = asyncio.get_running_loop().call_at(sweep_at, self._should_claim.set)
+        await self._should_claim.wait()
         sweep.cancel()
-        self._look.clear()
+        self._should_claim.clear()
         return not self._stopping
 
     async def _claim(self, share: int | None) -> int:
@@ -138,14 +138,16 @@ class Runner:
         if (limits := self._admission.limits(asked_at)) is None:
             return 0
         room = limits.total
-        limits = replace(limits, total=min(room, share or room), waited_seconds=_ASIDE_SECONDS * self.aside)
+        limits = replace(
+            limits, total=min(room, share or room), waited_seconds=_STANDBY_SECONDS * self.standby
+        )
         claims = await self._deps.store.claim(limits)
         for claim in await only_readable(self._deps.store, claims):
             self._admission.started(claim, asked_at)
             session = self._by_session[claim.lease.session_id] = LeasedSession(self._deps, claim)
-            self._sessions[asyncio.create_task(self._hold(session, asked_at))] = session
-        if len(claims) == room or (claims and self._admission.crowded):
-            self._look.set()
+            self._sessions[asyncio.create_task(self._run_session(session, asked_at))] = session
+        if len(claims) == room or (claims and self._admission.at_limit):
+            self._should_claim.set()
         return len(claims)
 
     async def _give_back(self) -> None:
@@ -153,28 +155,30 @@ class Runner:
             left = await self._deps.store.give_back(leases)
             self._lost_to_outage[: len(leases)] = left  # More may have been added meanwhile.
 
-    async def _hold(self, session: LeasedSession, claimed_at: float) -> None:
+    async def _run_session(self, session: LeasedSession, claimed_at: float) -> None:
         release, session_id = None, session.claim.lease.session_id
 
         def advanced(write: Write) -> None:
             replied = any(isinstance(entry, Replied) for entry in write.entries)
-            if self._admission.clear(session.claim) | (replied and self._admission.answered(session.claim)):
-                self._look.set()
+            if self._admission.advanced(session.claim) | (
+                replied and self._admission.answered(session.claim)
+            ):
+                self._should_claim.set()
 
         try:
             release = await session.run(claimed_at, advanced)
             if release and release.commit and release.commit.webhook:
                 self.on_webhook()
             if session.left_due:
-                self._look.set()
+                self._should_claim.set()
                 if not self._takes_any:
                     await wake_all(self._deps.bus)
             if session.lost_to_outage:
                 self._lost_to_outage.append(session.claim.lease)
-                self._look.set()
+                self._should_claim.set()
         finally:
-            if self._admission.crowded:
-                self._look.set()
+            if self._admission.at_limit:
+                self._should_claim.set()
             self._admission.ended(session.claim, release, asyncio.get_running_loop().time())
             if self._by_session.get(session_id) is session:  # We may hold the session's next lease already.
                 del self._by_session[session_id]

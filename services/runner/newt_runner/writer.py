@@ -1,4 +1,4 @@
-"""All that an owner writes for a session, in order, while the turn goes on. Writes also keep the lease."""
+"""`SessionWriter` stores a session's entries and frames in order during its turn, and renews the lease."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from newtcore.ports.store import Claim, Release, Store, Write, WriteResult, comp
 from newtcore.storage import Unstorable
 from newtcore.turn.journal import Entry
 
-Heard = Callable[[Write, WriteResult], None]
+OnWritten = Callable[[Write, WriteResult], None]
 
-_LINGER_SECONDS = 0.05  # lets the results of quick calls share a write
+_LINGER_SECONDS = 0.05  # A write waits this long, so that the results of quick calls can share it.
 _RETRY_SECONDS = 0.2
-_RENEW_AFTER = 1 / 3  # of the lease
+_RENEW_AFTER = 1 / 3  # This and the next are fractions of the lease's length.
 _STOP_AFTER = 0.9
 _DAY_SECONDS = 86_400
 
@@ -39,12 +39,13 @@ class SessionWriter:
         self._linger: asyncio.TimerHandle | None = None
         self._written = 0
         self._compaction_wait = compaction_wait_seconds(claim.compaction_failures)
-        self._day_left = _DAY_SECONDS - claim.now.timestamp() % _DAY_SECONDS  # Periods end at midnight UTC.
+        # A budget's period ends at midnight UTC.
+        self._day_left = _DAY_SECONDS - claim.now.timestamp() % _DAY_SECONDS
         self._live_seq = claim.live_seq
         self._lease_ends = 0.0  # by the event loop's clock
         self.has_budget = (
             claim.has_budget
-        )  # as of the last write, so that a new budget binds running turns too
+        )  # Each write updates it, so that a new budget binds running turns too.
         self.left_due = False  # The session had more to do when it was released.
         self.failure: Unavailable | None = None  # The write that is under way has met this error.
 
@@ -56,7 +57,7 @@ class SessionWriter:
         self._charges += charges
         if settles:
             self._settled.append(settles)
-        if charges or settles:  # A timer that finds nothing to write is not set again.
+        if charges or settles:  # Without anything to write, the timer would never be cleared.
             self._soon()
 
     def frame(self, line: bytes, stored: bool) -> None:
@@ -86,12 +87,12 @@ class SessionWriter:
             release = replace(release, compaction_wait_seconds=min(self._compaction_wait, most))
         self._release = release
         if release.commit:
-            self._entries.clear()  # the commit would only delete them
+            self._entries.clear()  # The commit would only delete them.
         self.hurry()
 
-    async def run(self, claimed_at: float, lease_seconds: float, heard: Heard) -> None:
-        """Raises `LeaseLost`, or `TimeoutError` shortly before a lease that it cannot renew runs out."""
-        # Counted from when we asked, so our idea of the lease always ends before the database's.
+    async def run(self, claimed_at: float, lease_seconds: float, on_written: OnWritten) -> None:
+        """Write until the release is stored. Raises `LeaseLost`, or `TimeoutError` if it cannot renew."""
+        # The lease counts from before the claim was sent, so it always ends sooner here than in the database.
         renew_at = claimed_at + lease_seconds * _RENEW_AFTER
         self._lease_ends = claimed_at + lease_seconds
         async with asyncio.timeout_at(claimed_at + lease_seconds * _STOP_AFTER) as lease:
@@ -102,11 +103,11 @@ class SessionWriter:
                     self._wake.clear()
                     await self._publish_unstored()
                     now = self._loop.time()
-                    renew = now >= renew_at - _LINGER_SECONDS  # a timer may fire a little early
+                    renew = now >= renew_at - _LINGER_SECONDS  # A timer may fire a little early.
                     waiting = self._entries or self._frames or self._charges or self._settled
                     if not (renew or waiting or self._flushes or self._release):
                         continue
-                    if await self._write(renew, heard):
+                    if await self._write(renew, on_written):
                         return
                     if renew:
                         lease.reschedule(now + lease_seconds * _STOP_AFTER)
@@ -118,10 +119,10 @@ class SessionWriter:
                 alarm.cancel()
 
     def store_is_to_blame(self) -> bool:
-        """Just after `run` has raised, return False if the turn itself may have cost us the lease.
+        """After `run` has raised, return True if the store's failure lost the lease, and not the turn itself.
 
-        A turn can do that with a write that no store would take, or by holding up the process, which then
-        notices only after the lease has ended.
+        A turn can lose the lease with a write that no store would take, or by blocking the process until the
+        lease has ended.
         """
         if self.failure:
             return not isinstance(self.failure, Unstorable)
@@ -136,7 +137,7 @@ class SessionWriter:
         while lines := self._take_frames(stored=False):
             await self._bus.publish(self._subject, Frames(self._live_seq, lines, stored=False).pack())
 
-    async def _write(self, renew: bool, heard: Heard) -> bool:
+    async def _write(self, renew: bool, on_written: OnWritten) -> bool:
         if self._linger:
             self._linger.cancel()
             self._linger = None
@@ -150,11 +151,11 @@ class SessionWriter:
         write = Write(self._lease, self._written, tuple(self._entries), frames, renew, release, *spent)
         flushes, self._flushes, self._entries = self._flushes, [], []
 
-        result = await self._insist(write)
+        result = await self._write_with_retries(write)
         self._live_seq, self.has_budget = result.live_seq, result.has_budget
         self.left_due = result.due
         if release is None:
-            heard(write, result)
+            on_written(write, result)
         for flushed in flushes:
             if not flushed.done():
                 flushed.set_result(None)
@@ -164,7 +165,7 @@ class SessionWriter:
             )
         return release is not None
 
-    async def _insist(self, write: Write) -> WriteResult:
+    async def _write_with_retries(self, write: Write) -> WriteResult:
         """Repeat the write, under the same number, until it is committed or the lease is over."""
         while True:
             try:

@@ -30,7 +30,7 @@ def test_a_runner_takes_one_suspect_at_a_time_until_it_advances_or_ends():
     admission = Admission(["a"], 8)
     admission.started(suspect := claim(1, deaths=2), 0)
     assert admission.limits(0).suspects == 0
-    assert admission.clear(suspect)
+    assert admission.advanced(suspect)
     admission.started(another := claim(2, deaths=2), 0)
     admission.ended(suspect, None, 0)
     assert admission.limits(0).suspects == 0

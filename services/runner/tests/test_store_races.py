@@ -96,7 +96,7 @@ async def test_one_locked_session_fails_alone_and_holds_up_nobody(bench, monkeyp
         await bench.post("b", key="free")
         assert (await bench.store.write(Write(free.lease, 1, frames=(b"{}",)))).live_seq == 3
         assert not write.done()
-        monkeypatch.setattr(batch, "_PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(batch, "_LOCK_TIMEOUT_SECONDS", 0)
         with pytest.raises(Unavailable, match="locked"):
             await write
 

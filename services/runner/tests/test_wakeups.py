@@ -116,15 +116,15 @@ def fill(world):
     world._runners[0][1]._admission._running["plain"] += world.settings.runner.max_sessions
 
 
-def stand_aside(world):
-    world._runners[0][1].stand_aside(True)
+def set_standby(world):
+    world._runners[0][1].set_standby(True)
 
 
 def cut_from_the_store(world):
     world._runners[0][1]._deps.store.cut = True
 
 
-@pytest.mark.parametrize("spoil", [freeze, fill, stand_aside, cut_from_the_store])
+@pytest.mark.parametrize("spoil", [freeze, fill, set_standby, cut_from_the_store])
 def test_a_runner_that_cannot_claim_swallows_no_wake_up(spoil):
     assert 0.1 < max(run(2, 20, 0.81, spoil).waits) < 0.15
 

@@ -86,7 +86,7 @@ class Claim(Value, frozen=True):
     model: str | None = None  # This model takes the place of the one that the app chooses.
 
     @property
-    def customer(self) -> str:
+    def app_key(self) -> str:
         """Return the key by which the app knows the session. A rehearsal uses that of its source session."""
         return self.reads_as or self.key
 
@@ -99,7 +99,7 @@ class NewQuestion(Value, frozen=True):
     expires_at: datetime
 
 
-Taking = Literal["taken", "overtaken", "answered", "closed"]
+ApprovalOutcome = Literal["taken", "overtaken", "answered", "closed"]
 
 
 class Child(Value, frozen=True):
@@ -202,7 +202,7 @@ class Store(Protocol):
     async def waiting(self, lease: Lease, known: Sequence[int], take: bool) -> Waiting:
         """Return the session's latest state, and with `take` the steers whose ids are not in `known`.
 
-        Raises `LeaseLost`.
+        Store the write and return the session's state. Raises `LeaseLost`.
         """
 
     async def open_approvals(self, lease: Lease) -> Sequence[str]:
@@ -210,7 +210,7 @@ class Store(Protocol):
 
     async def take_approval(
         self, lease: Lease, question: str, relayed: bool, written_after: int | None
-    ) -> Taking:
+    ) -> ApprovalOutcome:
         """Check that the turn may send this question's answer to its tool, and then prevent a withdrawal.
 
         "taken" means that it may. "closed" means that the question has expired or was withdrawn. "answered"

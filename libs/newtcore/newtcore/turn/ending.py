@@ -33,7 +33,7 @@ COMPACT_FIRST = Fail("context_overflow", "the prompt does not fit the model; his
 START_OVER = Fail("unavailable", "the model's host refuses the turn's prefix; the turn starts over")
 
 
-def loose_ends(turn: Turn) -> list[Returned]:
+def missing_results(turn: Turn) -> list[Returned]:
     """Return a result for each call that has none, since hosts refuse a history with a call left open."""
     return [
         notes.unknown(call.id, "the turn ended while the call ran")

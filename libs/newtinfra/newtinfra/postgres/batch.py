@@ -22,7 +22,7 @@ _MAX_BYTES = 1 << 20  # The item that passes this size is the batch's last.
 _LARGE_BYTES = 64 << 10
 _FIRST_PAUSE_SECONDS = 0.001  # Most locks are held by another batch, which is about to commit.
 _LONGEST_PAUSE_SECONDS = 0.1
-_PATIENCE_SECONDS = 3
+_LOCK_TIMEOUT_SECONDS = 3
 
 
 class Skipped(Enum):
@@ -148,7 +148,7 @@ class GroupCommit(Generic[Item, Result]):
         # An item fails only if the lock has outlasted all the shorter pauses, however long the item was
         # queued.
         while queue.pause == _LONGEST_PAUSE_SECONDS and queue.waiting:
-            if loop.time() - queue.waiting[0].submitted_at < _PATIENCE_SECONDS:
+            if loop.time() - queue.waiting[0].submitted_at < _LOCK_TIMEOUT_SECONDS:
                 break
             if not (future := queue.waiting.popleft().future).done():
                 future.set_exception(Unavailable("Postgres: another transaction keeps the session locked"))

@@ -182,7 +182,7 @@ class Database:
                 raise Unavailable(watchdog.outage or SILENT) from None
 
 
-async def _keep(connection: object) -> None:
+async def _skip_reset(connection: object) -> None:
     """Skip the pool's reset of a connection. newt leaves no state on one, so it would waste a round trip."""
 
 
@@ -200,7 +200,7 @@ async def _connect(url: str, key: str, parameters: dict[str, str], prepared: int
         raise SettingsError(f"database.{key}: the variable does not hold a valid Postgres URL") from None
 
 
-async def _check_patience(connection: Direct, lease_ms: int) -> None:
+async def _check_timeouts(connection: Direct, lease_ms: int) -> None:
     """Raise `SettingsError` unless our timeouts apply. Behind a pooler they must be set on the role."""
     if await connection.fetchval(_TIMEOUTS_HOLD, _TIMEOUTS, lease_ms):
         return
@@ -231,7 +231,7 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
         try:
             # A pooler gives its client a made-up process id.
             pooled = await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid()
-            await _check_patience(connection, lease_ms)
+            await _check_timeouts(connection, lease_ms)
             await migrate(connection)
         finally:
             connection.terminate()
@@ -246,7 +246,7 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
             server_settings=parameters,
             statement_cache_size=prepared,
             init=watchdog.admit,
-            reset=_keep,
+            reset=_skip_reset,
         )
     watching = asyncio.create_task(watchdog.run())
     try:

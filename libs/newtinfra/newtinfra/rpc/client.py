@@ -1,4 +1,4 @@
-"""The calling end of the internal contracts. It raises newtcore's errors, and none of gRPC's."""
+"""`Peer` calls another of newt's services over gRPC. It raises newtcore's errors, and none of gRPC's."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -19,20 +19,20 @@ from newtinfra.settings import Settings
 from newtinfra.telemetry.hops import Calling
 
 _OPTIONS: Options = {
-    "grpc.enable_http_proxy": 0,  # a proxy from the environment would be handed the token
-    "grpc.service_config_disable_resolution": 1,  # DNS must not be able to turn on retries
+    "grpc.enable_http_proxy": 0,  # A proxy from the environment would be handed the token.
+    "grpc.service_config_disable_resolution": 1,  # DNS must not be able to turn on retries.
     "grpc.lb_policy_name": "round_robin",
     "grpc.use_local_subchannel_pool": 1,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 500,
-    "grpc.min_reconnect_backoff_ms": 5000,  # despite its name, how long one attempt to connect may take
+    "grpc.min_reconnect_backoff_ms": 5000,  # Despite its name, this limits one attempt to connect.
     "grpc.dns_min_time_between_resolutions_ms": 1000,
     "grpc.enable_channelz": 0,
 }
-# The wait for a connection is counted in looks, so that a stall of our own uses up only one.
-_LOOK_SECONDS = 0.1
-_LOOKS = 50  # as long as one attempt may take
-_LOOKS_AFTER_FAILURE = 10  # past the backoff: no call fails on what gRPC remembers of a peer that is back
+# The wait for a connection is counted in polls, so that a stall of this process uses up only one.
+_POLL_SECONDS = 0.1
+_POLLS = 50  # Together these last as long as one attempt to connect.
+_POLLS_AFTER_FAILURE = 10  # This outlasts gRPC's backoff, so that a peer that is back gets a new attempt.
 _HEALTH = "/grpc.health.v1.Health/Check"
 _PING_SECONDS = 1
 
@@ -63,7 +63,7 @@ class Call(Generic[Response]):
 
 
 class Peer:
-    """One of the other services. It need not be up. No call has a timeout, and no tool is called twice."""
+    """This is a client of another service, which may be down. It has no timeouts and repeats no tool call."""
 
     def __init__(self, settings: Settings, name: str, address: str) -> None:
         self._name = f"{name} at {address}"
@@ -88,7 +88,7 @@ class Peer:
         await self._watches.close()
 
     async def ping(self) -> None:
-        """Raises `Unavailable` unless a replica takes calls, and `TimeoutError` if nothing answers."""
+        """Raise `Unavailable` unless a replica takes calls, and `TimeoutError` if nothing answers."""
         try:
             answer = await self._check(b"", timeout=_PING_SECONDS)
         except grpc.aio.AioRpcError as error:
@@ -138,16 +138,16 @@ class Peer:
         return Call(self._name, method, stream, *stream.start(start))
 
     async def _connect(self) -> None:
-        # Shared, because gRPC keeps each abandoned wait until the state next changes.
+        # All callers share one wait, because gRPC keeps each abandoned wait until the state next changes.
         if self._connecting is None or self._connecting.done():
             self._connecting = asyncio.create_task(self._channel.channel_ready())
         connecting = self._connecting
-        for looks in range(1, _LOOKS + 1):
-            await asyncio.wait([connecting], timeout=_LOOK_SECONDS)
+        for polls in range(1, _POLLS + 1):
+            await asyncio.wait([connecting], timeout=_POLL_SECONDS)
             if (state := self._channel.get_state()) is grpc.ChannelConnectivity.READY:
                 return
             failed = state is grpc.ChannelConnectivity.TRANSIENT_FAILURE
-            if connecting.done() or (failed and looks >= _LOOKS_AFTER_FAILURE):
+            if connecting.done() or (failed and polls >= _POLLS_AFTER_FAILURE):
                 break
         raise NotSent(f"{self._name}: UNAVAILABLE: cannot connect (check its address and TLS in [cluster])")
 

@@ -1,4 +1,4 @@
-"""Domain values to protobuf and back, worked out once from a type and its message's descriptor.
+"""`Converter` translates between a Python type and a protobuf message, by these rules.
 
 | Python                  | protobuf                                                         |
 |-------------------------|------------------------------------------------------------------|
@@ -42,8 +42,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SCALARS: dict[type[inspect.Type], tuple[int, ...]] = {
     inspect.StrType: (FieldDescriptor.TYPE_STRING,),
     inspect.LiteralType: (FieldDescriptor.TYPE_STRING,),
-    inspect.UUIDType: (FieldDescriptor.TYPE_STRING,),  # it is read as text, for the caller to check
-    inspect.DateType: (FieldDescriptor.TYPE_STRING,),  # as a UUID is
+    inspect.UUIDType: (FieldDescriptor.TYPE_STRING,),  # It is read as text, for the caller to check.
+    inspect.DateType: (FieldDescriptor.TYPE_STRING,),  # It is read as text too.
     inspect.BytesType: (FieldDescriptor.TYPE_BYTES,),
     inspect.BoolType: (FieldDescriptor.TYPE_BOOL,),
     inspect.IntType: (FieldDescriptor.TYPE_INT64, FieldDescriptor.TYPE_INT32),
@@ -61,7 +61,7 @@ class Converter(Generic[T]):
         return self._class(**self._write(value)).SerializeToString()
 
     def load(self, data: bytes) -> T:
-        """Raises `Invalid`. Constraints on a field, such as a pattern, are not checked."""
+        """Decode a message, or raise `Invalid`. A field's constraints, such as a pattern, are not checked."""
         try:
             value: T = self.read(self._class.FromString(data))
         except DecodeError:
@@ -97,7 +97,7 @@ def _message(kind: inspect.Type, message: Descriptor) -> _Pair:
         case inspect.DateTimeType() if message.full_name == "google.protobuf.Timestamp":
             return _Pair(_write_time, _read_time)
         case inspect.DictType() if message.full_name == "google.protobuf.Struct":
-            return _Pair(json_values.holdable, json_values.read_object)
+            return _Pair(json_values.representable, json_values.read_object)
         case inspect.AnyType() if message.full_name == "google.protobuf.Value":
             return _Pair(json_values.write_value, json_values.read_value)
         case inspect.NoneType() if not fields:
@@ -160,7 +160,7 @@ def _oneof(members: Sequence[inspect.Type], message: Descriptor) -> _Pair:
 
 
 def _tagged(members: Sequence[inspect.Type], message: Descriptor) -> _Pair:
-    """Each Struct fills the member that its tag names. An empty tag fills none."""
+    """Convert a tagged union. Each Struct fills the `oneof` member that its tag names, if it has a tag."""
     choices = {field.name: field for field in message.oneofs_by_name["type"].fields}
     shared = set(message.fields_by_name) - set(choices)
     writers: dict[type, _Step] = {}
@@ -207,7 +207,7 @@ def _member(
 
 
 def _field(kind: inspect.Type, field: FieldDescriptor, default: Any = NODEFAULT) -> _Pair:
-    """The pair's `read` takes the message that holds the field."""
+    """Convert one field. The returned `read` takes the message that holds the field, and not its value."""
     name = field.name
     get = attrgetter(name)
     if field.is_repeated:
@@ -233,7 +233,7 @@ def _repeated(kind: inspect.Type, field: FieldDescriptor) -> _Pair:
         case inspect.VarTupleType(item_type=item):
             write, read = _value(item, field)
             if read is _same:
-                # A slice is one call, where iterating ends in an exception.
+                # A slice copies the items in one call, which is faster than iterating.
                 return _Pair(_same, lambda holder: tuple(get(holder)[:]))
             return _Pair(
                 lambda items: list(map(write, items)), lambda holder: tuple(map(read, get(holder)[:]))
@@ -274,7 +274,7 @@ def _enum(words: Sequence[Any], name: str, enum: EnumDescriptor, default: Any) -
     numbers = {value.name.removeprefix(prefix).lower(): value.number for value in enum.values if value.number}
     if set(numbers) != set(words):
         raise _mismatch(inspect.LiteralType(tuple(words)), enum.full_name)
-    # The domain's own strings, since msgspec knows a default by identity when it leaves one out.
+    # Reading returns our own string objects, since msgspec recognises a default by identity to omit it.
     by_number = {numbers[word]: word for word in words}
     if default is not NODEFAULT:
         by_number[0] = default

@@ -36,13 +36,13 @@ def read_value(value: Any) -> Any:
             return getattr(value, kind)
 
 
-def holdable(value: Any, depth: int = 0) -> Any:
+def representable(value: Any, depth: int = 0) -> Any:
     """Replace what a Value cannot hold with a string of its JSON."""
     match value:
         case dict() if depth < _DEEPEST:
-            return {name: holdable(item, depth + 1) for name, item in value.items()}
+            return {name: representable(item, depth + 1) for name, item in value.items()}
         case list() | tuple() if depth < _DEEPEST:
-            return [holdable(item, depth + 1) for item in value]
+            return [representable(item, depth + 1) for item in value]
         case dict() | list() | tuple():
             return encode(value).decode()
         case int() if abs(value) > _EXACT:
@@ -54,5 +54,5 @@ def write_value(value: Any) -> Message | None:
     if value is None:
         return None
     holder = ListValue()
-    holder.append(holdable(value))
+    holder.append(representable(value))
     return holder.values[0]

@@ -19,10 +19,10 @@ from newtcore.errors import LeaseLost
 from newtcore.ports.budgets import Charge, Defaults, Reserved
 from newtcore.ports.store import (
     SUSPECT_DEATHS,
+    ApprovalOutcome,
     Claim,
     ClaimLimits,
     Lease,
-    Taking,
     Waiting,
     Write,
     WriteResult,
@@ -173,11 +173,11 @@ class PostgresStore:
 
     async def take_approval(
         self, lease: Lease, question: str, relayed: bool, written_after: int | None
-    ) -> Taking:
-        taking: Taking = await self._database.fetchval(
+    ) -> ApprovalOutcome:
+        outcome: ApprovalOutcome = await self._database.fetchval(
             "SELECT take_approval($1, $2, $3, $4)", lease.session_id, question, relayed, written_after
         )
-        return taking
+        return outcome
 
     async def timers(self, lease: Lease) -> Sequence[Arrival]:
         timers = read_arrivals(await self._database.fetch(_TIMERS, lease.session_id))

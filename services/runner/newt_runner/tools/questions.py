@@ -33,8 +33,8 @@ async def at_opening(store: Store, claim: Claim, setting: Approver, compaction: 
     lines = [question_notes.question_line(q, approvals.approver(q.approver)) for q in unanswered]
     lines += [question_notes.closed_line(question) for question in known if question.id not in still_open]
     # A question that was answered in time has not expired, however late its turn is.
-    outrun = {EXPIRY_PREFIX + question_id for question_id in answered}
-    arrivals = tuple(arrival for arrival in claim.arrivals if arrival.event.id not in outrun)
+    cancelled_expiries = {EXPIRY_PREFIX + question_id for question_id in answered}
+    arrivals = tuple(arrival for arrival in claim.arrivals if arrival.event.id not in cancelled_expiries)
     return Opening(tuple(approvals.open), lines, arrivals)
 
 
@@ -49,5 +49,5 @@ async def objection(store: Store, claim: Claim, opened: Opened, call: PlannedCal
     by_person = (
         arrival.inbox_id if arrival and arrival.event.answer and not arrival.event.answer.staff else None
     )
-    taking = await store.take_approval(claim.lease, answer.question.id, arrival is None, by_person)
-    return None if taking == "taken" else notes.not_run(call.id, question_notes.NOT_CARRIED_OUT[taking])
+    outcome = await store.take_approval(claim.lease, answer.question.id, arrival is None, by_person)
+    return None if outcome == "taken" else notes.not_run(call.id, question_notes.NOT_CARRIED_OUT[outcome])

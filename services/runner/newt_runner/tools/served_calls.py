@@ -1,4 +1,4 @@
-"""Make a group of MCP calls, and decide which of them may be made again when a connection fails."""
+"""`ServedCalls` makes a group of MCP calls, and decides which may be repeated when a connection fails."""
 
 import asyncio
 from collections import defaultdict
@@ -24,9 +24,10 @@ from newtcore.turn.machine import Turn
 from newtcore.turn.step import PlannedCall
 
 _PAUSES = (0.1, 0.5, 1.5)  # These are the seconds before each retry.
+# A call that seems to crash its server is given up after the turn has waited this often.
 _MAX_BREAKING_WAITS = 5
 _PATHS_NAMED = 50
-_MAX_PROGRESS = 1000  # The toolhost thins each call's reports, and this caps those of all calls in a group.
+_MAX_PROGRESS = 1000  # This many progress reports of a group's calls reach the feed.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class _Attempt:
     served: "ServedCalls"
     calls: Sequence[PlannedCall]
     number: int  # The first is 0.
-    repeats: set[PlannedCall]  # An earlier attempt, or an earlier owner, may have started these.
+    repeats: set[PlannedCall]  # An earlier attempt, or an earlier runner, may have started these.
     open: set[int]
 
     def progress(self, index: int, message: str) -> None:
@@ -63,12 +64,12 @@ class ServedCalls:
         limit_timers: Callable[[Returned], Awaitable[Returned]],
         stand_in: Callable[[PlannedCall], Awaitable[Returned]] | None = None,
     ) -> None:
-        """An earlier owner may have made the `resumed` calls. The turn has waited `waits` times in a row.
+        """An earlier runner may have made the `resumed` calls. The turn has waited `waits` times in a row.
 
         In a rehearsal, `stand_in` answers every call that could change something.
         """
         self.may_have_started = resumed
-        self.troubled = False  # True if a call gave reason to list the tools again.
+        self.tools_may_be_stale = False  # A call's outcome suggests that the tools must be listed again.
         self.tasks: dict[PlannedCall, str] = {}  # The toolhost leaves these running if we stop listening.
         self._turn = turn
         self._files = files
@@ -90,7 +91,7 @@ class ServedCalls:
         self._outage: Unavailable | None = None
 
     async def run(self, calls: Sequence[PlannedCall]) -> None:
-        """Settle every call, or raise `Unavailable` for the turn to wait and resume with the same keys."""
+        """Give every call a result, or raise `Unavailable` so that the turn waits and then repeats them."""
         if self._stand_in:
             for call in filter(rehearsal.acts, calls):
                 self._settle(call, await self._stand_in(call))
@@ -109,7 +110,7 @@ class ServedCalls:
             raise self._outage
 
     async def cancel_tasks(self) -> None:
-        """Cancel the tasks of interrupted calls, when no later owner of the turn will repeat the calls."""
+        """Cancel the MCP tasks of interrupted calls. Call it only if no runner will resume those calls."""
 
         async def cancel(server: str, task: str) -> None:
             with suppress(Unavailable):
@@ -146,11 +147,11 @@ class ServedCalls:
     def judge(
         self, attempt: _Attempt, call: PlannedCall, outcome: ToolOutcome, lost: Unavailable | None = None
     ) -> None:
-        """Settle the call, or try it again. `lost` is given if the toolhost itself failed."""
+        """Record the call's result, or try the call again. `lost` is given if the toolhost itself failed."""
         status, content = outcome.status, outcome.content
         in_doubt = call in attempt.repeats and call.retention != "ephemeral"
         self._statuses[call].add(status)
-        self.troubled |= outcome.stale or status in ("unreached", "broken")
+        self.tools_may_be_stale |= outcome.stale or status in ("unreached", "broken")
         if status in ("unreached", "unauthorized") and call not in attempt.repeats:
             self.may_have_started.remove(call)
         match status:
@@ -184,7 +185,8 @@ class ServedCalls:
             case "unauthorized":
                 self._retries.append(asyncio.create_task(self._with_new_token(call, attempt.number, content)))
             case "unreached" | "broken" if status == "unreached" or call.repeatable:
-                if attempt.number < len(_PAUSES):  # It goes alone, so that no slow call beside it delays it.
+                # The retry is sent by itself, so that no slow call delays it.
+                if attempt.number < len(_PAUSES):
                     self._retries.append(asyncio.create_task(self._attempt((call,), attempt.number + 1)))
                 else:
                     self._give_up(call, outcome, lost)
@@ -192,7 +194,7 @@ class ServedCalls:
                 self._settle(call, notes.unknown(call.id, content))
 
     async def _complete(self, call: PlannedCall, outcome: ToolOutcome) -> None:
-        """Store the result's files and check that its timers have room, and then settle the call."""
+        """Store the result's files, check the limit on its timers, and then record the result."""
         if outcome.attachments:
             files = await self._files.keep(outcome.attachments, kept=call.retention != "ephemeral")
             self._storing[call] = replace(self._storing[call], files=files)
@@ -270,7 +272,7 @@ class ServedCalls:
         )
 
     def _apply(self, call: PlannedCall, outcome: ToolOutcome) -> str:
-        """Bring the workspace in line with a call's effect, and say what changed."""
+        """Apply a call's changes to the workspace, and return a note that names the changed pages."""
         assert call.tool is not None
         prefixes = call.tool.invalidates + outcome.invalidate
         changed = self._pages.workspace.change(self._began, prefixes, outcome.pages)

@@ -1,15 +1,15 @@
--- One row for each item, in any order, but none for an item whose session was deleted meanwhile.
--- It waits for no session's lock: such items get the outcome 'locked', and the caller sends them again.
--- An item with an id in `only_in` goes to that very session, and never creates one.
--- An item's frame comes in two parts, because the inbox id between them can be drawn only under the lock.
--- If a stored item `wakes`, its session may be due and has no owner, so the caller wakes a runner.
+-- Stores a batch of posted events. Returns one row for each item, in any order, but none if its session was deleted
+-- meanwhile. It waits for no session's lock: such items get the outcome 'locked', and the caller sends them again. An
+-- item with an id in `only_in` goes to that very session, and never creates one. An item's frame comes in two parts,
+-- because the inbox id between them can be drawn only under the lock. If `wakes` is true, the session may be due and no
+-- runner has it, so the caller wakes one.
 --
 -- The settings keep a plan made while the tables were empty from scanning them once they are not.
 CREATE FUNCTION accept_events(
-    agents text[], keys text[], only_in bigint[], ids text[], steering boolean[], alones boolean[], interactives boolean[],
+    agents text[], keys text[], only_in bigint[], ids text[], steering boolean[], own_turns boolean[], interactives boolean[],
     deliver_ats timestamptz[], holds interval[], bodies bytea[], frame_heads bytea[], frame_tails bytea[],
     tenants text[], room integer
-) RETURNS TABLE (item integer, outcome text, session bigint, born boolean, inbox bigint, seq bigint, data bytea, wakes boolean)
+) RETURNS TABLE (item integer, outcome text, session bigint, is_new boolean, inbox bigint, seq bigint, data bytea, wakes boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     targets bigint[];
@@ -38,7 +38,7 @@ BEGIN
             WHERE EXISTS (SELECT FROM sessions WHERE id = session);
             CONTINUE;
         END IF;
-        born := session = ANY (created);
+        is_new := session = ANY (created);
         was := s.live_seq;
         FOREACH item IN ARRAY array_positions(targets, session) LOOP
             queue := shown_state('open', deliver_ats[item]);
@@ -51,7 +51,7 @@ BEGIN
                 SELECT count(*) FROM events e
                 WHERE e.session_id = s.id AND e.state = 'open' AND shown_state(e.state, e.deliver_at) = queue
             ) THEN
-                outcome := queue;  -- names the one that is full
+                outcome := queue;  -- The outcome names the queue that is full.
             ELSE
                 outcome := 'stored';
                 inbox := nextval('inbox_ids');
@@ -63,7 +63,7 @@ BEGIN
                 END IF;
                 data := frame_heads[item] || convert_to(inbox::text, 'UTF8') || frame_tails[item];
                 INSERT INTO events (session_id, id, inbox_id, steers, alone, interactive, received_at, deliver_at, hold, body)
-                VALUES (s.id, ids[item], inbox, steering[item], alones[item], interactives[item], now(), deliver_ats[item],
+                VALUES (s.id, ids[item], inbox, steering[item], own_turns[item], interactives[item], now(), deliver_ats[item],
                         holds[item], bodies[item]);
                 INSERT INTO frames (session_id, last_seq, lines) VALUES (s.id, s.live_seq, data);
             END IF;

@@ -1,10 +1,10 @@
--- Creates a rehearsal unless the name is taken. The row becomes visible with its flag, so it is never live.
--- The outcome is 'born', 'done' if the rehearsal exists already, or 'live'.
+-- Creates a rehearsal unless the key is in use. The row becomes visible with its flag, so it never runs as a real
+-- session. The outcome is 'created', 'done' if the rehearsal exists already, or 'live' if a real session has the key.
 CREATE FUNCTION create_rehearsal(of_agent text, with_key text, OUT outcome text, OUT session bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
     session := (create_sessions(ARRAY[of_agent], ARRAY[with_key]))[1];
-    UPDATE sessions SET rehearsal = true WHERE id = session RETURNING 'born' INTO outcome;
+    UPDATE sessions SET rehearsal = true WHERE id = session RETURNING 'created' INTO outcome;
     IF NOT FOUND THEN
         SELECT CASE WHEN rehearsal THEN 'done' ELSE 'live' END, id INTO outcome, session
         FROM sessions WHERE agent = of_agent AND key = with_key;

@@ -1,8 +1,8 @@
--- Creates those that do not exist, and gives their ids. Call it before taking any lock: an insert
--- waits for a rival's, so these too need one order.
+-- Creates the sessions that do not exist, and returns their ids. Call it before taking any lock: an insert waits for a
+-- concurrent insert of the same key, so inserts too must be made in one order.
 CREATE FUNCTION create_sessions(agents text[], keys text[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
-    born bigint[];
+    new_ids bigint[];
 BEGIN
     WITH created AS (
         INSERT INTO sessions (agent, key)
@@ -12,10 +12,10 @@ BEGIN
         ON CONFLICT DO NOTHING
         RETURNING id
     )
-    SELECT coalesce(array_agg(id), '{}') INTO born FROM created;
-    -- A statement of its own: the insert may have waited for the delete that left the tombstone.
+    SELECT coalesce(array_agg(id), '{}') INTO new_ids FROM created;
+    -- This is a separate statement, because the insert may have waited for the delete that left the tombstone.
     UPDATE sessions s
     SET live_seq = coalesce((SELECT t.live_seq FROM tombstones t WHERE t.name = tombstone_name(s.agent, s.key)), 0)
-    WHERE s.id = ANY (born);
-    RETURN born;
+    WHERE s.id = ANY (new_ids);
+    RETURN new_ids;
 END $$;

@@ -81,7 +81,7 @@ class PostgresSessions:
 
     async def create_rehearsal(self, session: SessionName) -> tuple[int, bool]:
         outcome, session_id = await change(self._database, "create_rehearsal", session)
-        return session_id, outcome == "born"
+        return session_id, outcome == "created"
 
     async def name_tenant(self, session: SessionName, tenant: str) -> None:
         await change(self._database, "name_tenant", session, tenant)

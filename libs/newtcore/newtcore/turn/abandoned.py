@@ -15,7 +15,7 @@ from newtcore.turn.planner import answer_call_id
 _OUTCOMES = {"ok": "done", "error": "failed", "not_run": "not run", "held": "not run", "question": "not run"}
 
 
-def owning_up(commit: Commit, journal: Sequence[Entry], arrivals: Sequence[Arrival]) -> Commit:
+def with_calls_listed(commit: Commit, journal: Sequence[Entry], arrivals: Sequence[Arrival]) -> Commit:
     """If a call may have had an effect, list the calls in history and consume the turn's events.
 
     Otherwise the events would be marked dead, and retrying them would repeat the effect.
