@@ -2,8 +2,8 @@
 
     .venv/bin/python -m bench.bill FILE [--cases quick slow months]
 
-docs/models.md gives the method. FILE is JSON, compressed with xz: `system`, `tools` (each with a name, a
-description and parameters) and `conversations` (lists of messages in OpenAI's chat form). newt and Postgres
+docs/performance.md gives the method. FILE is JSON, compressed with xz: `system`, `tools` (each with a name,
+a description and parameters) and `conversations` (lists of messages in OpenAI's chat form). newt and Postgres
 see the pauses pass, so this needs root, and Debian's libfaketime and postgresql.
 """
 
