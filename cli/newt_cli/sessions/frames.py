@@ -8,7 +8,7 @@ from newtkit.client import Frame
 
 
 def describe(frame: Frame) -> tuple[str, Text]:
-    """Give the colour for the frame's type, and a summary of its fields."""
+    """Return the colour for the frame's type, and a summary of its fields."""
     name = one_line(frame.name or "", "bold")
     match frame.typed:
         case frames.Received(event_id):

@@ -133,7 +133,7 @@ class _Stream:
         yield self.done(item | {"status": self.status(), "arguments": call.arguments})
 
     def status(self) -> str:
-        """Give the status of the item being written. Only the last item can be cut."""
+        """Return the status of the item being written. Only the last item can be cut."""
         reply = self.reply
         items = (reply.reasoning is not None) + bool(reply.text) + len(reply.calls)
         return "incomplete" if reply.stop == "cut" and len(self.output) == items - 1 else "completed"

@@ -22,7 +22,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class CompleteRequest(_message.Message):
-    """The call to make. The `shared` of its prompt may be left out, if the stream has kept it."""
+    """This is the call to make. Its prompt's `shared` may be left out, if the stream has kept it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -44,7 +44,7 @@ Global___CompleteRequest: _TypeAlias = CompleteRequest  # noqa: Y015
 
 @_typing.final
 class CompleteResponse(_message.Message):
-    """What has happened next."""
+    """This reports the call's next update."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -66,13 +66,13 @@ Global___CompleteResponse: _TypeAlias = CompleteResponse  # noqa: Y015
 
 @_typing.final
 class ModelUpdate(_message.Message):
-    """One step of a model call."""
+    """An update reports the progress of a model call."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
     class Started(_message.Message):
-        """The model has begun to produce output. Sent at most once."""
+        """The model has begun to produce output. This is sent at most once."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -87,7 +87,7 @@ class ModelUpdate(_message.Message):
 
     @_typing.final
     class Delta(_message.Message):
-        """More of the reply's text, if `stream_text` was set: the first at once, then about every 50 ms."""
+        """With `stream_text`, this carries more of the reply's text: the first at once, then about every 50 ms."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -106,7 +106,7 @@ class ModelUpdate(_message.Message):
 
     @_typing.final
     class Reset(_message.Message):
-        """An attempt failed after some text: discard it, the next attempt starts over."""
+        """An attempt failed after some text. Discard that text, because the next attempt starts over."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -121,7 +121,7 @@ class ModelUpdate(_message.Message):
 
     @_typing.final
     class Replied(_message.Message):
-        """The last update of a call that succeeds."""
+        """This is the last update of a call that succeeds."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -195,7 +195,7 @@ Global___ModelUpdate: _TypeAlias = ModelUpdate  # noqa: Y015
 
 @_typing.final
 class Attempt(_message.Message):
-    """One request to a model's host."""
+    """An attempt is one request to a model's host."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -208,15 +208,15 @@ class Attempt(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     FREE_FIELD_NUMBER: _builtins.int
     start_ms: _builtins.int
-    """From the start of the call."""
+    """This counts from the start of the call."""
     duration_ms: _builtins.int
     route: _builtins.str
     model: _builtins.str
     outcome: _builtins.str
-    """`interrupted` when it begins, which stands unless a failure or the reply follows."""
+    """This is `interrupted` at first, and stays so unless a failure or the reply follows."""
     error: _builtins.str
     free: _builtins.bool
-    """It was never sent, or the host refused it with an HTTP error."""
+    """An attempt is free if it was never sent, or if the host refused it with an HTTP error."""
     @_builtins.property
     def usage(self) -> Global___Usage: ...
     def __init__(
@@ -243,7 +243,7 @@ Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
 
 @_typing.final
 class ModelRequest(_message.Message):
-    """What a model is asked."""
+    """This is what a model is asked."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -265,7 +265,7 @@ class ModelRequest(_message.Message):
     agent: _builtins.str
     session: _builtins.str
     model: _builtins.str
-    """An alias from [models]."""
+    """This is an alias from [models]."""
     max_output_tokens: _builtins.int
     effort: _common_pb2.Effort.ValueType
     lane: _common_pb2.Lane.ValueType
@@ -274,16 +274,16 @@ class ModelRequest(_message.Message):
     """Try no fallback. A trial that finds what a host refuses must be answered by that host."""
     tenant: _builtins.str
     weight: _builtins.float
-    """The tenant's share of a busy route."""
+    """This sets the tenant's share of a busy route."""
     reserved: _builtins.bool
     """A budget has room for one attempt: fail with CAUSE_UNRESERVED before a second that may be billed."""
     long_cache: _builtins.bool
-    """The session's pace makes it worth caching history for an hour."""
+    """The session's turns are far enough apart that caching history for an hour pays off."""
     @_builtins.property
     def prompt(self) -> Global___Prompt: ...
     @_builtins.property
     def paid(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt]:
-        """The attempts that used up this call's earlier reservations."""
+        """These attempts used up the call's earlier budget reservations."""
 
     @_builtins.property
     def uncovered(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -325,7 +325,7 @@ Global___ModelRequest: _TypeAlias = ModelRequest  # noqa: Y015
 
 @_typing.final
 class Prompt(_message.Message):
-    """A frozen prefix, history that only grows, and the turn's scratch. Nearly all of it repeats in every call,
+    """A prompt is a fixed prefix, history, and the current turn's messages. Nearly all repeats in every call,
     so it travels as the JSON that it is stored as, which costs far less to convert than typed messages.
     """
 
@@ -336,14 +336,14 @@ class Prompt(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     SCRATCH_FIELD_NUMBER: _builtins.int
     shared: _builtins.bytes
-    """The instructions and tools that all of an agent's sessions share."""
+    """All of an agent's sessions share these instructions and tools."""
     system_suffix: _builtins.str
-    """Follows the instructions: pinned text, then the skills index."""
+    """This follows the instructions. It holds the pinned text, and then the list of skills."""
     scratch: _builtins.bytes
-    """A JSON array of messages, the last of them the user's."""
+    """This is a JSON array of the current turn's messages. The last one is the user's."""
     @_builtins.property
     def history(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """A block of messages for the checkpoint, if any, and one for each turn."""
+        """There is a block of messages for the checkpoint, if any, and one for each turn."""
 
     def __init__(
         self,
@@ -363,13 +363,13 @@ Global___Prompt: _TypeAlias = Prompt  # noqa: Y015
 
 @_typing.final
 class Part(_message.Message):
-    """A piece of a message."""
+    """A message is made of these parts."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
     class Text(_message.Message):
-        """Words."""
+        """This part is plain text."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -402,7 +402,7 @@ class Part(_message.Message):
         id: _builtins.str
         name: _builtins.str
         arguments: _builtins.bytes
-        """A JSON object."""
+        """This is a JSON object."""
         def __init__(
             self,
             *,
@@ -418,7 +418,7 @@ class Part(_message.Message):
 
     @_typing.final
     class ToolResult(_message.Message):
-        """What the model reads of a call's outcome."""
+        """The model reads this as a call's result."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -443,7 +443,7 @@ class Part(_message.Message):
 
     @_typing.final
     class Reasoning(_message.Message):
-        """State that a model wants back within the turn. Only the route that made it can read it."""
+        """A model wants this state back within the turn. Only the route that made it can read it."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -495,7 +495,7 @@ Global___Part: _TypeAlias = Part  # noqa: Y015
 
 @_typing.final
 class ModelReply(_message.Message):
-    """What a model answered. Call ids are the host's, so they may be empty or repeat."""
+    """This is a model's answer. Its call ids come from the host, so they may be empty or repeat."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -508,16 +508,16 @@ class ModelReply(_message.Message):
         STOP_UNSPECIFIED: ModelReply._Stop.ValueType  # 0
         STOP_COMPLETE: ModelReply._Stop.ValueType  # 1
         STOP_CUT: ModelReply._Stop.ValueType  # 2
-        """At the limit of output tokens."""
+        """The model reached the limit of output tokens."""
         STOP_REFUSED: ModelReply._Stop.ValueType  # 3
 
     class Stop(_Stop, metaclass=_StopEnumTypeWrapper):
-        """Why the model stopped."""
+        """This says why the model stopped."""
 
     STOP_UNSPECIFIED: ModelReply.Stop.ValueType  # 0
     STOP_COMPLETE: ModelReply.Stop.ValueType  # 1
     STOP_CUT: ModelReply.Stop.ValueType  # 2
-    """At the limit of output tokens."""
+    """The model reached the limit of output tokens."""
     STOP_REFUSED: ModelReply.Stop.ValueType  # 3
 
     PARTS_FIELD_NUMBER: _builtins.int
@@ -530,7 +530,7 @@ class ModelReply(_message.Message):
     HOUR_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     stop: Global___ModelReply.Stop.ValueType
     route: _builtins.str
-    """The route and the host's model that answered, after any fallback."""
+    """This route and model answered, after any fallback."""
     model: _builtins.str
     estimated: _builtins.bool
     """The host did not report all of `usage`."""
@@ -540,7 +540,7 @@ class ModelReply(_message.Message):
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
     @_builtins.property
     def malformed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Positions in `parts` of calls whose arguments were not a JSON object. Those hold {} instead."""
+        """The calls at these positions in `parts` had arguments that were not a JSON object. They hold {}."""
 
     @_builtins.property
     def usage(self) -> Global___Usage: ...
@@ -568,7 +568,7 @@ Global___ModelReply: _TypeAlias = ModelReply  # noqa: Y015
 
 @_typing.final
 class Usage(_message.Message):
-    """Tokens, as the host counted them."""
+    """These are token counts, as the host reported them."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -578,13 +578,13 @@ class Usage(_message.Message):
     OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
     HOUR_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     input_tokens: _builtins.int
-    """All of the prompt, cached or not."""
+    """This counts the whole prompt, cached or not."""
     cached_tokens: _builtins.int
     cache_write_tokens: _builtins.int
     output_tokens: _builtins.int
-    """Reasoning included."""
+    """This includes reasoning."""
     hour_write_tokens: _builtins.int
-    """So many of the cache writes last an hour, which costs more."""
+    """This many of the cache writes last an hour, which costs more."""
     def __init__(
         self,
         *,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ModelServiceStub:
-    """Models, as provider-client offers them to runners through MultiplexService.
+    """Runners call models through this service. MultiplexService carries its calls.
     """
 
     def __init__(self, channel):
@@ -43,11 +43,11 @@ class ModelServiceStub:
 
 
 class ModelServiceServicer:
-    """Models, as provider-client offers them to runners through MultiplexService.
+    """Runners call models through this service. MultiplexService carries its calls.
     """
 
     def Complete(self, request, context):
-        """One model call, with its retries and fallbacks. Cancelling ends the provider's request.
+        """Make one model call, with its retries and fallbacks. Cancelling it ends the request to the host.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -70,7 +70,7 @@ def add_ModelServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ModelService:
-    """Models, as provider-client offers them to runners through MultiplexService.
+    """Runners call models through this service. MultiplexService carries its calls.
     """
 
     @staticmethod

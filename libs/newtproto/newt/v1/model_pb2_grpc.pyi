@@ -27,25 +27,25 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ModelServiceStub:
-    """Models, as provider-client offers them to runners through MultiplexService."""
+    """Runners call models through this service. MultiplexService carries its calls."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ModelServiceAsyncStub: ...
     Complete: _grpc.UnaryStreamMultiCallable[_model_pb2.CompleteRequest, _model_pb2.CompleteResponse]
-    """One model call, with its retries and fallbacks. Cancelling ends the provider's request."""
+    """Make one model call, with its retries and fallbacks. Cancelling it ends the request to the host."""
 
 @_typing.type_check_only
 class ModelServiceAsyncStub(ModelServiceStub):
-    """Models, as provider-client offers them to runners through MultiplexService."""
+    """Runners call models through this service. MultiplexService carries its calls."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Complete: _aio.UnaryStreamMultiCallable[_model_pb2.CompleteRequest, _model_pb2.CompleteResponse]  # type: ignore[assignment]
-    """One model call, with its retries and fallbacks. Cancelling ends the provider's request."""
+    """Make one model call, with its retries and fallbacks. Cancelling it ends the request to the host."""
 
 class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Models, as provider-client offers them to runners through MultiplexService."""
+    """Runners call models through this service. MultiplexService carries its calls."""
 
     @_abc_1.abstractmethod
     def Complete(
@@ -53,6 +53,6 @@ class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _model_pb2.CompleteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_model_pb2.CompleteResponse], _abc.AsyncIterator[_model_pb2.CompleteResponse]]:
-        """One model call, with its retries and fallbacks. Cancelling ends the provider's request."""
+        """Make one model call, with its retries and fallbacks. Cancelling it ends the request to the host."""
 
 def add_ModelServiceServicer_to_server(servicer: ModelServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Batch(_message.Message):
-    """What was waiting to be sent. The pieces of one call are in order."""
+    """This carries every piece that was waiting to be sent. The pieces of one call are in order."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -43,7 +43,7 @@ Global___Batch: _TypeAlias = Batch  # noqa: Y015
 
 @_typing.final
 class Piece(_message.Message):
-    """One thing that an end of the stream says."""
+    """A piece is one message about one call, from either end of the stream."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -70,7 +70,7 @@ class Piece(_message.Message):
         """From the server: it is stopping, so start further calls on another stream."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
-        """What the piece says, and what its `data` holds."""
+        """The kind says what the piece means, and what its `data` holds."""
 
     KIND_UNSPECIFIED: Piece.Kind.ValueType  # 0
     KIND_START: Piece.Kind.ValueType  # 1
@@ -116,7 +116,7 @@ Global___Piece: _TypeAlias = Piece  # noqa: Y015
 
 @_typing.final
 class Start(_message.Message):
-    """The call to make."""
+    """This is the call to make."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -125,11 +125,11 @@ class Start(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     KEPT_FIELD_NUMBER: _builtins.int
     method: _builtins.str
-    """Such as `/newt.v1.ModelService/Complete`."""
+    """An example is `/newt.v1.ModelService/Complete`."""
     request: _builtins.bytes
-    """The method's request."""
+    """This is the method's request."""
     scope: _builtins.bytes
-    """The turn that the call belongs to, for logs and traces."""
+    """This identifies the turn, for logs and traces."""
     kept: _builtins.int
     """If not 0, the request lacks the part that its method says may be kept. It is the stream's nth KEEP."""
     def __init__(
@@ -150,7 +150,7 @@ Global___Start: _TypeAlias = Start  # noqa: Y015
 
 @_typing.final
 class Failure(_message.Message):
-    """Why a call has failed."""
+    """This says why a call has failed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -178,7 +178,7 @@ class Failure(_message.Message):
         """The service cannot read the request, so nothing has started."""
 
     class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
-        """What the caller must do about it."""
+        """This says what the caller must do about the error."""
 
     CAUSE_UNSPECIFIED: Failure.Cause.ValueType  # 0
     """The service has a bug, and the caller may not have heard all that it did."""
@@ -203,7 +203,7 @@ class Failure(_message.Message):
     cause: Global___Failure.Cause.ValueType
     message: _builtins.str
     unquoted: _builtins.str
-    """The message without what it quotes of a peer, for logs."""
+    """This is the message for logs, without any text that it quotes from an app or a host."""
     def __init__(
         self,
         *,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class MultiplexServiceStub:
-    """Carries the calls of ModelService, ContextService and ToolhostService, which have no streams of their own.
+    """This carries the calls of ModelService, ContextService and ToolhostService, which open no streams.
     A gRPC message costs both ends more CPU than all that it holds, so many calls share each one.
 
     A stream needs the header `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED. The server
@@ -54,7 +54,7 @@ class MultiplexServiceStub:
 
 
 class MultiplexServiceServicer:
-    """Carries the calls of ModelService, ContextService and ToolhostService, which have no streams of their own.
+    """This carries the calls of ModelService, ContextService and ToolhostService, which open no streams.
     A gRPC message costs both ends more CPU than all that it holds, so many calls share each one.
 
     A stream needs the header `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED. The server
@@ -64,7 +64,7 @@ class MultiplexServiceServicer:
     """
 
     def Calls(self, request_iterator, context):
-        """Calls that end by themselves. A stopping server lets them finish.
+        """This stream carries calls that end by themselves. A stopping server lets them finish.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -74,7 +74,7 @@ class MultiplexServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Watches(self, request_iterator, context):
-        """Calls that may never end. A stopping server fails them at once, and a stopping proxy need not wait.
+        """This stream carries calls that may never end. A stopping server fails them, and a proxy need not wait.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -105,7 +105,7 @@ def add_MultiplexServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class MultiplexService:
-    """Carries the calls of ModelService, ContextService and ToolhostService, which have no streams of their own.
+    """This carries the calls of ModelService, ContextService and ToolhostService, which open no streams.
     A gRPC message costs both ends more CPU than all that it holds, so many calls share each one.
 
     A stream needs the header `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED. The server

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class MultiplexServiceStub:
-    """Carries the calls of ModelService, ContextService and ToolhostService, which have no streams of their own.
+    """This carries the calls of ModelService, ContextService and ToolhostService, which open no streams.
     A gRPC message costs both ends more CPU than all that it holds, so many calls share each one.
 
     A stream needs the header `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED. The server
@@ -41,13 +41,13 @@ class MultiplexServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MultiplexServiceAsyncStub: ...
     Calls: _grpc.StreamStreamMultiCallable[_multiplex_pb2.Batch, _multiplex_pb2.Batch]
-    """Calls that end by themselves. A stopping server lets them finish.
+    """This stream carries calls that end by themselves. A stopping server lets them finish.
     buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
     buf:lint:ignore RPC_REQUEST_STANDARD_NAME
     buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
     """
     Watches: _grpc.StreamStreamMultiCallable[_multiplex_pb2.Batch, _multiplex_pb2.Batch]
-    """Calls that may never end. A stopping server fails them at once, and a stopping proxy need not wait.
+    """This stream carries calls that may never end. A stopping server fails them, and a proxy need not wait.
     buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
     buf:lint:ignore RPC_REQUEST_STANDARD_NAME
     buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -55,7 +55,7 @@ class MultiplexServiceStub:
 
 @_typing.type_check_only
 class MultiplexServiceAsyncStub(MultiplexServiceStub):
-    """Carries the calls of ModelService, ContextService and ToolhostService, which have no streams of their own.
+    """This carries the calls of ModelService, ContextService and ToolhostService, which open no streams.
     A gRPC message costs both ends more CPU than all that it holds, so many calls share each one.
 
     A stream needs the header `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED. The server
@@ -66,20 +66,20 @@ class MultiplexServiceAsyncStub(MultiplexServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Calls: _aio.StreamStreamMultiCallable[_multiplex_pb2.Batch, _multiplex_pb2.Batch]  # type: ignore[assignment]
-    """Calls that end by themselves. A stopping server lets them finish.
+    """This stream carries calls that end by themselves. A stopping server lets them finish.
     buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
     buf:lint:ignore RPC_REQUEST_STANDARD_NAME
     buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
     """
     Watches: _aio.StreamStreamMultiCallable[_multiplex_pb2.Batch, _multiplex_pb2.Batch]  # type: ignore[assignment]
-    """Calls that may never end. A stopping server fails them at once, and a stopping proxy need not wait.
+    """This stream carries calls that may never end. A stopping server fails them, and a proxy need not wait.
     buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
     buf:lint:ignore RPC_REQUEST_STANDARD_NAME
     buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
     """
 
 class MultiplexServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Carries the calls of ModelService, ContextService and ToolhostService, which have no streams of their own.
+    """This carries the calls of ModelService, ContextService and ToolhostService, which open no streams.
     A gRPC message costs both ends more CPU than all that it holds, so many calls share each one.
 
     A stream needs the header `authorization: Bearer <cluster token>`, or is UNAUTHENTICATED. The server
@@ -94,7 +94,7 @@ class MultiplexServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_multiplex_pb2.Batch],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_multiplex_pb2.Batch], _abc.AsyncIterator[_multiplex_pb2.Batch]]:
-        """Calls that end by themselves. A stopping server lets them finish.
+        """This stream carries calls that end by themselves. A stopping server lets them finish.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -106,7 +106,7 @@ class MultiplexServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_multiplex_pb2.Batch],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_multiplex_pb2.Batch], _abc.AsyncIterator[_multiplex_pb2.Batch]]:
-        """Calls that may never end. A stopping server fails them at once, and a stopping proxy need not wait.
+        """This stream carries calls that may never end. A stopping server fails them, and a proxy need not wait.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME

@@ -162,7 +162,7 @@ Global___CallRequest: _TypeAlias = CallRequest  # noqa: Y015
 
 @_typing.final
 class CallResponse(_message.Message):
-    """What has happened next."""
+    """This reports the call's next update."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -1,4 +1,4 @@
-"""Proves who calls a model's host, with a key or with a cloud's credentials that renew themselves.
+"""Authenticate to a model's host, with an API key or with a cloud's credentials that renew themselves.
 
 A cloud's library is imported only when a route needs it.
 """
@@ -19,14 +19,14 @@ from newtinfra.settings import SettingsError, secret
 from newtinfra.settings.routes import Route
 
 Headers = dict[str, str]
-_Signer = Callable[[bytes], Headers]  # It takes the request's body, and may block.
+_Signer = Callable[[bytes], Headers]  # A signer takes the request's body, and may block.
 
 _TOKEN_SECONDS = 20
 
 
 class Credentials(Protocol):
     async def headers(self, body: bytes) -> Headers:
-        """Raises `Failure` if the credentials cannot be had."""
+        """Return the headers that authenticate this body. Raise `Failure` if there are no credentials."""
 
 
 def open_credentials(name: str, route: Route, url: URL) -> Credentials:

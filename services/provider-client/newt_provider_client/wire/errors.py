@@ -1,4 +1,4 @@
-"""Decides what a host's error means. Hosts agree on little, so this reads statuses, codes and wording."""
+"""Decide what a host's error means. Hosts agree on little, so this reads statuses, codes and wording."""
 
 import re
 from collections.abc import Mapping
@@ -121,7 +121,7 @@ def _unwrap(body: object) -> dict[str, Any]:
 
 
 def _message(error: dict[str, Any]) -> str:
-    """OpenRouter's own message is vague, and it puts the error of the host behind it in `metadata.raw`."""
+    """Return the error's message. OpenRouter's own is vague, so add the host's from `metadata.raw`."""
     words = [error.get("message")]
     if isinstance(metadata := error.get("metadata"), dict) and (raw := metadata.get("raw")):
         if isinstance(raw, str):
@@ -131,7 +131,7 @@ def _message(error: dict[str, Any]) -> str:
 
 
 def _meant(status: int, text: str) -> int:
-    """Hosts report a spent quota under many statuses. Return one status for them all."""
+    """Return one status for a spent quota, which hosts report under many."""
     over = status not in (413, 429) and _OVER_QUOTA.search(text)
     return OUT_OF_QUOTA if over or _SPENT.search(text) or _DAILY_QUOTA.search(text) else status
 
@@ -141,12 +141,12 @@ def _cause(status: int, text: str) -> Cause:
         return "down"
     if status == 403:
         return "denied"
-    # Before the wording: rate limits, too, advise a shorter prompt.
+    # Check the status before the wording, because errors about rate limits also advise a shorter prompt.
     if status in (408, 409, 429, 498):  # Groq sends 498 when it is out of capacity.
         return "transient"
     if _BAD_GENERATION.search(text):
         return "garbled"
-    # 413 includes a prompt larger than a minute's allowance of tokens, which no wait will let through.
+    # A 413 may also mean that the prompt exceeds the limit of tokens a minute, which no wait will fix.
     if status == 413 or _OVERFLOW.search(text):
         return "overflow"
     if status >= 500:

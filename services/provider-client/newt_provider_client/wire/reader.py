@@ -93,7 +93,7 @@ class Reader(ABC):
         """Return the tokens that the host has reported so far, with 0 for what it has not."""
 
     def billed(self) -> Usage:
-        """Give the usage with its writes for an hour. If the host does not count those, all writes may be."""
+        """Return the usage with its one-hour cache writes. Unless the host counts those, any may be one."""
         usage, tokens = self.usage(), self.hour_write_tokens
         if tokens is None:
             tokens = usage.cache_write_tokens if self._sent.for_an_hour else 0
