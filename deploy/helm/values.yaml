@@ -18,8 +18,6 @@ drainSeconds: 600
 
 dns:
   domain: cluster.local
-  # The longest that the cluster caches a name. An old replica stays until Envoy must have found the new one.
-  cacheSeconds: 30
 
 # `secrets` are keys of the Secret, each given as the variable of its name. `replicas` is the least number
 # while autoscaling is on. A replica uses one core at most, and `cpu` is a percentage of its request.
@@ -55,6 +53,9 @@ envoy:
   autoscaling: {enabled: true, maxReplicas: 6, cpu: 200}
   resources:
     requests: {cpu: 500m, memory: 128Mi}
+  endpoints: # the container beside Envoy that tells it where the replicas are
+    resources:
+      requests: {cpu: 10m, memory: 48Mi}
 
 nats:
   url: "" # such as nats://nats.example:4222, with NEWT_CLUSTER_TOKEN as its token. If empty, one is included

@@ -1,13 +1,14 @@
 """What the Helm chart renders, and that a real API server takes it."""
 
 import re
+import sys
 
 import pytest
 
 from newtinfra.settings.load import parse_settings
-from support.compose.tools import ROOT, CommandFailed, slow
+from support.compose.tools import ROOT, CommandFailed, output, slow
 from support.compose.user import SERVICES
-from support.helm.api_server import open_api_server
+from support.helm.api_server import api_variables, endpoint_slice, open_api_server
 from support.helm.chart import CHART, container_of, helm, pod_of, render
 
 
@@ -40,7 +41,9 @@ def test_each_pod_refers_only_to_its_own_secrets(objects):
 
 def test_every_pod_is_confined_and_has_time_to_drain(objects):
     for name, deployment in objects["Deployment"].items():
-        assert container_of(deployment)["securityContext"]["readOnlyRootFilesystem"], name
+        for container in pod_of(deployment)["containers"] + pod_of(deployment).get("initContainers", []):
+            assert container["securityContext"]["readOnlyRootFilesystem"], name
+        assert "account" not in {mount["name"] for mount in container_of(deployment)["volumeMounts"]}, name
         assert pod_of(deployment)["automountServiceAccountToken"] is False, name
     settings = settings_of(objects)
     drain = max(settings.runner.drain_seconds, settings.cluster.drain_seconds)
@@ -105,6 +108,38 @@ def test_the_chart_and_the_dockerfile_name_the_same_images(objects):
     assert {container_of(objects["Deployment"][name])["image"] for name in ("envoy", "nats")} <= set(bases)
 
 
+async def envoys_account_finds_replicas_and_no_secrets(api, deployment, folder):
+    """The folder already has the API server's certificate, and gets the rest of a service account's files."""
+    pod = pod_of(deployment)
+    issued = await api.post(
+        f"/api/v1/namespaces/shop/serviceaccounts/{pod['serviceAccountName']}/token", json={}
+    )
+    (folder / "token").write_text(token := issued.json()["status"]["token"])
+    (folder / "namespace").write_text("shop")
+    slices = "/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices"
+    for service, addresses in [
+        ("newt-toolhost", ["10.0.0.1"]),
+        ("newt-toolhost", ["10.0.0.2", "10.0.0.1"]),
+        ("newt-gateway", []),
+        ("another", ["10.0.0.3"]),
+    ]:
+        (await api.post(slices, json=endpoint_slice(service, addresses))).raise_for_status()
+
+    command = [
+        sys.executable,
+        CHART / "endpoints.py",
+        folder,
+        folder,
+        pod["initContainers"][0]["command"][-1],
+    ]
+    await output(*command, "--once", env=api_variables(api.base_url.port), timeout=30)
+
+    assert re.findall(r"10\.[\d.]+", (folder / "toolhost.json").read_text()) == ["10.0.0.1", "10.0.0.2"]
+    assert '"lb_endpoints": []' in (folder / "gateway.json").read_text()
+    secrets = await api.get("/api/v1/namespaces/shop/secrets", headers={"authorization": f"Bearer {token}"})
+    assert secrets.status_code == 403
+
+
 @slow
 @pytest.mark.timeout(900)
 async def test_the_chart_installs_and_upgrades_and_its_pods_pass_the_restricted_standard(tmp_path):
@@ -129,6 +164,8 @@ async def test_the_chart_installs_and_upgrades_and_its_pods_pass_the_restricted_
             assert await admitted(each["spec"]["template"]), name
         container_of(deployments["runner"])["securityContext"] = {}
         assert not await admitted(deployments["runner"]["spec"]["template"])
+
+        await envoys_account_finds_replicas_and_no_secrets(api, deployments["envoy"], tmp_path)
 
         ingress = {"enabled": True, "host": "newt.example", "className": "nginx", "tlsSecretName": "tls"}
         deployments = await deploy("upgrade", config="# edited", ingress=ingress)

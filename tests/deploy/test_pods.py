@@ -56,7 +56,7 @@ async def open_shop(database_url):
     secret["NEWT_CLUSTER_TOKEN"] = "the-token-of-the-cluster"
     async with serve(agent.provider_app(token="apps")) as app, ScriptedModel(script) as model:
         config = CONFIG.format(app=app, model=model.base_url("openai-chat"))
-        values = {"config": config, "dns": {"cacheSeconds": 0}}
+        values = {"config": config}
         objects = await render(**values)
         async with open_cluster(objects, secret) as cluster, Client(cluster.url, "shop", "callers") as client:
             await eventually(client.healthy)

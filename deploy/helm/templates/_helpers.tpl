@@ -59,6 +59,12 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* This names newt's own image. It takes the root itself. */}}
+{{- define "newt.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
 {{/* The disruption budget and the autoscaler of a Deployment. */}}
 {{- define "newt.scaling" -}}
 ---

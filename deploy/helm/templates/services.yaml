@@ -41,7 +41,7 @@ metadata:
 spec:
   {{- include "newt.rollout" $it | nindent 2 }}
   {{- if ne $name "runner" }}
-  minReadySeconds: {{ add $.Values.dns.cacheSeconds 3 }} # Envoy's own look-up and health check take the 3
+  minReadySeconds: 5 # An old replica stays until Envoy must have found the new one and checked its health.
   {{- end }}
   template:
     metadata:
@@ -56,8 +56,7 @@ spec:
       terminationGracePeriodSeconds: {{ eq $name "gateway" | ternary 15 (add $.Values.drainSeconds 10) }}
       containers:
         - {{- include "newt.container" $it | nindent 10 }}
-          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          {{- include "newt.image" $ | nindent 10 }}
           command: [newt, {{ $name }}]
           env:
             - {name: NEWT_CONFIG, value: /etc/newt/config/server.toml}

@@ -7,10 +7,54 @@ import ssl
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from newtlocal.processes import Child, free_ports
 from newtlocal.programs import install
 from support.compose.tools import output
+
+
+async def _certify(folder):
+    key, cert = folder / "key.pem", folder / "ca.crt"
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    await output(
+        "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, *subject
+    )
+    return key, cert
+
+
+def api_variables(port):
+    """Give what the kubelet tells every container of the API server."""
+    return {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(port)}
+
+
+def endpoint_slice(service, addresses):
+    return {
+        "metadata": {"generateName": "slice-", "labels": {"kubernetes.io/service-name": service}},
+        "addressType": "IPv4",
+        "endpoints": [{"addresses": [address]} for address in addresses],
+    }
+
+
+@asynccontextmanager
+async def open_stand_in(folder, slices):
+    """Answer any request with `slices()`, since the real server refuses endpoints on loopback.
+
+    It gives its port, and leaves a service account's files in the folder.
+    """
+
+    async def answer(request):
+        return web.json_response({"items": slices()})
+
+    key, cert = await _certify(folder)
+    (folder / "token").write_text("token")
+    (folder / "namespace").write_text("default")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(cert, key)
+    await (server := RawTestServer(answer)).start_server(ssl=tls)
+    async with server:
+        yield server.port
 
 
 @asynccontextmanager
@@ -20,11 +64,7 @@ async def open_api_server(folder):
     server = await install("kubernetes-server", "kubernetes-server") / "kube-apiserver"
     clients, peers, port = free_ports(3)
     store, url, token = f"http://127.0.0.1:{clients}", f"https://127.0.0.1:{port}", secrets.token_hex(16)
-    key, cert = folder / "key.pem", folder / "cert.pem"
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    await output(
-        "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, *subject
-    )
+    key, cert = await _certify(folder)
     (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
     (kubeconfig := folder / "kubeconfig").write_text(
         json.dumps(
@@ -53,6 +93,7 @@ async def open_api_server(folder):
             "secure-port": port,
             "tls-cert-file": cert,
             "tls-private-key-file": key,
+            "authorization-mode": "RBAC",
             "token-auth-file": folder / "tokens.csv",
             "service-account-issuer": url,
             "service-account-key-file": cert,

@@ -36,5 +36,5 @@ def pod_of(deployment):
 
 
 def container_of(deployment):
-    [container] = pod_of(deployment)["containers"]
-    return container
+    """Give the main container, which comes before any sidecar."""
+    return pod_of(deployment)["containers"][0]

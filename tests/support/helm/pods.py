@@ -1,15 +1,19 @@
 """The chart's pods as processes on loopback, in the way that `support.compose.processes` runs containers.
 
 Commands, variables, files, probes, hooks and grace periods come from the rendered objects. This module plays
-the kubelet, the Deployment controller, DNS and the Services. Nothing stands in for images, users or policies.
+the kubelet, the Deployment controller, the EndpointSlices and the Services. Nothing stands in for images,
+users or policies.
 """
 
 import asyncio
+import signal
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 
-from support.compose.processes import Replica, find_through_dns, open_site
+from newtlocal.processes import Child
+from support.compose.processes import Replica, open_site
+from support.helm.api_server import api_variables, endpoint_slice, open_stand_in
 from support.helm.chart import container_of, pod_of
 from support.network import Wire
 
@@ -18,6 +22,7 @@ class Pod(Replica):
     def __init__(self, cluster, name, objects):
         self.deployment, self._maps = objects["Deployment"][name], objects["ConfigMap"]
         self._container, self.serving = container_of(self.deployment), False
+        self._sidecars = []  # each with its process
         variables = self._container.get("env", [])
         given = {each["name"]: each["value"] for each in variables if "value" in each}
         spec = {"command": self._container["command"], "environment": given}
@@ -36,18 +41,30 @@ class Pod(Replica):
         return text
 
     def _environment(self):
-        return super()._environment() | self._secrets
+        return super()._environment() | self._secrets | api_variables(self._stack.api_port)
 
     async def create(self):
-        volumes = {each["name"]: each for each in pod_of(self.deployment)["volumes"]}
-        for mount in self._container["volumeMounts"]:
-            if source := volumes[mount["name"]].get("configMap"):
-                for name, text in self._maps[source["name"].removeprefix("newt-")]["data"].items():
-                    # The user's own file names servers on the test's loopback, which must stay as they are.
-                    local = text if name == "server.toml" else self._local(text)
-                    self._place(f"{mount['mountPath']}/{name}").write_text(local)
-        if self.name == "envoy":
-            find_through_dns(self._root / "etc/newt/envoy.yaml", self._stack.dns_port)
+        """Mount the volumes, run the init containers and start the sidecars."""
+        pod = pod_of(self.deployment)
+        volumes = {each["name"]: each for each in pod["volumes"]}
+        mounts = {m["mountPath"]: m["name"] for each in pod["containers"] for m in each["volumeMounts"]}
+        for path, name in mounts.items():
+            self._mount(path, volumes[name])
+        for each in pod.get("initContainers", []):
+            await self.run(*each["command"], *each["args"])
+        for each in pod["containers"][1:]:
+            process = Child(self._program(each["command"]), env=self._environment(), orphaned=signal.SIGKILL)
+            self._sidecars.append((each, process))
+
+    def _mount(self, path, volume):
+        if source := volume.get("configMap"):
+            for name, text in self._maps[source["name"].removeprefix("newt-")]["data"].items():
+                # The user's own file names servers on the test's loopback, which must stay as they are.
+                self._place(f"{path}/{name}").write_text(text if name == "server.toml" else self._local(text))
+        elif "projected" in volume:
+            self._place(path).symlink_to(self._stack.folder / "account")
+        else:
+            self._place(path).mkdir(exist_ok=True)
 
     async def healthy(self):
         return await self.passes("readinessProbe")
@@ -67,14 +84,23 @@ class Pod(Replica):
         self.serving = False
         self._stack.route()
         async with asyncio.timeout(pod_of(self.deployment)["terminationGracePeriodSeconds"]):
-            if hook := self._container.get("lifecycle"):
-                await self.run(*hook["preStop"]["exec"]["command"])
-            return await self._process.stop(patience=3600)
+            containers = [(self._container, self._process), *self._sidecars]
+            return max(await asyncio.gather(*(self._stop(*each) for each in containers)), key=abs)
+
+    async def _stop(self, container, process):
+        if hook := container.get("lifecycle"):
+            await self.run(*hook["preStop"]["exec"]["command"])
+        return await process.stop(patience=3600)
+
+    async def kill(self):
+        for _, process in self._sidecars:
+            await process.stop(signal.SIGKILL)
+        await super().kill()
 
 
 class Cluster:
-    def __init__(self, site, secret, http, wires):
-        self.folder, self.path, self.dns_port = site
+    def __init__(self, site, secret, http, wires, api_port):
+        self.folder, self.path, self.api_port = site.folder, site.path, api_port
         self.secret, self.http, self._wires = secret, http, wires
         self.file, self.pods = {"services": {}}, []
         self.url = f"http://{wires['envoy', 7878].address}"
@@ -85,6 +111,11 @@ class Cluster:
 
     def replicas(self, name):
         return [pod for pod in self.pods if pod.name == name.removeprefix("newt-")]
+
+    def slices(self):
+        """As their Services ask, these list every running pod, whether or not it is ready."""
+        names = ("newt-gateway", "newt-toolhost", "newt-provider-client")
+        return [endpoint_slice(n, [pod.address for pod in self.replicas(n) if pod.running]) for n in names]
 
     def route(self):
         """A Service sends new connections to the pods that are ready, and leaves the open ones alone."""
@@ -109,11 +140,13 @@ class Cluster:
 async def open_cluster(objects, secret):
     """One pod of each Deployment, all started at once."""
     async with AsyncExitStack() as stack:
-        site = await stack.enter_async_context(open_site(lambda name: cluster.replicas(name)))
+        site = await stack.enter_async_context(open_site(lambda name: []))  # DNS knows no pod.
+        (account := site.folder / "account").mkdir()
+        api_port = await stack.enter_async_context(open_stand_in(account, lambda: cluster.slices()))
         services = [("envoy", 7878), ("envoy", 7881), ("envoy", 7882), ("nats", 4222)]
         wires = {service: await stack.enter_async_context(Wire()) for service in services}
         http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=30))
-        cluster = Cluster(site, secret, http, wires)
+        cluster = Cluster(site, secret, http, wires, api_port)
         try:
             async with asyncio.timeout(120), asyncio.TaskGroup() as group:
                 for name in objects["Deployment"]:
