@@ -17,6 +17,9 @@ from newtinfra.settings.tables import Limits, Server
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 3
+# libuv accepts one connection from each listener in a pass of the event loop, and a busy process makes few
+# passes. With one listener, a burst of clients would queue behind the turns that its first have started.
+_LISTENERS = 32
 _UNSENT_BYTES = 128 << 10
 # A Python that was built for old systems, such as conda's, has no name for this option. Linux numbers it 25.
 _TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
@@ -45,15 +48,17 @@ async def serve_http(app: ASGIApp, settings: Server, limits: Limits) -> AsyncIte
     with _bind(listen) as listener:
         url = f"{'https' if tls else 'http'}://{listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
         # uvicorn's own `startup` cannot set a deadline for the TLS handshake.
-        listening = await loop.create_server(
-            lambda: HttpConnection(config, server.server_state, connections),
-            sock=listener,
-            backlog=config.backlog,
-            ssl=config.ssl,
-            ssl_handshake_timeout=limits.request_seconds if tls else None,
-        )
-        server.servers = [listening]
-        # uvicorn's main loop keeps the Date header current.
+        server.servers = [
+            await loop.create_server(
+                lambda: HttpConnection(config, server.server_state, connections),
+                sock=listener.dup(),
+                backlog=config.backlog,
+                ssl=config.ssl,
+                ssl_handshake_timeout=limits.request_seconds if tls else None,
+            )
+            for _ in range(_LISTENERS)
+        ]
+        listener.close()  # Only the copies stay open, so that the port closes when they do.
         ticking = asyncio.create_task(server.main_loop())
         sweeping = asyncio.create_task(connections.enforce_deadlines())
         log.info("the event API is at %s", url)
