@@ -1,5 +1,7 @@
 """Run a built-in as the runner does, over pages held in memory."""
 
+from types import SimpleNamespace
+
 from newt_runner.context.pages import Pages
 from newt_runner.tools.local_calls import LocalCalls
 from newtcore.prompt.prefix import Options
@@ -12,15 +14,9 @@ class NoFiles:
 
 
 def scope(pages=(), limit=1000, turn=None):
-    return LocalCalls(
-        turn or Played(options=Options(result_chars=limit)).turn,
-        Pages(None, pages),
-        None,
-        None,
-        None,
-        NOW,
-        NoFiles(),
-    )
+    turn = turn or Played(options=Options(result_chars=limit)).turn
+    clock = SimpleNamespace(now=lambda: NOW)
+    return LocalCalls(SimpleNamespace(turn=turn, pages=Pages(None, pages), clock=clock, files=NoFiles()))
 
 
 async def run(builtin, pages=(), **how):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,17 +12,19 @@ from random import Random
 from msgspec.structs import replace
 
 from newt_runner.clock import Clock, new_turn_id
-from newt_runner.context.choices import known_tools
+from newt_runner.concluding import conclude, with_timers
 from newt_runner.context.contexts import Contexts
 from newt_runner.context.pages import Pages
 from newt_runner.files.converter import Converter
 from newt_runner.files.reading import SessionFiles
 from newt_runner.frames import Feed
 from newt_runner.inbox import Inbox
-from newt_runner.loop import HandOver, Loop
+from newt_runner.loop import run_turn
+from newt_runner.model.asking import ModelCalls
 from newt_runner.model.meter import Meter
+from newt_runner.opening import compacts_first, first_entry
+from newt_runner.running_turn import HandOver, RunningTurn
 from newt_runner.telemetry import LeaseReport
-from newt_runner.tools import questions
 from newt_runner.tools.credentials import Credentials
 from newt_runner.tools.tool_timers import asked_timers
 from newt_runner.unreadable import leave_alone
@@ -37,15 +39,12 @@ from newtcore.prompt.history import History
 from newtcore.prompt.prefix import Prefix, blank_prefix
 from newtcore.session import timers as timer_rules
 from newtcore.session.events import Arrival
-from newtcore.session.questions import stricter
 from newtcore.storage import Unreadable
-from newtcore.turn import ending, notes
+from newtcore.turn import ending
 from newtcore.turn.abandoned import with_calls_listed
 from newtcore.turn.actions import Fail
-from newtcore.turn.choices import Choices
-from newtcore.turn.journal import Entry, Opened, Returned, ServersLeftOut, Steered
-from newtcore.turn.machine import Turn, compaction_is_urgent
-from newtcore.workspace.presence import has_workspace
+from newtcore.turn.journal import Opened, ServersLeftOut, Steered
+from newtcore.turn.machine import Turn
 from newtinfra.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -87,7 +86,8 @@ class LeasedSession:
         self._turn_id = self._opened.turn if self._opened else new_turn_id(claim.now, deps.random)
         self._feed = Feed(self._writer, self._clock, f"{claim.agent}/{claim.key}", self._turn_id)
         self._report = LeaseReport(claim, self._turn_id)
-        self._loop: Loop | None = None
+        self._running: RunningTurn | None = None
+        self._model: ModelCalls | None = None
         self._release: Release | None = None
 
     async def run(self, claimed_at: float, advanced: Callable[[Write], None]) -> Release | None:
@@ -111,7 +111,7 @@ class LeasedSession:
                 why = f", because its write failed ({failure.unquoted})" if failure else ""
                 log.warning("lost the lease%s; its next owner resumes the turn", why)
             finally:
-                self._report.end(self._loop.turn if self._loop else None, released)
+                self._report.end(self._running.turn if self._running else None, released)
         return released
 
     async def _work_and_release(self, reading: asyncio.Task[None]) -> None:
@@ -137,12 +137,12 @@ class LeasedSession:
             )
         finally:
             reading.cancel()
-            if self._loop:
-                self._loop.pages.close()
-                if self._loop.tools_may_be_stale:
-                    self._contexts.forget(self._loop.turn.prefix.bootstrap.version)
-                if refused := self._loop.refusals.refused_servers:
-                    self._contexts.note_refused_servers(self._loop.turn.prefix, refused)
+            if self._running:
+                self._running.pages.close()
+                if self._running.tools_may_be_stale:
+                    self._contexts.forget(self._running.turn.prefix.bootstrap.version)
+                if self._model and (refused := self._model.refusals.refused_servers):
+                    self._contexts.note_refused_servers(self._running.turn.prefix, refused)
         self._release = release
         self._writer.release(release)
 
@@ -151,22 +151,25 @@ class LeasedSession:
         if self._opened:
             stuck = claim.failures >= _STUCK_AFTER and not claim.cancel
             resumed = await self._with_present_model(self._opened) if stuck else self._opened
-            loop = self._recover(await self._contexts.recall(resumed.prefix, stuck), resumed)
-            if not (loop.turn.steps or claim.cancel) and timer_rules.late(loop.turn.arrivals, claim.now):
+            running = self._recover(await self._contexts.recall(resumed.prefix, stuck), resumed)
+            if not (running.turn.steps or claim.cancel) and timer_rules.late(
+                running.turn.arrivals, claim.now
+            ):
                 # The model never answered, so the turn can start over without what has expired meanwhile.
-                return ending.conclude(loop.turn, ending.START_OVER, claim.now, webhook=False)
+                return ending.conclude(running.turn, ending.START_OVER, claim.now, webhook=False)
         elif not claim.cancel and (expired := timer_rules.late(claim.arrivals, claim.now)):
             return self._drop(expired)
         elif not claim.arrivals and claim.compaction != "due":
             return Release()
         elif opened := await self._open():
-            loop = opened
+            running = opened
         else:
             return Release(compaction="none")
-        failure = _CRASHED if claim.deaths >= FATAL_DEATHS else await loop.run()
-        repeats = any(new and new.cron for result in asked_timers(loop.turn) for new in result.values())
+        self._model = ModelCalls(running)
+        failure = _CRASHED if claim.deaths >= FATAL_DEATHS else await run_turn(running, self._model)
+        repeats = any(new and new.cron for result in asked_timers(running.turn) for new in result.values())
         upcoming = await self._deps.store.timers(claim.lease) if repeats else ()
-        release = self._conclude(loop, failure)
+        release = conclude(running, self._meter, failure)
         return replace(
             release, timers=tuple(timer_rules.keeping_due(release.timers, upcoming, self._clock.now()))
         )
@@ -192,7 +195,7 @@ class LeasedSession:
                 return replace(opened, choices=replace(opened.choices, model=context.model))
         return opened
 
-    def _recover(self, prefix: Prefix, opened: Opened) -> Loop:
+    def _recover(self, prefix: Prefix, opened: Opened) -> RunningTurn:
         turn = Turn(self.claim.app_key, prefix, self.claim.history, opened, tenant=self.claim.tenant)
         for entry in self.claim.journal[1:]:
             turn.apply(entry)
@@ -201,7 +204,7 @@ class LeasedSession:
         self.inbox.refresh()
         return self._start(turn, None)
 
-    async def _open(self) -> Loop | None:
+    async def _open(self) -> RunningTurn | None:
         """Open a turn, or return None if only a compaction was due, and it is no longer needed."""
         claim, inbox = self.claim, self.inbox
         prefix, context = blank_prefix(claim.agent), None
@@ -214,32 +217,10 @@ class LeasedSession:
                 raise HandOver
         if context is None:  # The turn is cancelled or has crashed too often, and is opened only to end it.
             context, compaction = TurnContext("", pages=()), not claim.arrivals
-        elif not (compaction := self._compacts_first(prefix)) and not claim.arrivals:
+        elif not (compaction := compacts_first(claim, prefix)) and not claim.arrivals:
             return None
 
-        asked = await questions.at_opening(self._deps.store, claim, prefix.options.approvals, compaction)
-        upcoming = await self._deps.store.timers(claim.lease) if prefix.options.timers else ()
-        timers = [each for each in upcoming if each.event.by_agent]
-        guidance = notes.turn_context(context, claim.arrivals, asked.lines, timers, claim.now)
-        opened = Opened(
-            turn=self._turn_id,
-            at=claim.now,
-            prefix=prefix.digest,
-            arrivals=asked.arrivals,
-            state=replace(claim.state, questions=asked.questions),
-            pinned=(context.pinned or "").strip(),
-            context="" if compaction else guidance,
-            timers=tuple(timer.event.timer_name for timer in timers),
-            repeats=timer_rules.daily_firings(timer.event for timer in timers),
-            compaction=compaction,
-            choices=Choices(
-                known_tools(context, prefix),
-                claim.model or context.model,
-                context.timezone,
-                has_workspace(context, prefix, claim.state, claim.history),
-                compaction or not claim.history.far_from_compaction(prefix.bootstrap.history_budget),
-            ),
-        )
+        opened = await first_entry(self._deps.store, claim, self._turn_id, prefix, context, compaction)
         turn = Turn(claim.app_key, prefix, claim.history, opened, tenant=claim.tenant)
         if prefix.bootstrap.version:  # A blank prefix is not stored, so nothing may refer to it.
             self._writer.entry(opened)
@@ -247,99 +228,34 @@ class LeasedSession:
             turn.apply(left_out := ServersLeftOut(refused))
             self._writer.entry(left_out)
         self._feed.turn_started(turn)
-        loop = self._start(turn, context.pages, context.credentials)
+        running = self._start(turn, context.pages, context.credentials)
         if context.pages is None:
-            loop.pages.load_lazily()
-        return loop
-
-    def _compacts_first(self, prefix: Prefix) -> bool:
-        claim = self.claim
-        if claim.compaction != "due":
-            return False
-        if compaction_is_urgent(prefix, claim.history, claim.state):
-            return True
-        someone_waits = any(arrival.event.awaited for arrival in claim.arrivals)
-        needed = claim.history.tokens > prefix.bootstrap.history_budget or claim.state.passes is not None
-        return needed and not someone_waits
+            running.pages.load_lazily()
+        return running
 
     def _start(
         self, turn: Turn, pages: tuple[Page, ...] | None, tokens: dict[str, str] | None = None
-    ) -> Loop:
+    ) -> RunningTurn:
         if not (turn.opened.compaction or turn.output.own):
             self.inbox.follow(turn.arrivals)
-        self._loop = Loop(
+        deps, claim, source = self._deps, self.claim, self._contexts.source
+        ask_app = partial(source.turn, claim.app_key, claim.tenant, claim.state.parent)
+        self._running = RunningTurn(
             turn=turn,
-            pages=Pages(self._contexts.source.fetcher(self.claim.app_key, self.claim.tenant), pages),
+            pages=Pages(source.fetcher(claim.app_key, claim.tenant), pages),
             inbox=self.inbox,
             writer=self._writer,
             feed=self._feed,
             clock=self._clock,
-            files=SessionFiles(
-                self._deps.converter,
-                self._meter,
-                self._deps.settings,
-                self.claim.lease.session_id,
-                turn,
-            ),
-            toolhost=self._deps.toolhost,
-            store=self._deps.store,
-            credentials=Credentials(
-                partial(
-                    self._contexts.source.turn,
-                    self.claim.app_key,
-                    self.claim.tenant,
-                    self.claim.state.parent,
-                ),
-                tokens or {},
-            ),
-            timer_room=self._deps.settings.limits.pending_events,
-            live_stream=self._agent.live_stream,
-            claim=self.claim,
+            files=SessionFiles(deps.converter, self._meter, deps.settings, claim.lease.session_id, turn),
+            toolhost=deps.toolhost,
+            store=deps.store,
+            credentials=Credentials(ask_app, tokens or {}),
+            timer_room=deps.settings.limits.pending_events,
+            agent=self._agent,
+            claim=claim,
         )
-        return self._loop
-
-    def _conclude(self, loop: Loop, failure: Fail | None) -> Release:
-        for result in ending.missing_results(loop.turn):
-            loop.record_decided(result)
-        release = ending.conclude(loop.turn, failure, self._clock.now(), webhook=bool(self._agent.webhook))
-        commit = release.commit
-        assert commit is not None
-        if reservations := self._meter.reservations:
-            commit = replace(commit, state=replace(commit.state, counts=reservations.counts_to_keep))
-            release = replace(release, commit=commit)
-        # Questions are announced only now, because the app can look one up only after the commit.
-        answered = {arrival.event.answer.question for arrival in loop.turn.arrivals if arrival.event.answer}
-        known = {question.id for question in self.claim.state.questions} - answered
-        announced = tuple(
-            self._feed.approval_requested(question, stricter(question.approver, self._agent.approvals))
-            for question in commit.state.questions
-            if question.id not in known
-        )
-        if commit.state.parent:  # The person follows the parent's feed, and not the child's.
-            release = replace(release, commit=replace(commit, announced=announced))
-        record = commit.record
-        if failure is None:
-            log.debug("the turn completed in %d ms", record.duration_ms)
-            self._feed.turn_completed(record)
-        else:
-            log.warning("the turn ended: %s", failure.code)
-            will_retry = record.compaction or failure is ending.COMPACT_FIRST
-            self._feed.turn_failed(
-                failure.code, failure.error, will_retry, record.event_ids, record.compaction
-            )
-        results = [call.result for call in loop.turn.calls if call.result]
-        return self._with_timers(release, loop.turn.arrivals, results)
-
-    def _with_timers(
-        self, release: Release, arrivals: Sequence[Arrival], entries: Sequence[Entry]
-    ) -> Release:
-        """Add to the release the next occurrence of each timer that fired, and the tools' timer changes."""
-        assert release.commit is not None
-        ended = [each for each in arrivals if each.inbox_id in release.commit.consumed + release.commit.dead]
-        asked = [entry.timers for entry in entries if isinstance(entry, Returned)]
-        return replace(
-            release, timers=timer_rules.after_turn(ended, self.claim.now, asked, self._clock.now())
-        )
+        return self._running
 
     def _abandon(self) -> Release:
         """End a turn that cannot even be replayed, so that the session's later events can run."""
@@ -348,28 +264,34 @@ class LeasedSession:
         arrivals = tuple(chain(claim.arrivals, *journaled))
         opened = Opened(self._turn_id, claim.now, b"", arrivals, claim.state, compaction=not arrivals)
         turn = Turn(claim.app_key, blank_prefix(claim.agent), History(), opened, tenant=claim.tenant)
-        release = self._conclude(self._start(turn, ()), _CRASHED)
+        running = self._start(turn, ())
+        release = conclude(running, self._meter, _CRASHED)
         assert release.commit is not None
         release = replace(release, commit=with_calls_listed(release.commit, claim.journal, arrivals))
-        return self._with_timers(release, arrivals, claim.journal)
+        return with_timers(running, release, arrivals, claim.journal)
 
     def _wait(self, failure: Fail) -> Release:
         """Release the session for a later retry. Its events stay pending, and a started turn stays open."""
-        claim, loop = self.claim, self._loop
-        if loop and loop.turn.opened.compaction and failure.code in ("unavailable", "budget"):
-            return self._conclude(loop, failure)  # Nobody waits for a compaction, so it simply fails.
+        claim, running, model = self.claim, self._running, self._model
+        if running and running.turn.opened.compaction and failure.code in ("unavailable", "budget"):
+            return conclude(
+                running, self._meter, failure
+            )  # Nobody waits for a compaction, so it simply fails.
         self._report.waits(failure.code)
-        arrivals = loop.turn.arrivals if loop else self._opened.arrivals if self._opened else claim.arrivals
+        arrivals = (
+            running.turn.arrivals if running else self._opened.arrivals if self._opened else claim.arrivals
+        )
         event_ids = tuple(arrival.event.id for arrival in arrivals)
         self._feed.turn_failed(failure.code, failure.error, True, event_ids, compaction=not arrivals)
-        if not (arrivals or loop or self._opened):
+        if not (arrivals or running or self._opened):
             return Release(error=failure.error, compaction="failed")
-        failures = 0 if loop and loop.advanced else claim.failures
+        failures = 0 if model and model.advanced else claim.failures
         seconds = min(_FIRST_WAIT_SECONDS * 2 ** min(failures, 10), LONGEST_WAIT_SECONDS)
         commit = None
-        if loop and loop.refusals.refuses_prefix and not loop.turn.steps and failures >= _STUCK_AFTER:
+        refuses_prefix = model and model.refusals.refuses_prefix
+        if running and refuses_prefix and not running.turn.steps and failures >= _STUCK_AFTER:
             # An open turn keeps its prefix and pinned text. It ends here, so that the app can correct them.
-            commit = ending.conclude(loop.turn, ending.START_OVER, self._clock.now(), webhook=False).commit
+            commit = ending.conclude(running.turn, ending.START_OVER, self._clock.now(), webhook=False).commit
         return Release(
             commit,
             error=failure.error,

@@ -1,7 +1,6 @@
 """After failed attempts at a call, the turn waits or the model is told."""
 
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 
@@ -22,19 +21,16 @@ async def result_of(tool, statuses, waits):
     async def answer(group, listener):
         listener.finished(0, ToolOutcome(statuses.pop(0), "why"))
 
-    toolhost = SimpleNamespace(call=answer)
-    served = served_calls.ServedCalls(
-        played.turn,
-        Pages(None, ()),
-        Mock(),
-        toolhost,
-        lambda _, result: settled.append(result),
-        set(),
-        waits,
-        Credentials(None, {}),
-        None,
-        None,
+    running = SimpleNamespace(
+        turn=played.turn,
+        pages=Pages(None, ()),
+        toolhost=SimpleNamespace(call=answer),
+        record_result=lambda _, result: settled.append(result),
+        claim=SimpleNamespace(failures=waits, rehearsal=False),
+        credentials=Credentials(None, {}),
+        tools_may_be_stale=False,
     )
+    served = served_calls.ServedCalls(running, set())
     try:
         await served.run(played.calls)
     except Unavailable:

@@ -4,18 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from typing import TypeVar
 
-from newt_runner.context.pages import Pages
+from newt_runner.running_turn import RunningTurn
 from newtapi.context import Page
 from newtcore.builtins.base import Files
 from newtcore.errors import Invalid, Unavailable
-from newtcore.ports.store import Lease, Store
-from newtcore.ports.tools import Toolhost
 from newtcore.recall.found import Results
 from newtcore.turn.journal import Returned
-from newtcore.turn.machine import Turn
 from newtcore.turn.step import PlannedCall
 
 T = TypeVar("T")
@@ -29,44 +25,33 @@ _THREADS = ThreadPoolExecutor(8, "search")
 class LocalCalls:
     """This is the runner's implementation of `newtcore.builtins.base.Scope`."""
 
-    def __init__(
-        self,
-        turn: Turn,
-        pages: Pages,
-        toolhost: Toolhost,
-        store: Store,
-        lease: Lease,
-        now: datetime,
-        files: Files,
-    ) -> None:
-        self.turn = turn
-        self.now = now
-        self.files = files
-        self._pages = pages
-        self._toolhost = toolhost
-        self._store = store
-        self._lease = lease
+    def __init__(self, running: RunningTurn) -> None:
+        self.turn = running.turn
+        self.now = running.clock.now()
+        self.files: Files = running.files
+        self._running = running
         self._computing = asyncio.Lock()
         self._spent = 0.0
 
-    async def run(self, call: PlannedCall) -> Returned:
+    async def run(self, call: PlannedCall) -> None:
         assert call.builtin is not None
         try:
-            return await call.builtin.run(call.id, self)
+            result = await call.builtin.run(call.id, self)
         except (Invalid, Unavailable) as error:
-            return Returned(call.id, "error", f"{call.asked.name} failed: {error}")
+            result = Returned(call.id, "error", f"{call.asked.name} failed: {error}")
+        self._running.record_result(call, result)
 
     async def pages(self, fresh: Collection[str] | None) -> Mapping[str, Page]:
-        return await self._pages.fresh(fresh)
+        return await self._running.pages.fresh(fresh)
 
     async def read_skill(self, name: str, file: str | None) -> str:
-        return await self._toolhost.read_skill(self.turn.prefix.servers, name, file)
+        return await self._running.toolhost.read_skill(self.turn.prefix.servers, name, file)
 
     async def search_history(self, queries: Sequence[str], limit: int, around: int) -> Results:
-        return await self._store.search_history(self._lease, queries, limit, around)
+        return await self._running.store.search_history(self._running.claim.lease, queries, limit, around)
 
     async def running_children(self) -> int:
-        return await self._store.running_children(self._lease)
+        return await self._running.store.running_children(self._running.claim.lease)
 
     async def compute(self, work: Callable[[], T], in_thread: bool = False) -> T:
         def timed() -> T:

@@ -2,25 +2,22 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
-from newt_runner.context.pages import Pages
-from newt_runner.files.reading import SessionFiles
-from newt_runner.frames import Feed
+from newt_runner.running_turn import RunningTurn
 from newt_runner.telemetry import call_traceparent
-from newt_runner.tools.credentials import Credentials
+from newt_runner.tools.tool_timers import within_room
 from newtapi.context import PageRead
 from newtapi.timers import TimerChanges
 from newtcore.errors import NotSent, Unavailable
-from newtcore.ports.tools import CallGroup, Status, Toolhost, ToolOutcome, ToolRequest
+from newtcore.ports.tools import CallGroup, Status, ToolOutcome, ToolRequest
 from newtcore.turn import notes, rehearsal
 from newtcore.turn.journal import Returned
-from newtcore.turn.machine import Turn
 from newtcore.turn.step import PlannedCall
 
 _PAUSES = (0.1, 0.5, 1.5)  # These are the seconds before each retry.
@@ -50,51 +47,26 @@ class _Attempt:
 
 
 class ServedCalls:
-    def __init__(
-        self,
-        turn: Turn,
-        pages: Pages,
-        feed: Feed,
-        toolhost: Toolhost,
-        settle: Callable[[PlannedCall, Returned], None],
-        resumed: set[PlannedCall],
-        waits: int,
-        credentials: Credentials,
-        files: SessionFiles,
-        limit_timers: Callable[[Returned], Awaitable[Returned]],
-        stand_in: Callable[[PlannedCall], Awaitable[Returned]] | None = None,
-    ) -> None:
-        """An earlier runner may have made the `resumed` calls. The turn has waited `waits` times in a row.
-
-        In a rehearsal, `stand_in` answers every call that could change something.
-        """
+    def __init__(self, running: RunningTurn, resumed: set[PlannedCall]) -> None:
+        """An earlier runner may have made the `resumed` calls."""
+        self._running = running
+        self._record_result = running.record_result
         self.may_have_started = resumed
-        self.tools_may_be_stale = False  # A call's outcome suggests that the tools must be listed again.
         self.tasks: dict[PlannedCall, str] = {}  # The toolhost leaves these running if we stop listening.
-        self._turn = turn
-        self._files = files
-        self._limit_timers = limit_timers
         self._storing: dict[PlannedCall, Returned] = {}  # These results wait for their files or timers.
-        self._feed = feed
         self._reports = 0
-        self._waits = waits
-        self._credentials = credentials
         self._tokens_sent: dict[PlannedCall, str] = {}
         self._refused_once: set[PlannedCall] = set()
         self._statuses: dict[PlannedCall, set[Status]] = defaultdict(set)
-        self._pages = pages
-        self._began = pages.workspace.clock
-        self._toolhost = toolhost
-        self._settle = settle
-        self._stand_in = stand_in
+        self._began = running.pages.workspace.clock
         self._retries: list[asyncio.Task[None]] = []
         self._outage: Unavailable | None = None
 
     async def run(self, calls: Sequence[PlannedCall]) -> None:
         """Give every call a result, or raise `Unavailable` so that the turn waits and then repeats them."""
-        if self._stand_in:
+        if self._running.claim.rehearsal:
             for call in filter(rehearsal.acts, calls):
-                self._settle(call, await self._stand_in(call))
+                self._record_result(call, await self._stand_in(call))
             if not (calls := [call for call in calls if not rehearsal.acts(call)]):
                 return
         try:
@@ -105,17 +77,22 @@ class ServedCalls:
             for retry in self._retries:
                 retry.cancel()
             for call, result in self._storing.items():  # These have succeeded, though their files are lost.
-                self._settle(call, result)
+                self._record_result(call, result)
         if self._outage:
             raise self._outage
+
+    async def _stand_in(self, call: PlannedCall) -> Returned:
+        running = self._running
+        blocks = await running.store.blocks_calling(running.claim.lease, call.asked.name)
+        return rehearsal.stand_in(call, running.turn.steps, *blocks)
 
     async def cancel_tasks(self) -> None:
         """Cancel the MCP tasks of interrupted calls. Call it only if no runner will resume those calls."""
 
         async def cancel(server: str, task: str) -> None:
             with suppress(Unavailable):
-                await self._toolhost.cancel_task(
-                    self._turn.prefix.servers, server, task, self._credentials.token(server)
+                await self._running.toolhost.cancel_task(
+                    self._running.turn.prefix.servers, server, task, self._running.credentials.token(server)
                 )
 
         tasks = self.tasks.items()
@@ -127,7 +104,7 @@ class ServedCalls:
         attempt = _Attempt(self, calls, number, self.may_have_started & set(calls), set(range(len(calls))))
         self.may_have_started.update(calls)
         try:
-            await self._toolhost.call(self._group(calls), attempt)
+            await self._running.toolhost.call(self._group(calls), attempt)
         except Unavailable as error:
             self._lose(attempt, error)
         else:
@@ -142,7 +119,7 @@ class ServedCalls:
     def progress(self, call: PlannedCall, message: str) -> None:
         self._reports += 1
         if self._reports <= _MAX_PROGRESS:
-            self._feed.tool_progress(call, message)
+            self._running.feed.tool_progress(call, message)
 
     def judge(
         self, attempt: _Attempt, call: PlannedCall, outcome: ToolOutcome, lost: Unavailable | None = None
@@ -151,7 +128,7 @@ class ServedCalls:
         status, content = outcome.status, outcome.content
         in_doubt = call in attempt.repeats and call.retention != "ephemeral"
         self._statuses[call].add(status)
-        self.tools_may_be_stale |= outcome.stale or status in ("unreached", "broken")
+        self._running.tools_may_be_stale |= outcome.stale or status in ("unreached", "broken")
         if status in ("unreached", "unauthorized") and call not in attempt.repeats:
             self.may_have_started.remove(call)
         match status:
@@ -172,14 +149,14 @@ class ServedCalls:
                     self._storing[call] = result
                     self._retries.append(asyncio.create_task(self._complete(call, outcome)))
                 else:
-                    self._settle(call, result)
+                    self._record_result(call, result)
             case "error" | "question" if in_doubt and (status == "error" or call.answer):
                 # That a repeat failed says nothing about the attempt whose answer was lost.
-                self._settle(
+                self._record_result(
                     call, notes.unknown(call.id, f"its answer was lost, and a repeat got: {content}")
                 )
             case "error" | "question":
-                self._settle(
+                self._record_result(
                     call, Returned(call.id, status, content, outcome.summary, question=outcome.question)
                 )
             case "unauthorized":
@@ -191,23 +168,23 @@ class ServedCalls:
                 else:
                     self._give_up(call, outcome, lost)
             case _:
-                self._settle(call, notes.unknown(call.id, content))
+                self._record_result(call, notes.unknown(call.id, content))
 
     async def _complete(self, call: PlannedCall, outcome: ToolOutcome) -> None:
         """Store the result's files, check the limit on its timers, and then record the result."""
         if outcome.attachments:
-            files = await self._files.keep(outcome.attachments, kept=call.retention != "ephemeral")
+            files = await self._running.files.keep(outcome.attachments, kept=call.retention != "ephemeral")
             self._storing[call] = replace(self._storing[call], files=files)
         if any(self._storing[call].timers.values()):
-            self._storing[call] = await self._limit_timers(self._storing[call])
-        self._settle(call, self._storing.pop(call))
+            self._storing[call] = await within_room(self._running, self._storing[call])
+        self._record_result(call, self._storing.pop(call))
 
     async def _with_new_token(self, call: PlannedCall, number: int, cause: str) -> None:
         """Ask the app for the session's token again, unless the server has refused a new one already."""
         assert call.tool is not None
         sent = self._tokens_sent[call]
         try:
-            replaced = call not in self._refused_once and await self._credentials.replace(
+            replaced = call not in self._refused_once and await self._running.credentials.replace(
                 call.tool.server, sent
             )
         except Unavailable as error:
@@ -222,9 +199,9 @@ class ServedCalls:
 
     def _fail(self, call: PlannedCall, cause: str, why_not_run: str) -> None:
         if call in self.may_have_started:
-            self._settle(call, notes.unknown(call.id, cause))
+            self._record_result(call, notes.unknown(call.id, cause))
         else:
-            self._settle(call, notes.not_run(call.id, f"{why_not_run}: {cause}"))
+            self._record_result(call, notes.not_run(call.id, f"{why_not_run}: {cause}"))
 
     def _give_up(self, call: PlannedCall, outcome: ToolOutcome, lost: Unavailable | None) -> None:
         assert call.tool is not None
@@ -239,10 +216,11 @@ class ServedCalls:
     def _server_is_down(self, call: PlannedCall) -> bool:
         """Return False if the call itself seems to break the server, so that waiting would never end."""
         statuses = self._statuses[call]
-        return "unreached" in statuses and ("broken" not in statuses or self._waits < _MAX_BREAKING_WAITS)
+        waits = self._running.claim.failures
+        return "unreached" in statuses and ("broken" not in statuses or waits < _MAX_BREAKING_WAITS)
 
     def _group(self, calls: Sequence[PlannedCall]) -> CallGroup:
-        turn = self._turn
+        turn = self._running.turn
         return CallGroup(
             turn.prefix.servers,
             turn.session,
@@ -258,7 +236,7 @@ class ServedCalls:
     def _request(self, call: PlannedCall) -> ToolRequest:
         tool = call.tool
         assert tool is not None
-        self._tokens_sent[call] = token = self._credentials.token(tool.server)
+        self._tokens_sent[call] = token = self._running.credentials.token(tool.server)
         return ToolRequest(
             tool.server,
             tool.name,
@@ -275,7 +253,7 @@ class ServedCalls:
         """Apply a call's changes to the workspace, and return a note that names the changed pages."""
         assert call.tool is not None
         prefixes = call.tool.invalidates + outcome.invalidate
-        changed = self._pages.workspace.change(self._began, prefixes, outcome.pages)
+        changed = self._running.pages.workspace.change(self._began, prefixes, outcome.pages)
         if not changed:
             return ""
         more = f" and {len(changed) - _PATHS_NAMED} more" if len(changed) > _PATHS_NAMED else ""

@@ -4,8 +4,8 @@ import logging
 
 from msgspec.structs import replace
 
+from newt_runner.running_turn import RunningTurn
 from newtapi.timers import TimerChanges
-from newtcore.ports.store import Lease, Store
 from newtcore.session.timers import count_after
 from newtcore.turn.journal import Returned
 from newtcore.turn.machine import Turn
@@ -17,11 +17,11 @@ def asked_timers(turn: Turn) -> list[TimerChanges]:
     return [call.result.timers for call in turn.calls if call.result]
 
 
-async def within_room(store: Store, lease: Lease, turn: Turn, room: int, result: Returned) -> Returned:
+async def within_room(running: RunningTurn, result: Returned) -> Returned:
     """Return the result, but without its timers, and with a note that says so, if they are too many."""
-    upcoming = await store.timers(lease)
+    room, upcoming = running.timer_room, await running.store.timers(running.claim.lease)
     # This comes after the await, so that concurrent calls see each other's timers.
-    earlier = asked_timers(turn)
+    earlier = asked_timers(running.turn)
     if count_after(upcoming, [*earlier, result.timers]) <= max(room, count_after(upcoming, earlier)):
         return result
     log.error("a tool's timers were refused: a session may have %d (limits.pending_events)", room)
