@@ -38,7 +38,7 @@ live_stream = true
 
 def _is_aside(runner):
     log = runner.log.rpartition("runner is ready")[2]
-    return log.rfind("this runner stands aside") > log.rfind("reaches tools and models again")
+    return log.rfind("this runner goes on standby") > log.rfind("reaches tools and models again")
 
 
 class Cluster:

@@ -32,7 +32,7 @@ async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
         # When only one service fails, the cause is more often one of its replicas than our own network.
         standby = len(failures) == len(pings) or failed_rounds >= _ROUNDS
         if standby and not runner.standby:
-            log.warning("%s; this runner stands aside", failures[0])
+            log.warning("%s; this runner goes on standby", failures[0])
             runner.set_standby(True)
         elif runner.standby and not failures:
             log.info("this runner reaches tools and models again")
