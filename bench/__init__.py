@@ -23,6 +23,7 @@ NAMES = (
     "replay",
     "tool_lists",
     "accepts",
+    "uploads",
     "start",
     "runners",
 )
