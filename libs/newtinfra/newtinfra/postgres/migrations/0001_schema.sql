@@ -41,7 +41,7 @@ CREATE TABLE sessions (
     blocks              integer NOT NULL DEFAULT 0,
     history_entries     bigint NOT NULL DEFAULT 0,
     live_from           integer NOT NULL DEFAULT 0,  -- the first block that prompts hold
-    memory              bytea,  -- newtcore.memory.Memory
+    memory              bytea,  -- newtcore.session.state.SessionState
 
     turns               integer NOT NULL DEFAULT 0,
     input_tokens        bigint NOT NULL DEFAULT 0,
@@ -68,9 +68,6 @@ CREATE TABLE tombstones (
 
 CREATE INDEX tombstones_age ON tombstones (deleted_at);
 
-CREATE FUNCTION tombstone_name(agent text, key text) RETURNS bytea
-    LANGUAGE sql STABLE RETURN sha256(convert_to(agent || '/' || key, 'UTF8'));
-
 -- Child tables have no foreign keys: each insert already holds the session's lock, and a key would
 -- check it again for every row. `erase_session` is the one place that removes them.
 
@@ -88,7 +85,7 @@ CREATE TABLE events (
     hold        interval,  -- set on a collected event: how long the person must be quiet
     consumed_at timestamptz,
     error       text,  -- why it is dead
-    body        bytea NOT NULL,  -- newtcore.events.Event
+    body        bytea NOT NULL,  -- newtcore.session.events.Event
     PRIMARY KEY (session_id, id)
 );
 
@@ -103,8 +100,8 @@ CREATE TABLE history (
     turn       uuid NOT NULL,
     first_seq  bigint NOT NULL,  -- of its first message, from 0
     entries    integer NOT NULL,  -- 0 for a compaction that saved nothing else
-    body       bytea NOT NULL,  -- newtcore.prompt.Block
-    checkpoint bytea,  -- newtcore.builtins.Checkpoint, on a compaction's block
+    body       bytea NOT NULL,  -- newtcore.prompt.layers.Block
+    checkpoint bytea,  -- newtcore.builtins.checkpoint.Checkpoint, on a compaction's block
     live_from  integer,  -- with a checkpoint: the first block that prompts still hold
     PRIMARY KEY (session_id, block)
 );
@@ -116,7 +113,7 @@ CREATE TABLE journal (
     session_id bigint NOT NULL,
     epoch      bigint NOT NULL,
     write      integer NOT NULL,
-    entries    bytea NOT NULL,  -- a JSON array of newtcore.journal.Entry
+    entries    bytea NOT NULL,  -- a JSON array of newtcore.turn.journal.Entry
     PRIMARY KEY (session_id, epoch, write)
 );
 
@@ -126,7 +123,7 @@ ALTER TABLE journal ALTER entries SET STORAGE EXTERNAL, SET (toast_tuple_target 
 CREATE TABLE prefixes (
     digest    bytea PRIMARY KEY,
     stored_at timestamptz NOT NULL DEFAULT now(),
-    body      bytea NOT NULL  -- newtcore.prefix.Prefix
+    body      bytea NOT NULL  -- newtcore.prompt.prefix.Prefix
 );
 
 -- One row for each write: frames last_seq - n + 1 to last_seq, as n lines of JSON.
@@ -144,7 +141,7 @@ CREATE INDEX frames_age ON frames (at);
 CREATE TABLE turns (
     session_id bigint NOT NULL,
     number     integer NOT NULL,  -- from 1
-    record     bytea NOT NULL,  -- newtcore.records.TurnRecord
+    record     bytea NOT NULL,  -- newtapi.records.TurnRecord
     PRIMARY KEY (session_id, number)
 );
 
@@ -158,65 +155,9 @@ CREATE TABLE webhooks (
     attempts   integer NOT NULL DEFAULT 0,
     sending    boolean NOT NULL DEFAULT false,  -- a runner awaits the answer, so hurrying it would send two at once
     last_error text,
-    body       bytea NOT NULL,  -- newtcore.records.WebhookBody
+    body       bytea NOT NULL,  -- newtapi.records.WebhookBody
     PRIMARY KEY (session_id, number)
 );
 
 -- By agent, so that nobody reads through the backlog of an endpoint that is down.
 CREATE INDEX webhooks_due ON webhooks (agent, due_at) WHERE due_at IS NOT NULL;
-
-
--- The functions below expect the caller to hold the session's lock.
-
-CREATE FUNCTION erase_session(s sessions) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM events WHERE session_id = s.id;
-    DELETE FROM history WHERE session_id = s.id;
-    DELETE FROM journal WHERE session_id = s.id;
-    DELETE FROM frames WHERE session_id = s.id;
-    DELETE FROM turns WHERE session_id = s.id;
-    DELETE FROM webhooks WHERE session_id = s.id;
-    DELETE FROM sessions WHERE id = s.id;
-    INSERT INTO tombstones (name, live_seq) VALUES (tombstone_name(s.agent, s.key), s.live_seq)
-    ON CONFLICT (name) DO UPDATE SET live_seq = excluded.live_seq, deleted_at = now();
-END $$;
-
--- When the inbox next has something for a turn. Collected events wait for quiet, up to five times over.
-CREATE FUNCTION inbox_due(session bigint)
-RETURNS TABLE (posted timestamptz, timer timestamptz, interactive boolean) LANGUAGE sql STABLE AS $$
-    SELECT least(min(received_at) FILTER (WHERE hold IS NULL AND deliver_at IS NULL),
-                 max(received_at + hold),
-                 min(received_at + 5 * hold)),
-           min(deliver_at),
-           coalesce(bool_or(interactive AND deliver_at IS NULL), false)
-    FROM events WHERE session_id = session AND state = 'open'
-$$;
-
--- The row with `due_at` and `lane` derived from the rest of it and from its inbox. Whoever changes
--- either stores both. While the session has an owner they stay as they are: its release derives them.
-CREATE FUNCTION scheduled(s sessions) RETURNS sessions LANGUAGE plpgsql AS $$
-DECLARE
-    inbox record;
-BEGIN
-    IF s.owner IS NOT NULL THEN
-        RETURN s;
-    END IF;
-    SELECT * INTO inbox FROM inbox_due(s.id);
-    s.due_at := CASE
-        WHEN s.turn IS NOT NULL OR s.cancel THEN now()
-        WHEN s.paused THEN NULL
-        WHEN inbox.interactive THEN least(inbox.posted, inbox.timer)  -- no compaction while a burst is collected
-        ELSE least(inbox.posted, inbox.timer, s.compact_at)
-    END;
-    IF s.due_at < s.retry_at THEN
-        s.due_at := s.retry_at;
-    END IF;
-    s.lane := CASE WHEN s.deaths >= 2 THEN 2 WHEN inbox.interactive THEN 0 ELSE 1 END;
-    RETURN s;
-END $$;
-
--- Runners listen on this channel. The payload names owned sessions whose inbox or flags changed;
--- whatever it holds, it also means "look for due sessions". An owner that is not named finds out at
--- its next write or renewal, so a long list can be cut.
-CREATE FUNCTION wake_runners(owned bigint[]) RETURNS void
-    LANGUAGE sql RETURN pg_notify('newt_wake', array_to_string(owned[1:300], ','));
