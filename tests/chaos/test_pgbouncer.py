@@ -18,9 +18,9 @@ from support.pgbouncer import pgbouncer
 
 
 async def test_settings_that_the_pooler_drops_in_silence_are_missed(database_url):
-    ignored = "ignore_startup_parameters = jit,lock_timeout,idle_in_transaction_session_timeout"
-    async with pgbouncer(database_url, ignored) as url:
-        with pytest.raises(SettingsError, match="SET lock_timeout = 2500;"):
+    ignored = "jit,lock_timeout,idle_in_transaction_session_timeout,default_transaction_isolation"
+    async with pgbouncer(database_url, f"ignore_startup_parameters = {ignored}") as url:
+        with pytest.raises(SettingsError, match="SET lock_timeout = '2500';"):
             async with open_database(url, Settings(database=Database(), routes={}, models={}, agents={})):
                 pass
 

@@ -47,6 +47,11 @@ def test_a_count_that_is_too_low_to_be_true_is_not_kept():
     assert PromptSize(PROMPT, ["m"]).counted(b"route", 100) is None
 
 
+def test_a_count_that_leaves_out_the_cached_part_still_bounds_the_whole_prompt():
+    size = PromptSize(PROMPT, ["m"])  # Its 30,000 bytes would be 7,500 tokens of English.
+    assert size.most_tokens([size.counted(b"route", 3000)]) > 7500
+
+
 def test_a_session_keeps_the_first_count_of_its_last_two_turns_on_each_route():
     kept = (PromptCount(b"main", 1, ()),)
     for turn in range(10, 60, 10):

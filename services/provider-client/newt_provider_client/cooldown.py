@@ -44,7 +44,7 @@ class Cooldown:
         """Raise `Failure` if the host told this very request to wait. A different one may go through."""
         recent, now = self._recent.get(_session(request)), self._clock()
         if recent and now < recent.until and recent.refused == _fingerprint(request):
-            raise Failure("transient", recent.reason, status=429)
+            raise Failure("transient", recent.reason, status=429, free=True)
         if len(self._failed_sessions) >= _SESSIONS_TO_COOL:
             # This call tests the route, so the others keep avoiding it meanwhile.
             self._until = max(self._until, now + COOL_SECONDS)

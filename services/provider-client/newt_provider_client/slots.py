@@ -100,4 +100,5 @@ class Slots:
 
 
 def _rate_limited() -> Failure:
-    return Failure("transient", "more calls are waiting than the host's rate limit allows", status=429)
+    why = "more calls are waiting than the host's rate limit allows"
+    return Failure("transient", why, status=429, free=True)

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from newt_provider_client.wire.errors import from_response, from_stream
 from newtapi.content import Text
-from newtcore.errors import Overflow, Rejected, Unavailable
+from newtcore.errors import Overflow, Rejected, Unavailable, Unreserved
 from newtcore.prompt.messages import user_text
 from newtkit.scripted import Failure, Reply, Rules, ScriptedModel
 from support.clock import idle_clock
@@ -87,6 +87,27 @@ async def test_a_chain_that_fails_says_what_the_caller_should_do(first, second, 
         with pytest.raises(error, match="route `"):
             await ask(models)
     assert len(spare.seen) == spare_tries
+
+
+@pytest.mark.parametrize("status", [202, 408, 504, 524])
+async def test_a_reserved_call_stops_at_a_status_after_which_the_model_may_have_run(status):
+    async with chain(Failure(status, headers={"x-should-retry": "true"})) as (main, spare, models):
+        with pytest.raises(Unreserved):
+            await ask(models, reserved=True)
+    assert (len(main.seen), len(spare.seen)) == (1, 0)
+
+
+async def test_a_reserved_call_that_the_rate_limit_puts_off_goes_to_the_fallback():
+    async with chain(Failure(429)) as (main, _, models):
+
+        async def wave():
+            return await asyncio.gather(*(ask(models, session=str(n), reserved=True) for n in range(10)))
+
+        await wave()
+        await asyncio.sleep(1)  # The pace is set once a second.
+        before = len(main.seen)
+        assert {reply.route for reply in await wave()} == {"spare"}
+    assert len(main.seen) - before < 10
 
 
 async def test_an_unknown_alias_is_an_outage():

@@ -150,6 +150,12 @@ def test_usage_means_the_same_on_every_host(protocol, stream):
     assert read(protocol, stream).usage == Usage(100, 60, 30, 5)
 
 
+def test_the_output_count_that_opens_a_message_is_not_taken_for_its_last():
+    stream = anthropic(block(type="text", text="word " * 400), start={"input_tokens": 10, "output_tokens": 1})
+    reply = read(ANTHROPIC, stream)
+    assert reply.estimated and reply.usage.input_tokens == 10 and reply.usage.output_tokens >= 500
+
+
 @every_protocol
 async def test_absent_usage_is_estimated(protocol):
     async with scripted(protocol, lambda _: Reply("word " * 400, usage=False)) as (model, models):

@@ -3,9 +3,10 @@
 import asyncio
 from random import Random
 
+import asyncpg
 import pytest
 
-from newt_runner.adapters.ledger import price_old_rows
+from newt_runner.adapters.ledger import PostgresReservations, price_old_rows
 from newt_runner.adapters.postgres import PostgresStore
 from newtapi.records import Usage
 from newtapi.tenants import Budget
@@ -14,6 +15,7 @@ from newtcore.ports.store import Lease, Release, Write
 from newtinfra.postgres.database import open_database
 from newtinfra.settings.routes import Price, Route
 from support.stores import LEASE, PATIENT
+from support.world_session import eventually
 
 CAP = 3000
 LEDGER = """
@@ -25,6 +27,9 @@ LEASED = """
 INSERT INTO sessions (agent, key, tenant, owner, leased_at, due_at)
 VALUES ('assistant', gen_random_uuid(), 'north', 'runner', clock_timestamp(), now() + interval '1 hour')
 RETURNING id, epoch, leased_at
+"""
+WAITS_FOR_A_TENANT = """
+SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'
 """
 
 
@@ -43,9 +48,11 @@ async def new_lease(database):
 
 
 async def test_no_order_of_spending_crashes_and_roll_ups_passes_the_cap_or_hides_a_bill(database):
-    store, defaults = PostgresStore(database, "", "runner", LEASE), Defaults(Budget(tokens=CAP, per="month"))
+    # One store sends one batch at a time, so it takes several to compete for the tenant's lock.
+    stores = [PostgresStore(database, "", "runner", LEASE) for _ in range(4)]
+    defaults = Defaults(Budget(tokens=CAP, per="month"))
 
-    async def spend(random, billed):
+    async def spend(store, random, billed):
         lease, number = await new_lease(database), 0
         while True:
             worst = random.randint(50, 300)
@@ -73,9 +80,25 @@ async def test_no_order_of_spending_crashes_and_roll_ups_passes_the_cap_or_hides
     for seed in range(5):
         await database.execute("DELETE FROM ledger; DELETE FROM charges")
         billed = []
-        await asyncio.gather(*(spend(Random(seed * 100 + n), billed) for n in range(12)))
+        await asyncio.gather(*(spend(stores[n % 4], Random(seed * 100 + n), billed) for n in range(12)))
         assert CAP - 300 < await database.fetchval(LEDGER) <= CAP
         assert sum(billed) <= await database.fetchval(LEDGER)
+
+
+async def test_a_reservation_sees_one_that_it_waited_for_whatever_the_databases_isolation(database_url):
+    async with asyncpg.create_pool(database_url, min_size=1) as admin:
+        name = await admin.fetchval("SELECT quote_ident(current_database())")
+        await admin.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+        async with open_database(database_url, PATIENT) as database:
+            defaults = Defaults(Budget(tokens=100, per="day"))
+            first, second = await new_lease(database), await new_lease(database)
+            async with database.transaction() as open_batch:
+                await PostgresReservations(open_batch).reserve(first, defaults, tokens(60, 1))
+                waiting = asyncio.create_task(
+                    PostgresReservations(database).reserve(second, defaults, tokens(60, 1))
+                )
+                await eventually(lambda: admin.fetchval(WAITS_FOR_A_TENANT))
+            assert await waiting == "busy"
 
 
 @pytest.mark.parametrize("whose", ["budget", "session_budget"])
@@ -128,6 +151,13 @@ async def test_a_parent_and_its_children_share_one_session_budget(database):
             assert (await store.reserve(lease, defaults, tokens(30, 1))).spent == 80
         await database.execute("SELECT roll_up_charges(100)")
     assert await store.reserve(stranger, defaults, tokens(30, 1)) == "reserved"
+
+    assert await store.reserve(child, defaults, tokens(10, 2)) == "reserved"
+    erase = "SELECT delete_session(agent, key, true) FROM sessions WHERE id = $1"
+    assert await database.fetchval(erase, child.session_id) == "done"
+    for _ in range(2):
+        assert (await store.reserve(parent, defaults, tokens(30, 1))).spent == 90
+        await database.execute("SELECT roll_up_charges(100)")
 
 
 async def test_old_rows_get_a_price_even_if_their_route_has_changed_or_gone(database):

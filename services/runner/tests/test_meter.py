@@ -14,19 +14,19 @@ from newtcore.ports.model import ModelRequest, Unheard
 from newtcore.prompt.layers import Prompt
 from newtcore.session.state import SessionState
 from newtinfra.settings.agents import Agent
-from newtinfra.settings.routes import Model, Route
+from newtinfra.settings.routes import Model, Price, Route
 
 
-@pytest.mark.parametrize("overran", [False, True])
-async def test_a_broken_attempt_costs_its_reservation_or_more_if_the_host_reported_more(overran):
-    reported = Usage(10**6 if overran else 10)
+@pytest.mark.parametrize("reported", [Usage(10), Usage(10**6), Usage(10, output_tokens=400)])
+async def test_a_broken_attempt_costs_its_reservation_or_more_if_the_host_reported_more(reported):
+    price = Price(input=1, output=10)
 
     async def complete(request, listener):
         listener.attempt(Attempt(0, 0, "r", "m", "transient", reported))
         raise Unavailable
 
     settings = SimpleNamespace(
-        routes={"r": Route(protocol="openai-chat", model="m", base_url="http://host")},
+        routes={"r": Route(protocol="openai-chat", model="m", base_url="http://host", price=price)},
         models={"m": Model(chain=("r",))},
         agents={"a": Agent(token_env="T", budget=Budget(tokens=10**7, per="day"))},
     )
@@ -40,4 +40,7 @@ async def test_a_broken_attempt_costs_its_reservation_or_more_if_the_host_report
         await meter.complete(ModelRequest("a", "s", "m", Prompt(b"{}", "", (), ()), 16), Unheard())
 
     [charge], _ = writer.charge.call_args.args
-    assert charge.usage == (reported if overran else store.reserve.call_args.args[2].usage)
+    reserved = store.reserve.call_args.args[2].usage
+    assert charge.usage.input_tokens == max(reported.input_tokens, reserved.input_tokens)
+    assert charge.usage.output_tokens == max(reported.output_tokens, reserved.output_tokens)
+    assert charge.usd == price.of(charge.usage)

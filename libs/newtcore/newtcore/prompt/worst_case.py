@@ -21,6 +21,8 @@ _MOST_FOR_A_PAGE = 8000  # Hosts show a page as a picture too. Only gpt-4o-mini 
 # A count may grow by a third, since a host may change a model's template or tokenizer without notice.
 _GROWTH = 4 / 3
 _MOST_BYTES_IN_A_TOKEN = 12  # A host that reports fewer tokens has probably left some of the prompt out.
+# No count is trusted below a token for this many bytes, since some hosts leave out what they had cached.
+_BYTES_IN_A_LONG_TOKEN = 5
 _DIGEST_BYTES = 9
 _COUNTS_KEPT = 2  # A session keeps this many counts for each of its last few routes.
 _ROUTES_KEPT = 3
@@ -53,6 +55,7 @@ class PromptSize:
         """Return what to remember of the host's count for this prompt, or None if it is not credible."""
         if tokens * _MOST_BYTES_IN_A_TOKEN < self._text_bytes:
             return None
+        tokens = max(tokens, self._text_bytes // _BYTES_IN_A_LONG_TOKEN)
         return PromptCount(counter, tokens, tuple(next(reversed(starts)) for starts in self._starts))
 
 

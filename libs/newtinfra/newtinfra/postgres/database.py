@@ -27,8 +27,12 @@ _COMMAND_SECONDS = 30
 _PREPARED = 100
 _NAME = {"application_name": "newt"}
 _TIMEOUTS = ("lock_timeout", "idle_in_transaction_session_timeout")
-_TIMEOUTS_HOLD = """
-SELECT bool_and(setting::integer BETWEEN 1 AND $2 - 1) FROM pg_settings WHERE name = ANY ($1::text[])
+# A statement that follows a lock must see what the last holder wrote, which stricter levels would hide.
+_ISOLATION = {"default_transaction_isolation": "read committed"}
+_PARAMETERS_HOLD = """
+SELECT bool_and(setting::integer BETWEEN 1 AND $2 - 1)
+       AND current_setting('default_transaction_isolation') = 'read committed'
+FROM pg_settings WHERE name = ANY ($1::text[])
 """
 _BAD_STATEMENT = (
     asyncpg.DataError,
@@ -200,12 +204,13 @@ async def _connect(url: str, key: str, parameters: dict[str, str], prepared: int
         raise SettingsError(f"database.{key}: the variable does not hold a valid Postgres URL") from None
 
 
-async def _check_timeouts(connection: Direct, lease_ms: int) -> None:
-    """Raise `SettingsError` unless our timeouts apply. Behind a pooler they must be set on the role."""
-    if await connection.fetchval(_TIMEOUTS_HOLD, _TIMEOUTS, lease_ms):
+async def _check_parameters(connection: Direct, lease_ms: int) -> None:
+    """Raise `SettingsError` unless our settings apply. Behind a pooler they must be set on the role."""
+    if await connection.fetchval(_PARAMETERS_HOLD, _TIMEOUTS, lease_ms):
         return
     role = await connection.fetchval("SELECT format('%I IN DATABASE %I', session_user, current_database())")
-    statements = (f"ALTER ROLE {role} SET {name} = {value};" for name, value in _parameters(lease_ms).items())
+    wanted = _parameters(lease_ms).items()
+    statements = (f"ALTER ROLE {role} SET {name} = '{value}';" for name, value in wanted)
     raise SettingsError(
         "database.url_env: a pooler does not pass on newt's settings. Run this, then have the pooler "
         f"reconnect (RECONNECT in PgBouncer): {' '.join(statements)}"
@@ -215,7 +220,7 @@ async def _check_timeouts(connection: Direct, lease_ms: int) -> None:
 def _parameters(lease_ms: int) -> dict[str, str]:
     # The timeouts are shorter than a lease, so a process that is paused with a lock costs no other session
     # its lease.
-    return dict.fromkeys(_TIMEOUTS, str(lease_ms // 4)) | {"jit": "off"}
+    return dict.fromkeys(_TIMEOUTS, str(lease_ms // 4)) | _ISOLATION | {"jit": "off"}
 
 
 @asynccontextmanager
@@ -231,7 +236,7 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
         try:
             # A pooler gives its client a made-up process id.
             pooled = await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid()
-            await _check_timeouts(connection, lease_ms)
+            await _check_parameters(connection, lease_ms)
             await migrate(connection)
         finally:
             connection.terminate()

@@ -64,7 +64,8 @@ class _Cloud:
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._sign, body)
         except Exception as error:
             # The libraries raise errors of many families, and their messages may quote a token's response.
-            raise Failure("down", f"found no {self._cloud} credentials ({type(error).__name__})") from None
+            why = f"found no {self._cloud} credentials ({type(error).__name__})"
+            raise Failure("down", why, free=True) from None
 
 
 def _bearer(token: str) -> Headers:

@@ -15,6 +15,7 @@ from newt_provider_client.adapters.http import (
     endpoint,
     quoted,
     read_up_to,
+    refused,
     unsent,
     watched,
 )
@@ -100,7 +101,7 @@ class HttpHost:
                     allow_redirects=False,
                     timeout=self._timeout,
                 ) as response:
-                    free = response.status != 200
+                    free = refused(response.status)
                     await _read(response, reader, watchdog)
             return reader.finish()
         except aiohttp.ClientError as error:

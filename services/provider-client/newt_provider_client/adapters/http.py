@@ -16,6 +16,7 @@ from newtinfra.settings import SettingsError
 
 ERROR_BYTES = 64 << 10
 QUOTED_CHARACTERS = 300
+_TIMED_OUT = (408, 504, 524)  # The last is Cloudflare's.
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ def unsent(error: aiohttp.ClientError) -> bool:
     return isinstance(
         error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError
     )
+
+
+def refused(status: int) -> bool:
+    """Return True if the status is a refusal. A timeout is none, since the model behind it may have run."""
+    return status >= 300 and status not in _TIMED_OUT
 
 
 @contextmanager

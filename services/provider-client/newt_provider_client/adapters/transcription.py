@@ -18,6 +18,7 @@ from newt_provider_client.adapters.http import (
     endpoint,
     quoted,
     read_up_to,
+    refused,
     unsent,
     watched,
 )
@@ -100,7 +101,7 @@ class TranscriptionHost:
             if response.status != 200:
                 failure = from_response(response.status, response.headers, body)
                 said = quoted(str(failure), *(value.removeprefix("Bearer ") for value in auth.values()))
-                raise Failure(failure.cause, said, failure.wait, failure.status, free=True)
+                raise Failure(failure.cause, said, failure.wait, failure.status, refused(response.status))
             answer = decode(body, _Answer)
         except aiohttp.ClientError as error:
             raise Failure(

@@ -94,8 +94,8 @@ class Meter:
         self, told: Told, reply: ModelReply | None, all_told: bool, reserved: Charge | None
     ) -> Iterator[Charge]:
         for failed in told.failed:
-            overran = reserved is not None and tokens(failed.usage) > tokens(reserved.usage)
-            yield self._charge(failed, reserved, sure=failed.free or overran)
+            charge = self._charge(failed, reserved, sure=failed.free)
+            yield self._raised_to(charge, failed.usage) if reserved else charge
         if reply:
             yield self._charge(reply, reserved, sure=not reply.estimated)
         elif last := told.under_way:
@@ -114,3 +114,16 @@ class Meter:
         elif route and (price := price_of(route, usage.input_tokens)):
             usd = price.of(usage)
         return Charge(name, model, usage, usd, reserved.reservation if reserved else None)
+
+    def _raised_to(self, charge: Charge, reported: Usage) -> Charge:
+        """Raise a broken attempt's charge if its host had already reported more input or more output."""
+        usage = Usage(
+            max(charge.usage.input_tokens, reported.input_tokens),
+            output_tokens=max(charge.usage.output_tokens, reported.output_tokens),
+        )
+        if tokens(usage) == tokens(charge.usage):
+            return charge
+        route, usd = self._settings.routes.get(charge.route), charge.usd
+        if route and (price := price_of(route, usage.input_tokens)):
+            usd = max(usd or 0, price.at_most(usage, reported.hour_write_tokens > 0))
+        return replace(charge, usage=usage, usd=usd)
