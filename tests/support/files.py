@@ -19,20 +19,25 @@ def photo(size=(400, 200), kind="JPEG", rotated=False):
     return written.getvalue()
 
 
-def pdf(text):
+def pdf(text, annotations=()):
     stream = f"BT /F1 12 Tf 20 100 Td ({text}) Tj ET"
+    listed = " ".join(f"{number} 0 R" for number, _ in enumerate(annotations, 6))
+    form = f"/AcroForm<</Fields[{listed}]>>" if annotations else ""
     objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Catalog/Pages 2 0 R{form}>>",
         "<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 200]/Contents 4 0 R/Resources<</Font<</F1 5 0 R>>>>>>",
+        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 200]/Contents 4 0 R/Annots[{listed}]"
+        "/Resources<</Font<</F1 5 0 R>>>>>>",
         f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream",
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        *(f"<</Type/Annot/Rect[20 20 200 40]{annotation}>>" for annotation in annotations),
     ]
-    body, table = "%PDF-1.4\n", "xref\n0 6\n0000000000 65535 f \n"
+    size = len(objects) + 1
+    body, table = "%PDF-1.4\n", f"xref\n0 {size}\n0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
         table += f"{len(body):010} 00000 n \n"
         body += f"{number} 0 obj\n{content}\nendobj\n"
-    return f"{body}{table}trailer<</Root 1 0 R/Size 6>>\nstartxref\n{len(body)}\n%%EOF\n".encode()
+    return f"{body}{table}trailer<</Root 1 0 R/Size {size}>>\nstartxref\n{len(body)}\n%%EOF\n".encode()
 
 
 # Neither can be written without another library. The first is a rotated `photo`.

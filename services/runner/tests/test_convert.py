@@ -77,6 +77,21 @@ def test_a_pdf_gives_its_text_or_says_why_not():
     assert "encrypted" in convert(LOCKED_PDF, WANTED).problem
 
 
+def test_a_pdfs_text_has_what_was_filled_in_or_typed_onto_it():
+    annotations = [
+        "/Subtype/Widget/FT/Tx/T(name)/V(Jos\\351)",
+        "/Subtype/Widget/FT/Tx/T(left blank)",
+        "/Subtype/Widget/FT/Tx/T(hidden)/V(7)/F 2",
+        "/Subtype/FreeText/Contents(Paid in cash)",
+    ]
+    text = convert(pdf("Claim", annotations), WANTED).text
+    assert text == "[page 1]\nClaim\n[field name] José\n[note] Paid in cash"
+
+
+def test_lines_may_end_with_a_carriage_return_alone():
+    assert convert(b"a,b\r1,2\r", WANTED).text == "a,b\n1,2\n"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_text_is_read_as_spreadsheets_save_it(encoding):
     text = "name;city;price\r\nJosé;Zürich;12 €\r\n"

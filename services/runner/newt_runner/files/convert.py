@@ -24,6 +24,7 @@ _NATIVE_PAGES = 100  # Hosts refuse more.
 _MAX_TEXT_CHARS = 32 << 20
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "TIFF", "BMP")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_LONE_RETURN = re.compile(r"\r(?!\n)")  # Excel for Mac may end a CSV's lines so.
 
 # A file's declared type is often wrong, so its first bytes decide.
 _SIGNATURES = {
@@ -73,7 +74,8 @@ def _text(data: bytes, wanted: Wanted) -> Converted:
         text = data.decode(guess, errors="replace") if guess else ""
     if text.count("\0") * 10 >= len(text):  # Some text exports pad a field with a few NULs.
         return Converted(problem="it is not an image, a PDF, a recording or text")
-    return Converted(text=clean(text[: wanted.text_chars]), guessed_encoding=guess or "")
+    text = _LONE_RETURN.sub("\n", text[: wanted.text_chars])
+    return Converted(text=clean(text), guessed_encoding=guess or "")
 
 
 def _image(data: bytes, wanted: Wanted) -> Converted:
@@ -135,12 +137,15 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
 def _pdf(data: bytes, wanted: Wanted) -> Converted:
     import pypdfium2
 
+    from newt_runner.files.pdf_entries import entries
+
     try:
         document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
         if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
             return Converted(problem="the PDF is encrypted, and needs a password")
         raise
+    document.init_forms()
     # Hosts refuse even an encrypted PDF that opens without a password.
     native = len(document) <= _NATIVE_PAGES and pypdfium2.raw.FPDF_GetSecurityHandlerRevision(document) < 0
     sent = _sendable(data, wanted) if native else ""
@@ -148,7 +153,8 @@ def _pdf(data: bytes, wanted: Wanted) -> Converted:
     for number, page in enumerate(document, 1):
         if (enough := chars > (wanted.text_chars or _MAX_TEXT_CHARS)) and not sent:
             break
-        text = clean(page.get_textpage().get_text_bounded().replace("\r\n", "\n").strip())
+        printed = page.get_textpage().get_text_bounded().strip()
+        text = clean("\n".join([printed, *entries(page)]).replace("\r\n", "\n").strip())
         page.close()
         text_bytes += len(text.encode())
         has_text = has_text or bool(text)
