@@ -22,7 +22,7 @@ from newtcore.turn.replies import Replies
 from newtcore.turn.step import Step
 from newtkit.scripted import PROTOCOLS
 from support.memory_store import MemoryStore
-from support.simulation.world import simulate
+from support.simulation.world import World, simulate
 
 FAULTS = {"crash", "pause", "stop", "store_down", "app_down", "deploy", "cancel", "delete"}
 STAFF = {"takeover", "withdraw", "retry"}
@@ -131,6 +131,7 @@ def test_it_fails_if_a_signal_counts_as_the_persons_reply(monkeypatch):
         hear(self, replace(arrival, event=replace(arrival.event, kind="message")))
 
     monkeypatch.setattr(Approvals, "hear", as_a_message)
+    monkeypatch.setattr(World, "kinds", ("signal",))  # A message nearly always follows a signal otherwise.
     assert first_fault("paid before the person could have answered")
 
 

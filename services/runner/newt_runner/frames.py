@@ -56,6 +56,7 @@ class Feed:
 
     def reply(self, reply: ReplyText) -> None:
         self._put(frames.Reply(reply.text, reply.via))
+        self._writer.hurry()  # A person waits for it.
 
     def approval_requested(self, question: Question, approver: Approver) -> bytes:
         return self._put(frames.ApprovalRequested(question.id, question.tool, approver))

@@ -74,6 +74,11 @@ class SessionWriter:
     def hurry(self) -> None:
         self._wake.set()
 
+    def hurry_first(self) -> None:
+        """Make the lease's first write now, so that the feed shows at once that the turn has started."""
+        if not self._written:
+            self.hurry()
+
     async def flush(self) -> None:
         """Return once every entry so far is committed."""
         self._flushes.append(flushed := self._loop.create_future())

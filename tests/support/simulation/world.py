@@ -68,6 +68,7 @@ class _Errors(logging.Handler):
 
 class World:
     settings, checks = SETTINGS, CHECKS
+    kinds = ("message", "message", "message", "signal")  # Each event draws one.
 
     def __init__(self, seed, protocol, store):
         self.random = Random(seed)
@@ -192,7 +193,7 @@ class World:
         event = Event(
             event_id,
             f"{mark(*session)} {' '.join(words)} the end of {event_id}",
-            kind=random.choice(("message", "message", "message", "signal")),
+            kind=random.choice(self.kinds),
             policy=random.choice(("steer", "steer", "queue", "collect")),
             priority=random.choice(("interactive", "interactive", "background")),
             deliver_at=self.now() + timedelta(seconds=1) if random.random() < 0.1 else None,

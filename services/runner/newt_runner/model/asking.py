@@ -57,7 +57,7 @@ class ModelCalls:
             # A compaction replaces the history that it reads, so caching it for an hour would be wasted.
             long_cache=pauses(turn.opened.state, turn.opened.at) and not turn.opened.compaction,
         )
-        running.writer.hurry()  # The write then overlaps the wait for the model.
+        running.writer.hurry_first()
         try:
             reply = await self._reply(request)
         except (Overflow, Rejected, Doubtful) as error:
