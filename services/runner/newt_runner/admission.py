@@ -1,7 +1,7 @@
 """`Admission` limits the sessions that a runner claims, so that no agent, tenant or lane starves another."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from newtcore.ports.store import SUSPECT_DEATHS, Claim, ClaimLimits, Lease, Release
@@ -15,6 +15,17 @@ _PROBE_PAUSE_SECONDS = 1
 class _Share(NamedTuple):
     running: int
     weight: float
+
+
+def fills_a_limit(claims: Sequence[Claim], limits: ClaimLimits) -> bool:
+    """Return True if the claims took all the room that was offered to background work or to an agent.
+
+    More may then be due, and turns that ended while the store answered may have made room for it.
+    """
+    by_agent = Counter(claim.agent for claim in claims)
+    return 0 < limits.background <= sum(claim.background for claim in claims) or any(
+        count >= limits.agents[agent][1] - limits.reserved for agent, count in by_agent.items()
+    )
 
 
 class Admission:

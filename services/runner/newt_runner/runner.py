@@ -8,7 +8,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from newt_runner.admission import Admission
+from newt_runner.admission import Admission, fills_a_limit
 from newt_runner.context.contexts import Contexts
 from newt_runner.context.sources import McpSource, ProviderSource, Source
 from newt_runner.files.converter import Converter
@@ -146,7 +146,7 @@ class Runner:
             self._admission.started(claim, asked_at)
             session = self._by_session[claim.lease.session_id] = LeasedSession(self._deps, claim)
             self._sessions[asyncio.create_task(self._run_session(session, asked_at))] = session
-        if len(claims) == room or (claims and self._admission.at_limit):
+        if len(claims) == room or (claims and (self._admission.at_limit or fills_a_limit(claims, limits))):
             self._should_claim.set()
         return len(claims)
 

@@ -3,12 +3,13 @@
 import asyncio
 from collections import Counter
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import pytest
 
 from newt_gateway.names import SessionName
+from newt_runner.admission import Admission
 from newtcore.errors import Unavailable
 from newtcore.session.events import Event
 from support.memory_store import MemoryStore
@@ -106,6 +107,28 @@ def test_a_backlog_that_nothing_announces_is_taken_while_wake_ups_keep_coming():
             world.store.accept("plain", f"unannounced{n}", Event("e", ORDINARY))
 
     assert max(run(1, 20, 0.05, add_backlog, unannounced=100).waits) < 0.2
+
+
+@pytest.mark.parametrize("priority", ["background", "interactive"])
+def test_a_backlog_does_not_wait_for_the_sweep_if_turns_end_during_a_claim(priority):
+    """The claim then fills the little room that it asked for, and yet finds the runner far from full."""
+
+    def add_backlog_and_slow_down(world):
+        store = world._runners[0][1]._deps.store
+        claim = store.claim
+
+        async def slow_claim(limits):
+            claims = await claim(limits)
+            await asyncio.sleep(0.3)
+            return claims
+
+        store.claim = slow_claim
+        world._runners[0][1]._admission = Admission(list(world.settings.agents), 16)
+        for n in range(60):
+            world.store.accept("plain", f"unannounced{n}", Event("e", ORDINARY, priority=priority))
+
+    waits = sorted(run(1, 4, 2, add_backlog_and_slow_down, unannounced=60).waits)
+    assert max(later - earlier for earlier, later in pairwise(waits)) < 0.9  # A sweep would take a second.
 
 
 def freeze(world):
