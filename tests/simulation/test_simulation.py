@@ -120,17 +120,17 @@ def test_it_fails_if_a_commit_sweeps_up_events_that_the_turn_never_saw():
 
 @pytest.mark.parametrize("news", ["a cancel", "a steer"])
 def test_it_fails_if_an_intent_brings_no_news(monkeypatch, news):
-    monkeypatch.setattr(Inbox, "heard", lambda self, result: None)
+    monkeypatch.setattr(Inbox, "check_for_changes", lambda self, result: None)
     assert first_fault(f"although {news} was waiting")
 
 
 def test_it_fails_if_a_signal_counts_as_the_persons_reply(monkeypatch):
-    hear = Approvals.hear
+    note_event = Approvals.note_event
 
     def as_a_message(self, arrival):
-        hear(self, replace(arrival, event=replace(arrival.event, kind="message")))
+        return note_event(self, replace(arrival, event=replace(arrival.event, kind="message")))
 
-    monkeypatch.setattr(Approvals, "hear", as_a_message)
+    monkeypatch.setattr(Approvals, "note_event", as_a_message)
     monkeypatch.setattr(World, "kinds", ("signal",))  # A message nearly always follows a signal otherwise.
     assert first_fault("paid before the person could have answered")
 
@@ -168,7 +168,7 @@ def test_it_fails_if_the_model_may_answer_any_question(monkeypatch):
 
     def as_if_the_person_had_written(self, question, *arguments):
         """Otherwise the guard for that stops nearly every try, and the search takes minutes."""
-        self._heard_back.add(question.id)
+        self._person_wrote_since.add(question.id)
         return permitted(self, question, *arguments)
 
     monkeypatch.setattr(Approvals, "_permitted", as_if_the_person_had_written)
