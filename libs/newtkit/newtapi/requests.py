@@ -124,12 +124,7 @@ class WebhooksQuery(Value, frozen=True):
     limit: PageSize = 100
 
 
-class TurnsQuery(Value, frozen=True):
-    cursor: Number | None = None
-    limit: PageSize = 100
-
-
-class ChildrenQuery(Value, frozen=True):
+class NewestFirstQuery(Value, frozen=True):
     cursor: Number | None = None
     limit: PageSize = 100
 

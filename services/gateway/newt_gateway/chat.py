@@ -11,6 +11,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from newt_gateway.access import Browser
 from newt_gateway.approvals import OpenApprovals
 from newt_gateway.chat_stream import ChatRequest, Writer
@@ -100,15 +102,12 @@ class Chats:
         # Read the feed's position before posting, so that no frame is missed.
         head = (await self._store.heads([session])).get(session)
         event_id = f"chat/{request.id}/{message_id}"
-        accepted = await self._inbox.post(
-            session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), browser
-        )
+        event = NewEvent(event_id, text, files=files, rehearsal=request.rehearsal)
+        accepted = await self._inbox.post(session, event, browser)
         # The message was edited. History only grows, so the edit is posted as a new message.
         if accepted.conflict:
             event_id = f"chat/{request.id}/{sha256(encode([message_id, text, *files])).hexdigest()[:16]}"
-            accepted = await self._inbox.post(
-                session, NewEvent(event_id, text, files=files, rehearsal=request.rehearsal), browser
-            )
+            accepted = await self._inbox.post(session, replace(event, id=event_id), browser)
         if browser:
             event_id = BROWSER_PREFIX + event_id
         if accepted.duplicate:

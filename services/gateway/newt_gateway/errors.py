@@ -1,6 +1,6 @@
-"""Only the gateway raises these errors. Each adapter maps them to its protocol's statuses."""
+"""Only the gateway raises these errors. `STATUSES` says how HTTP and gRPC report each."""
 
-from newtcore.errors import NewtError, Unavailable
+from newtcore.errors import Invalid, NewtError, Unavailable
 from newtcore.storage import Unreadable
 
 
@@ -38,6 +38,20 @@ class TooMany(NewtError):
 
 class TooLarge(NewtError):
     """The request is larger than a limit allows."""
+
+
+STATUSES: dict[type[NewtError], tuple[int, str]] = {
+    Invalid: (400, "INVALID_ARGUMENT"),
+    Unauthorized: (401, "UNAUTHENTICATED"),
+    Forbidden: (403, "PERMISSION_DENIED"),
+    NotFound: (404, "NOT_FOUND"),
+    Exists: (409, "ALREADY_EXISTS"),
+    Conflict: (409, "FAILED_PRECONDITION"),
+    TooLarge: (413, "RESOURCE_EXHAUSTED"),
+    TooMany: (429, "RESOURCE_EXHAUSTED"),
+    InboxFull: (429, "RESOURCE_EXHAUSTED"),
+    Unavailable: (503, "UNAVAILABLE"),
+}
 
 
 def no_session() -> NotFound:

@@ -9,13 +9,12 @@ from newt_gateway.chat import Chats
 from newt_gateway.feeds import Feeds
 from newt_gateway.files import Files
 from newt_gateway.inbox import Inboxes
-from newt_gateway.retries import Retries
 from newt_gateway.sessions import Sessions
-from newt_gateway.store import WebhookStore
+from newt_gateway.store import SessionStore, WaitStore, WebhookStore
 from newt_gateway.takeover import Takeover
 from newt_gateway.tenants import Tenants
 from newt_gateway.timers import Timers
-from newt_gateway.usage import UsageReports
+from newt_gateway.usage import Ledger
 
 
 class Gateway(NamedTuple):
@@ -25,11 +24,13 @@ class Gateway(NamedTuple):
     chat: Chats
     feeds: Feeds
     inbox: Inboxes
-    retries: Retries
     sessions: Sessions
     takeover: Takeover
     tenants: Tenants
-    usage: UsageReports
-    webhooks: WebhookStore
     timers: Timers
     files: Files
+    # An operation that has no rules of its own calls one of these stores directly.
+    store: SessionStore
+    waits: WaitStore
+    webhooks: WebhookStore
+    ledger: Ledger

@@ -23,12 +23,10 @@ from newt_gateway.feeds import Feeds
 from newt_gateway.files import Files
 from newt_gateway.gateway import Gateway
 from newt_gateway.inbox import Inboxes
-from newt_gateway.retries import Retries
 from newt_gateway.sessions import Sessions
 from newt_gateway.takeover import Takeover
 from newt_gateway.tenants import Tenants
 from newt_gateway.timers import Timers
-from newt_gateway.usage import UsageReports
 from newtcore.ports.live import Bus
 from newtinfra.bus.wakeups import Waker
 from newtinfra.postgres.database import Database
@@ -55,29 +53,23 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
     files = Files(PostgresFiles(database), sessions, allowances, settings.limits)
     waker = Waker(bus)
     inbox = Inboxes(inbox_store, observed(inbox_store.accept), sessions, feeds, waker, files, settings)
-    takeover = Takeover(session_store, inbox_store, sessions)
     approvals = OpenApprovals(PostgresApprovals(database), inbox, settings.agents)
-    chat = Chats(session_store, inbox_store, sessions, inbox, approvals, feeds)
-    webhooks = PostgresWebhooks(database)
-    retries = Retries(PostgresWaits(database), webhooks)
-    tenants = Tenants(PostgresTenants(database), settings)
-    usage = UsageReports(PostgresLedger(database))
-    timers = Timers(PostgresTimers(database, settings.limits.pending_events), sessions)
     gateway = Gateway(
         access,
         allowances,
         approvals,
-        chat,
+        Chats(session_store, inbox_store, sessions, inbox, approvals, feeds),
         feeds,
         inbox,
-        retries,
         sessions,
-        takeover,
-        tenants,
-        usage,
-        webhooks,
-        timers,
+        Takeover(session_store, inbox_store, sessions),
+        Tenants(PostgresTenants(database), settings),
+        Timers(PostgresTimers(database, settings.limits.pending_events), sessions),
         files,
+        session_store,
+        PostgresWaits(database),
+        PostgresWebhooks(database),
+        PostgresLedger(database),
     )
     async with AsyncExitStack() as stack:
         stack.enter_context(gauges(settings, database, feeds))

@@ -12,21 +12,11 @@ from newt_gateway.browsers import shown_entry
 from newt_gateway.errors import NotFound, no_session
 from newt_gateway.feeds import Feeds
 from newt_gateway.names import SessionName, check_storable, check_tenant, session_name
-from newt_gateway.store import Counters, HistoryBlock, SessionHead, SessionStore
+from newt_gateway.store import Counters, ForkOptions, HistoryBlock, SessionHead, SessionStore
 from newtapi.content import Parent, Text
-from newtapi.requests import (
-    ChildrenQuery,
-    Fork,
-    HistoryQuery,
-    NewToken,
-    SearchQuery,
-    SessionsQuery,
-    TurnsQuery,
-)
+from newtapi.requests import Fork, HistoryQuery, NewToken, SearchQuery, SessionsQuery
 from newtapi.responses import (
-    ChildList,
     EntryEvent,
-    ExportRecord,
     Forked,
     HistoryEntry,
     HistoryList,
@@ -34,7 +24,6 @@ from newtapi.responses import (
     SessionToken,
     ShownMessage,
     Status,
-    TurnList,
 )
 from newtcore.errors import Invalid, Unavailable
 from newtcore.prompt.layers import read_block
@@ -90,15 +79,6 @@ class Sessions:
         last = _with_usage(read[-1], Status)
         return SessionList(page, f"{last.last_active_at:{_TIME}}/{last.key}" if recent else last.key)
 
-    async def children(self, session: SessionName, query: ChildrenQuery) -> ChildList:
-        return ChildList(*await self._store.children(session, query.cursor, query.limit))
-
-    async def dismiss_error(self, session: SessionName) -> None:
-        await self._store.dismiss_error(session)
-
-    async def turns(self, session: SessionName, query: TurnsQuery) -> TurnList:
-        return TurnList(*await self._store.turns(session, query.cursor, query.limit))
-
     async def history(
         self, session: SessionName, query: HistoryQuery, browser: Browser | None
     ) -> AsyncGenerator[list[HistoryEntry], None]:
@@ -137,19 +117,14 @@ class Sessions:
             raise Invalid("a fork takes `empty` or `through_turn`, and not both")
         if fork.model is not None and fork.model not in self._models:
             raise Invalid(f"the model {fork.model[:100]!r} is not in [models]")
-        copied = await self._store.fork(source, target, fork)
+        how = ForkOptions(fork.through_turn, fork.rehearsal, fork.empty, fork.model)
+        copied = await self._store.fork(source, target, how)
         await self._feeds.announce(target)
         return Forked(target.agent, target.key, copied)
-
-    async def cancel(self, session: SessionName) -> None:
-        await self._store.cancel(session)
 
     async def delete(self, session: SessionName, force: bool, forks: bool) -> None:
         await self._store.delete(session, force, forks)
         await self._feeds.announce(session)
-
-    def export(self, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
-        return self._store.export(session)
 
     async def head(self, session: SessionName, browser: Browser | None = None) -> SessionHead:
         head = (await self._store.heads([session])).get(session)

@@ -7,12 +7,12 @@ none, unless it says otherwise, and `Conflict` when the session's state forbids 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+from uuid import UUID
 
 from newt_gateway.names import SessionName
 from newtapi.content import EventState
 from newtapi.records import TurnRecord, WebhookBody
-from newtapi.requests import Fork
-from newtapi.responses import Child, ExportRecord
+from newtapi.responses import ExportRecord
 from newtcore.ports.live import Frames
 from newtcore.recall.found import Results, View
 from newtcore.session.events import Event
@@ -73,6 +73,13 @@ class QueuedWebhook(NamedTuple):
     body: WebhookBody
 
 
+class ForkOptions(NamedTuple):
+    through_turn: UUID | None
+    rehearsal: bool
+    empty: bool
+    model: str | None
+
+
 class SessionHead(NamedTuple):
     """A session's head is its id, and how far its feed and its history have got."""
 
@@ -98,9 +105,6 @@ class InboxStore(Protocol):
     async def accept(self, posting: Posting) -> Stored | Duplicate:
         """Store the event, in a new session if need be. Return after the commit, or raise `InboxFull`."""
 
-    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Duplicate]:
-        """Look up events by id, in any state. An id that is unknown is left out."""
-
     async def state(self, session_id: int, event_id: str) -> Progress | None: ...
 
     async def last_open(self, session_id: int, prefix: str) -> str | None:
@@ -110,7 +114,7 @@ class InboxStore(Protocol):
         self, session: SessionName, state: EventState, after: int, limit: int
     ) -> Listed[KeptEvent]: ...
 
-    async def withdraw(self, session: SessionName, event_id: str, *, only_dead: bool = False) -> None: ...
+    async def withdraw(self, session: SessionName, event_id: str) -> None: ...
 
     async def retry(self, session: SessionName, event_id: str) -> None: ...
 
@@ -157,7 +161,7 @@ class SessionStore(Protocol):
 
     async def turns(self, session: SessionName, before: int | None, limit: int) -> Listed[TurnRecord]: ...
 
-    async def fork(self, source: SessionName, target: SessionName, how: Fork) -> int:
+    async def fork(self, source: SessionName, target: SessionName, how: ForkOptions) -> int:
         """Copy history and return the number of entries. Raises `Invalid` for an unknown turn."""
 
     async def delete(self, session: SessionName, force: bool, forks: bool = False) -> None: ...
@@ -169,7 +173,7 @@ class SessionStore(Protocol):
 
     async def dismiss_error(self, session: SessionName) -> None: ...
 
-    async def children(self, session: SessionName, before: int | None, limit: int) -> Listed[Child]: ...
+    async def children(self, session: SessionName, before: int | None, limit: int) -> Listed[Counters]: ...
 
     async def set_paused(self, session: SessionName, paused: bool) -> None: ...
 
@@ -186,6 +190,15 @@ class SessionStore(Protocol):
 
     async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
         """Read a few blocks before this one, newest first. With None, start at the end of history."""
+
+
+class WaitStore(Protocol):
+    """Each method returns how many waits it ended, and also tells runners to stop throttling the agent."""
+
+    async def end_waits(self, session: SessionName) -> int:
+        """End the waits of the session's turn and of its failed compaction."""
+
+    async def end_all_waits(self, agent: str) -> int: ...
 
 
 class WebhookStore(Protocol):

@@ -43,7 +43,7 @@ class Takeover:
         session_id = await self._sessions.ensure(session, new.rehearsal)
         receipt = Event(MESSAGE_PREFIX + new.id, new.text)
         # A repeated request moves no events to history, since those that are held now came after the message.
-        if new.file_held and not await self._inbox.find(session_id, [receipt.id]):
+        if new.file_held and not await self._inbox.state(session_id, receipt.id):
             await self._file_held(session)
         origin = Origin(new.id, datetime.now(UTC), by=new.by)
         block = write_block([Message(new.role, (Text(new.text),), origin)])

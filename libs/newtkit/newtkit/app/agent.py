@@ -81,24 +81,7 @@ class Agent:
         ends_turn: bool = False,
     ) -> Callable[[F], F]: ...
 
-    def tool(
-        self,
-        function: Handler | None = None,
-        /,
-        *,
-        name: str | None = None,
-        retention: Retention = "durable",
-        once: Store | None = None,
-        idempotent: bool = False,
-        invalidates: Sequence[str] = (),
-        refreshes: Sequence[str] = (),
-        summary: str | None = None,
-        approval: str | Handler | None = None,
-        approver: Approver | None = None,
-        approval_seconds: int | None = None,
-        reply: str | None = None,
-        ends_turn: bool = False,
-    ) -> Handler:
+    def tool(self, function: Handler | None = None, /, *, name: str | None = None, **options: Any) -> Handler:
         """Offer `function(ctx, ...)` to the model. Its docstring and annotations describe it.
 
         Args:
@@ -118,21 +101,7 @@ class Agent:
         """
 
         def add(function: F) -> F:
-            tool = AppTool(
-                function=function,
-                name=name or function.__name__,
-                retention=retention,
-                once=once,
-                idempotent=idempotent,
-                invalidates=listed(invalidates),
-                refreshes=listed(refreshes),
-                summary=summary,
-                approval=approval,
-                approver=approver,
-                approval_seconds=approval_seconds,
-                reply=reply,
-                ends_turn=ends_turn,
-            )
+            tool = AppTool(function=function, name=name or function.__name__, **options)
             self._check_new(f"tool {tool.name!r}", taken=tool.name in self._tools)
             self._tools[tool.name] = tool
             return function
@@ -230,7 +199,7 @@ class Agent:
     def _complete(self) -> AgentDefinition:
         pages = PageSources(self._sources)
         for tool in self._tools.values():
-            pages.known([*tool.invalidates, *tool.refreshes])
+            pages.known([*listed(tool.invalidates), *listed(tool.refreshes)])
         self._served = True
         return AgentDefinition(
             name=self.name,

@@ -32,14 +32,9 @@ def _parse(uri: str) -> tuple[str, Key]:
     return session, tuple(key)
 
 
-def _session(request: Request) -> str | None:
-    session = dict(request.meta or {}).get("newt/session")
-    return session if isinstance(session, str) else None
-
-
-def _tenant(request: Request) -> str | None:
-    tenant = dict(request.meta or {}).get("newt/tenant")
-    return tenant if isinstance(tenant, str) else None
+def _meta(request: Request, name: str) -> str | None:
+    value = dict(request.meta or {}).get(f"newt/{name}")
+    return value if isinstance(value, str) else None
 
 
 class PageResources:
@@ -55,11 +50,11 @@ class PageResources:
         )
 
     async def _list(self, request: Request, _: object) -> types.ListResourcesResult:
-        if (session := _session(request)) is None:
+        if (session := _meta(request, "session")) is None:
             return types.ListResourcesResult(resources=[])
         resources = [
             types.Resource(uri=uri_of(session, key), name="/".join(key), _meta={"newt/key": list(key)})
-            for key in await self._pages.keys(Customer(session, _tenant(request)))
+            for key in await self._pages.keys(Customer(session, _meta(request, "tenant")))
         ]
         return types.ListResourcesResult(resources=resources)
 
@@ -67,9 +62,9 @@ class PageResources:
         self, request: Request, read: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         session, key = _parse(read.uri)
-        if session != _session(request):
+        if session != _meta(request, "session"):
             raise MCPError(types.INVALID_PARAMS, "This session has no such resource")
-        page = await self._pages.read(Customer(session, _tenant(request)), key)
+        page = await self._pages.read(Customer(session, _meta(request, "tenant")), key)
         # A page may be deleted after it was listed. An error here would fail the load of all pages.
         return types.ReadResourceResult(
             contents=[types.TextResourceContents(uri=read.uri, text=page.content)] if page else []
@@ -79,7 +74,7 @@ class PageResources:
         self, request: Request, listen: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         uris = set(listen.notifications.resource_subscriptions or ())
-        stream = ListenHandler(_SessionChanges(self._changes, uris, _session(request)))
+        stream = ListenHandler(_SessionChanges(self._changes, uris, _meta(request, "session")))
 
         async def close_on_shutdown() -> None:
             # newt listens for as long as it runs, and a server waits for open requests before it stops.

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from string import Formatter
@@ -44,17 +45,17 @@ class _CallMeta(msgspec.Struct, rename=lambda field: field if field == "tracepar
 class AppTool:
     function: Handler
     name: str
-    retention: Retention
-    once: Store | None
-    idempotent: bool
-    invalidates: tuple[str, ...]
-    refreshes: tuple[str, ...]
-    summary: str | None
-    approval: str | Handler | None
-    approver: Approver | None
-    approval_seconds: int | None
-    reply: str | None
-    ends_turn: bool
+    retention: Retention = "durable"
+    once: Store | None = None
+    idempotent: bool = False
+    invalidates: Sequence[str] = ()
+    refreshes: Sequence[str] = ()
+    summary: str | None = None
+    approval: str | Handler | None = None
+    approver: Approver | None = None
+    approval_seconds: int | None = None
+    reply: str | None = None
+    ends_turn: bool = False
 
     def __post_init__(self) -> None:
         if self.name in RESERVED_TOOLS:
@@ -110,7 +111,7 @@ class AppTool:
             _meta={
                 "newt/retention": self.retention,
                 "newt/idempotent": self.idempotent or self.once is not None,
-                "newt/invalidates": [list(key_of(path)) for path in self.invalidates],
+                "newt/invalidates": [list(key_of(path)) for path in listed(self.invalidates)],
                 **({"newt/reply": self.reply} if self.reply else {}),
                 **({"newt/ends_turn": True} if self.ends_turn else {}),
                 **({"newt/approval": self.approver} if self.approver else {}),
@@ -202,7 +203,7 @@ class AppTool:
     async def _page_changes(self, customer: Customer, result: Result, pages: PageSources) -> dict[str, Any]:
         """Render the pages that the call changed. None is stored, so a repeated call gets current ones."""
         try:
-            fresh = pages.known([*self.refreshes, *result.refreshes])
+            fresh = pages.known([*listed(self.refreshes), *result.refreshes])
             meta = {
                 # Refreshed pages are invalidated too, so that newt forgets a page that no longer exists.
                 "newt/invalidate": [*pages.known(result.invalidates), *fresh],

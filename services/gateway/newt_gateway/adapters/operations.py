@@ -3,6 +3,8 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, TypeVar
 
+import msgspec
+
 from newt_gateway.adapters.dispatch import Caller, Operation, Stream
 from newt_gateway.browsers import shown_frames
 from newt_gateway.chat import Chunks
@@ -11,6 +13,7 @@ from newt_gateway.errors import Forbidden
 from newt_gateway.feeds import FeedLine
 from newt_gateway.files import Download, Upload
 from newt_gateway.gateway import Gateway
+from newt_gateway.usage import usage_of
 from newt_gateway.webhooks import list_undelivered
 from newtapi import requests, responses, tenants, timers
 from newtcore.codec import encode
@@ -104,7 +107,7 @@ async def export_session(
     gateway: Gateway, caller: Caller
 ) -> AsyncGenerator[list[responses.ExportRecord], None]:
     """Export all that is stored for the session and its children."""
-    return gateway.sessions.export(caller.session)
+    return gateway.store.export(caller.session)
 
 
 @route("GET", SESSION + "/history", 200, 404, streams="history", browsers=True)
@@ -174,27 +177,29 @@ async def delete_timer(gateway: Gateway, caller: Caller) -> None:
 @route("POST", SESSION + "/cancel", 202, 404, 409, browsers=True)
 async def cancel_turn(gateway: Gateway, caller: Caller) -> None:
     """Stop the open turn."""
-    await gateway.sessions.cancel(caller.session)
+    await gateway.store.cancel(caller.session)
 
 
 @route("POST", SESSION + "/retry", 202, 404)
 async def retry_session(gateway: Gateway, caller: Caller) -> responses.Retried:
     """Retry the session's turn, compaction and webhook now, if they wait for a retry."""
-    return await gateway.retries.of_session(caller.session)
+    ended = await gateway.waits.end_waits(caller.session)
+    return responses.Retried(ended + await gateway.webhooks.retry(caller.session))
 
 
 @route("DELETE", SESSION + "/error", 204, 404, 409)
 async def dismiss_error(gateway: Gateway, caller: Caller) -> None:
     """Forget the last error of a session that has nothing to retry."""
-    await gateway.sessions.dismiss_error(caller.session)
+    await gateway.store.dismiss_error(caller.session)
 
 
 @route("GET", SESSION + "/children", 200, 404)
 async def list_children(
-    gateway: Gateway, caller: Caller, query: requests.ChildrenQuery
+    gateway: Gateway, caller: Caller, query: requests.NewestFirstQuery
 ) -> responses.ChildList:
     """List the sessions that this one has delegated to, newest first."""
-    return await gateway.sessions.children(caller.session, query)
+    rows, cursor = await gateway.store.children(caller.session, query.cursor, query.limit)
+    return responses.ChildList(msgspec.convert(rows, list[responses.Child]), cursor)
 
 
 @route("POST", SESSION + "/pause", 200, 404, 409)
@@ -284,9 +289,11 @@ async def drop_webhook(gateway: Gateway, caller: Caller) -> None:
 
 
 @route("GET", SESSION + "/turns", 200, 404)
-async def list_turns(gateway: Gateway, caller: Caller, query: requests.TurnsQuery) -> responses.TurnList:
+async def list_turns(
+    gateway: Gateway, caller: Caller, query: requests.NewestFirstQuery
+) -> responses.TurnList:
     """List the turns that have ended, newest first."""
-    return await gateway.sessions.turns(caller.session, query)
+    return responses.TurnList(*await gateway.store.turns(caller.session, query.cursor, query.limit))
 
 
 @route("GET", AGENT + "/sessions", 200)
@@ -324,13 +331,14 @@ async def list_tenants(gateway: Gateway, caller: Caller, query: requests.Tenants
 @route("GET", AGENT + "/usage", 200)
 async def get_usage(gateway: Gateway, caller: Caller, query: requests.UsageQuery) -> responses.AgentUsage:
     """Sum the agent's turns, tokens and cost."""
-    return await gateway.usage.of_agent(caller.agent, query)
+    return await usage_of(gateway.ledger, caller.agent, query)
 
 
 @route("POST", AGENT + "/retry", 202)
 async def retry_agent(gateway: Gateway, caller: Caller) -> responses.Retried:
     """Retry now all of the agent's turns, compactions and webhooks that wait for a retry."""
-    return await gateway.retries.of_agent(caller.agent)
+    ended = await gateway.waits.end_all_waits(caller.agent)
+    return responses.Retried(ended + await gateway.webhooks.retry_all(caller.agent))
 
 
 @route("POST", AGENT + "/events/retry", 202)

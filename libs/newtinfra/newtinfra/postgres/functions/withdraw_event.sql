@@ -1,5 +1,4 @@
-CREATE FUNCTION withdraw_event(of_agent text, with_key text, event text, only_dead boolean) RETURNS text
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION withdraw_event(of_agent text, with_key text, event text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_session(of_agent, with_key);
     e record;
@@ -10,8 +9,6 @@ BEGIN
     SELECT state, inbox_id, deliver_at INTO e FROM events WHERE session_id = s.id AND id = event;
     IF NOT FOUND THEN
         RETURN 'no_event';
-    ELSIF only_dead AND e.state <> 'dead' THEN
-        RETURN 'not_dead';
     ELSIF e.state = 'consumed' OR (e.state = 'open' AND e.inbox_id = ANY (s.taken)) THEN
         RETURN 'taken';
     END IF;

@@ -16,17 +16,7 @@ from newt_gateway.access import bearer
 from newt_gateway.adapters.dispatch import Caller, Operation, admit, perform
 from newt_gateway.adapters.documents import read_body, read_query
 from newt_gateway.adapters.telemetry import measured
-from newt_gateway.errors import (
-    Conflict,
-    Exists,
-    Forbidden,
-    InboxFull,
-    NotFound,
-    TooLarge,
-    TooMany,
-    Unauthorized,
-    database_unavailable,
-)
+from newt_gateway.errors import STATUSES, TooMany, database_unavailable
 from newt_gateway.gateway import Gateway
 from newtapi.frames import KnownFrame, Unknown, read_frame
 from newtapi.responses import ExportRecord, HistoryEntry
@@ -40,18 +30,6 @@ log = logging.getLogger(__name__)
 SERVICE = events_pb2.DESCRIPTOR.services_by_name["EventService"]
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
-_CODES: dict[type[Exception], grpc.StatusCode] = {
-    Invalid: grpc.StatusCode.INVALID_ARGUMENT,
-    Unauthorized: grpc.StatusCode.UNAUTHENTICATED,
-    Forbidden: grpc.StatusCode.PERMISSION_DENIED,
-    NotFound: grpc.StatusCode.NOT_FOUND,
-    Exists: grpc.StatusCode.ALREADY_EXISTS,
-    Conflict: grpc.StatusCode.FAILED_PRECONDITION,
-    TooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    TooMany: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    InboxFull: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    Unavailable: grpc.StatusCode.UNAVAILABLE,
-}
 _PATH_FIELDS = {"agent": "{agent}", "session": "{key}", "id": "{id}", "name": "{name}", "tenant": "{tenant}"}
 _STREAMED: dict[str | None, Any] = {
     "frames": tuple[int | None, KnownFrame | Unknown],
@@ -111,7 +89,8 @@ class Method:
                 error = database_unavailable(error)
             if isinstance(error, TooMany):
                 context.set_trailing_metadata((("retry-after", str(error.retry_seconds)),))
-            await context.abort(_CODES[type(error)], clean(excerpt(str(error), _ERROR_CHARS)))
+            _, code = STATUSES[type(error)]
+            await context.abort(grpc.StatusCode[code], clean(excerpt(str(error), _ERROR_CHARS)))
         except _Stalled:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the reader stalled (limits.request_seconds)")
         except grpc.aio.InternalError:

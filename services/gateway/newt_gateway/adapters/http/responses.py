@@ -13,21 +13,12 @@ from starlette.types import Receive, Scope, Send
 
 from newt_gateway.adapters.dispatch import Stream
 from newt_gateway.chat import Chunks
-from newt_gateway.errors import (
-    Conflict,
-    Exists,
-    Forbidden,
-    InboxFull,
-    NotFound,
-    TooLarge,
-    TooMany,
-    Unauthorized,
-)
+from newt_gateway.errors import STATUSES, TooMany, Unauthorized
 from newt_gateway.feeds import FeedLine
 from newt_gateway.files import Download
 from newtapi.responses import Error
 from newtcore.codec import encode
-from newtcore.errors import Invalid, NewtError, Unavailable
+from newtcore.errors import NewtError
 from newtcore.files.naming import UNKNOWN_TYPE
 
 log = logging.getLogger(__name__)
@@ -40,18 +31,7 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 _INERT = re.compile(
     r"image/(jpeg|png|gif|webp|hei[cf]|avif)|(audio|video)/[\w.-]+|application/pdf|text/(plain|csv)"
 )
-_RETRY = {"retry-after": "2"}
-_STATUS: dict[type[NewtError], tuple[int, dict[str, str] | None]] = {
-    Invalid: (400, None),
-    Unauthorized: (401, {"www-authenticate": "Bearer"}),
-    Forbidden: (403, None),
-    NotFound: (404, None),
-    Conflict: (409, None),
-    Exists: (409, None),
-    TooLarge: (413, None),
-    InboxFull: (429, _RETRY),
-    Unavailable: (503, _RETRY),
-}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "2"}, 503: {"retry-after": "2"}}
 
 
 def json_response(value: object, status: int, headers: Mapping[str, str] | None = None) -> Response:
@@ -59,9 +39,10 @@ def json_response(value: object, status: int, headers: Mapping[str, str] | None 
 
 
 def refusal(error: NewtError) -> Response:
-    if isinstance(error, TooMany):
-        return json_response(Error(str(error)), 429, {"retry-after": str(error.retry_seconds)})
-    status, headers = _STATUS[type(error)]
+    status, _ = STATUSES[type(error)]
+    headers = (
+        {"retry-after": str(error.retry_seconds)} if isinstance(error, TooMany) else _HEADERS.get(status)
+    )
     return json_response(Error(str(error)), status, headers)
 
 

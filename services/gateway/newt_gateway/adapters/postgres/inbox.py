@@ -21,8 +21,6 @@ from newtinfra.postgres.database import Database
 
 _ACCEPT = "SELECT * FROM accept_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
 
-_FIND = "SELECT id, inbox_id, body FROM events WHERE session_id = $1 AND id = ANY ($2)"
-
 _STATE = """
 SELECT CASE WHEN e.state = 'open' AND s.paused AND NOT turn_open(s) THEN 'held' ELSE e.state END
 FROM events e JOIN sessions s ON s.id = e.session_id WHERE e.session_id = $1 AND e.id = $2
@@ -98,13 +96,6 @@ class PostgresInbox:
         }
         return [by_item.get(item + 1) for item in range(len(items))]
 
-    async def find(self, session_id: int, ids: Sequence[str]) -> dict[str, Duplicate]:
-        rows = await self._database.fetch(_FIND, session_id, ids)
-        return {
-            event_id: Duplicate(inbox_id, read_stored(body, Event, "an event"))
-            for event_id, inbox_id, body in rows
-        }
-
     async def state(self, session_id: int, event_id: str) -> Progress | None:
         state: Progress | None = await self._database.fetchval(_STATE, session_id, event_id)
         return state
@@ -127,8 +118,8 @@ class PostgresInbox:
         ]
         return Listed(kept, cursor)
 
-    async def withdraw(self, session: SessionName, event_id: str, *, only_dead: bool = False) -> None:
-        await change(self._database, "withdraw_event", session, event_id, only_dead)
+    async def withdraw(self, session: SessionName, event_id: str) -> None:
+        await change(self._database, "withdraw_event", session, event_id)
 
     async def retry(self, session: SessionName, event_id: str) -> None:
         await change(self._database, "retry_events", session, event_id)

@@ -3,7 +3,7 @@
 from datetime import date
 
 from newt_gateway.store import Counters
-from newtapi.requests import UsageQuery
+from newtapi.requests import UsageGrouping
 from newtinfra.postgres.database import Database
 
 _COUNTS = (
@@ -25,11 +25,12 @@ class PostgresLedger:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def sums(self, agent: str, query: UsageQuery) -> list[Counters]:
+    async def sums(
+        self, agent: str, tenant: str | None, days: tuple[date, date], by: UsageGrouping | None
+    ) -> list[Counters]:
         statement = _SUMS.format(
-            name=f"{query.by or 'NULL'}::text",
-            tenant="$4::text IS NULL" if query.tenant is None else "tenant = $4",
-            groups=f"GROUP BY ROLLUP ({query.by})" if query.by else "",
+            name=f"{by or 'NULL'}::text",
+            tenant="$4::text IS NULL" if tenant is None else "tenant = $4",
+            groups=f"GROUP BY ROLLUP ({by})" if by else "",
         )
-        days = query.since or date.min, query.until or date.max
-        return [dict(row) for row in await self._database.fetch(statement, agent, *days, query.tenant)]
+        return [dict(row) for row in await self._database.fetch(statement, agent, *days, tenant)]

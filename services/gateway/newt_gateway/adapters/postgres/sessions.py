@@ -1,16 +1,15 @@
 """Implement `SessionStore` on Postgres."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.adapters.postgres.export import export
 from newt_gateway.adapters.postgres.readable import check_readable
 from newt_gateway.adapters.postgres.statuses import STATUS, list_statuses
 from newt_gateway.names import SessionName
-from newt_gateway.store import Counters, FramePage, HistoryBlock, Listed, Place, SessionHead
+from newt_gateway.store import Counters, ForkOptions, FramePage, HistoryBlock, Listed, SessionHead
 from newtapi.records import TurnRecord
-from newtapi.requests import Fork
-from newtapi.responses import Child, ExportRecord
 from newtcore.ports.live import Frames
 from newtcore.recall.found import Results, View
 from newtcore.storage import read_stored
@@ -23,7 +22,7 @@ _FRAME_ROWS = 100
 _PAGE_BYTES = 256 << 10
 
 _CHILDREN = """
-SELECT id, agent, key, created_at, working FROM sessions WHERE parent_id = $1 AND id < $2
+SELECT id, agent, key, created_at, working AS running FROM sessions WHERE parent_id = $1 AND id < $2
 ORDER BY id DESC LIMIT $3
 """
 
@@ -69,6 +68,8 @@ class PostgresSessions:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._history = HistorySearch(database)
+        self.statuses = partial(list_statuses, database)
+        self.export = partial(export, database)
 
     async def ping(self) -> None:
         await self._database.check_writable()
@@ -89,24 +90,13 @@ class PostgresSessions:
     async def status(self, session: SessionName) -> Counters:
         return dict(await session_row(self._database, STATUS, session))
 
-    async def statuses(
-        self,
-        agent: str,
-        state: str | None,
-        place: Place,
-        limit: int,
-        tenant: str | None = None,
-        part: str = "",
-    ) -> list[Counters]:
-        return await list_statuses(self._database, agent, state, place, limit, tenant, part)
-
-    async def children(self, session: SessionName, before: int | None, limit: int) -> Listed[Child]:
+    async def children(self, session: SessionName, before: int | None, limit: int) -> Listed[Counters]:
         (session_id,) = await session_row(self._database, "id", session)
         rows = await self._database.fetch(
             _CHILDREN, session_id, 2**62 if before is None else before, limit + 1
         )
         page = rows[:limit]
-        return Listed([Child(*row[1:]) for row in page], page[-1]["id"] if len(rows) > limit else None)
+        return Listed([dict(row) for row in page], page[-1]["id"] if len(rows) > limit else None)
 
     async def dismiss_error(self, session: SessionName) -> None:
         await change(self._database, "dismiss_error", session)
@@ -118,16 +108,12 @@ class PostgresSessions:
         cursor = page[-1]["number"] if len(rows) > limit else None
         return Listed([read_stored(row["record"], TurnRecord, "a turn's record") for row in page], cursor)
 
-    async def fork(self, source: SessionName, target: SessionName, how: Fork) -> int:
+    async def fork(self, source: SessionName, target: SessionName, how: ForkOptions) -> int:
         await check_readable(self._database, source)
-        options = how.through_turn, how.rehearsal, how.empty, how.model
-        return int((await change(self._database, "fork_session", source, *target, *options))["copied"])
+        return int((await change(self._database, "fork_session", source, *target, *how))["copied"])
 
     async def delete(self, session: SessionName, force: bool, forks: bool = False) -> None:
         await change(self._database, "delete_with_forks" if forks else "delete_session", session, force)
-
-    def export(self, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
-        return export(self._database, session)
 
     async def cancel(self, session: SessionName) -> None:
         await change(self._database, "cancel_turn", session)

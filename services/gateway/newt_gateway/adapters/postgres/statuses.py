@@ -49,8 +49,8 @@ async def list_statuses(
     state: str | None,
     place: Place,
     limit: int,
-    tenant: str | None,
-    part: str,
+    tenant: str | None = None,
+    part: str = "",
 ) -> list[Counters]:
     """List statuses from `place`: by key if that is a key, and newest first if it is a time and a key."""
     by_key = isinstance(place, str)
