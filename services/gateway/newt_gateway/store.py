@@ -46,7 +46,7 @@ class Stored(NamedTuple):
 
 
 class Duplicate(NamedTuple):
-    """The session already has an event with the posted id, and this is it."""
+    """This is the event that the session already has under the posted id."""
 
     inbox_id: int
     event: Event

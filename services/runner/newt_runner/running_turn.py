@@ -27,7 +27,7 @@ class HandOver(Exception):
 
 @dataclass
 class RunningTurn:
-    """The parts of the loop share this object, and it must not refer back to any of them.
+    """This holds a turn and the means of its I/O. It must not refer back to the loop's parts that use it.
 
     A reference cycle would keep a finished turn, with all its pages, in memory until the next collection.
     """

@@ -1,4 +1,4 @@
-"""The prompt's three layers: a frozen prefix, history that only grows, and the turn's scratch.
+"""A prompt has three layers: a frozen prefix, history that only grows, and the turn's scratch.
 
 The first two travel as the bytes they are stored as. They repeat in every model call, so a reader
 can key a cache on the bytes and decode each of them once.

@@ -31,7 +31,7 @@ class Origin(Value, frozen=True):
 
 
 class Media(Value, frozen=True):
-    """An image, a PDF or a recording. Only a turn's scratch holds one, and never history."""
+    """This is an image, a PDF or a recording. Only a turn's scratch holds one, and never history."""
 
     file: File
     media_type: str  # It is the type of `data`, which may differ from that of the file.

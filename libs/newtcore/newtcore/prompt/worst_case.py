@@ -29,7 +29,7 @@ _ROUTES_KEPT = 3
 
 
 class PromptSize:
-    """Bounds one prompt's tokens, for a chain of these models."""
+    """This gives an upper bound on one prompt's tokens, for a chain of these models."""
 
     def __init__(self, prompt: Prompt, models: Sequence[str]) -> None:
         frozen = ((prompt.shared,), (prompt.system_suffix.encode(),), prompt.history)
@@ -47,7 +47,7 @@ class PromptSize:
         return min([self._by_bytes, *map(self._given, counts)])
 
     def _given(self, count: PromptCount) -> int:
-        """A count stands in for the bytes of each layer that still begins with all that it held then."""
+        """Bound the prompt's tokens: by an earlier count for what it repeats, and by bytes for the rest."""
         held = sum(starts.get(layer, 0) for starts, layer in zip(self._starts, count.layers, strict=True))
         return int(count.tokens * _GROWTH) + self._by_bytes - held
 

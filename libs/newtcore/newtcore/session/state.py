@@ -25,7 +25,7 @@ class Fingerprint(Value, frozen=True, array_like=True):
 
 
 class PromptCount(Value, frozen=True, array_like=True):
-    """How many tokens a host counted in one prompt. It bounds what later prompts can cost a budget."""
+    """A host counted these tokens in one prompt. That bounds what later prompts can cost a budget."""
 
     counter: bytes  # This is a digest of the route's settings.
     tokens: int

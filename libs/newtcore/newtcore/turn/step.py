@@ -107,7 +107,7 @@ class Step:
 
     @property
     def reply_is_kept(self) -> bool:
-        """Whether history will hold the model's reply unchanged, provided that its calls succeed."""
+        """Return whether history will hold the model's reply unchanged, provided that its calls succeed."""
         if any(call.retention == "ephemeral" for call in self._asked):
             return False
         return not any(isinstance(part, Reasoning) for part in self.replied.reply.parts)

@@ -109,7 +109,7 @@ class Peer:
     async def call(
         self, method: Method[Request, Response], request: Request, *, watch: bool = False
     ) -> AsyncIterator[Call[Response]]:
-        """Leaving the block cancels the call. A watch has no scope, since it may outlast many turns."""
+        """Start a call, which leaving the block cancels. A `watch` outlasts turns, so it is not traced."""
         with nullcontext(b"") if watch else Calling(method.path) as scope:
             if self._channel.get_state() is not grpc.ChannelConnectivity.READY:
                 await self._connect()

@@ -31,7 +31,7 @@ _UNWIND_SECONDS = 2
 
 @dataclass(slots=True)
 class Responses(Generic[Response]):
-    """One call's way to its caller."""
+    """A handler sends one call's responses to its caller through this."""
 
     _outbox: Outbox
     _call: int

@@ -1,4 +1,4 @@
-"""How the pieces of many calls become the messages of one stream, and back. Both of its ends use this."""
+"""Pack the pieces of many calls into the messages of one stream, and unpack them. Both ends use this."""
 
 import asyncio
 from collections import deque
@@ -37,7 +37,7 @@ class _Piece(NamedTuple):
 
 
 class Outbox:
-    """The pieces that wait to be sent. Calls take turns to fill a message, so a large one delays no other."""
+    """Pieces wait here to be sent. Calls take turns to fill a message, so a large one delays no other."""
 
     def __init__(self, open_calls: Sized) -> None:
         self._open_calls = open_calls
@@ -99,7 +99,7 @@ class Outbox:
 
 
 class Joiner:
-    """Reads a stream's messages, and joins the data that was cut into several pieces."""
+    """This reads a stream's messages, and joins the data that was cut into several pieces."""
 
     def __init__(self, limit: float = float("inf")) -> None:
         """Data that is longer than `limit` comes out cut short, but still longer than the limit."""

@@ -29,7 +29,7 @@ _OPTIONS: Options = {
 
 @asynccontextmanager
 async def serve_internal(settings: Settings, key: str, endpoints: Endpoints) -> AsyncIterator[int]:
-    """Serve holders of the cluster token, at the address in that key of `[cluster]`. Gives the port."""
+    """Serve callers that have the cluster token, at the address `[cluster] key`. Yield the port number."""
     cluster = settings.cluster
     guard = _TokenGuard(cluster.tokens(), endpoints)
     credentials = _credentials(cluster.tls) if cluster.tls else None

@@ -1,4 +1,4 @@
-"""What both ends of a call agree on: how errors cross, how large a request is, when a peer is gone."""
+"""Both ends of a call agree on how errors are sent, how large a request may be, and when a peer is gone."""
 
 from newt.v1.multiplex_pb2 import Failure
 from newtcore.codec import clean, excerpt
@@ -52,7 +52,7 @@ def read_failure(peer: str, data: bytes) -> NewtError:
 
 
 def request_limit(settings: Settings) -> int:
-    """A group of calls holds at most a model's answer, a bootstrap's servers and a person's answers."""
+    """Return a size that fits a group of calls: a model's answer, the servers and a person's answers."""
     largest = max(settings.limits.answer_bytes, settings.limits.request_bytes)
     return min(max(4 * largest, 16 << 20), 2**31 - 1)
 

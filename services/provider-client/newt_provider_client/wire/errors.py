@@ -131,7 +131,7 @@ def _message(error: dict[str, Any]) -> str:
 
 
 def _meant(status: int, text: str) -> int:
-    """Return one status for a spent quota, which hosts report under many."""
+    """Return `OUT_OF_QUOTA` if the text says that a quota is spent, and otherwise the status unchanged."""
     over = status not in (413, 429) and _OVER_QUOTA.search(text)
     return OUT_OF_QUOTA if over or _SPENT.search(text) or _DAILY_QUOTA.search(text) else status
 

@@ -1,4 +1,4 @@
-"""Keeps one lease's model calls within their budgets, by reserving each attempt's worst case first."""
+"""Keep one lease's model calls within their budgets, by reserving each attempt's worst case first."""
 
 import asyncio
 from contextlib import suppress
@@ -27,7 +27,7 @@ _LONGEST_PAUSE_SECONDS = 1
 
 
 class WorstCases:
-    """Holds the most that one attempt of a model call can cost, on each route of its chain."""
+    """This holds the most that one attempt of a model call can cost, on each route of its chain."""
 
     def __init__(self, settings: Settings, request: ModelRequest, counts: list[PromptCount]) -> None:
         self._routes = _routes_for(settings, request)
@@ -110,7 +110,7 @@ class Reservations:
         return worst
 
     async def _ask_store(self, worst: Charge) -> Reserved:
-        """If cancelled, wait for the answer: a reservation made after its settling would count as spent."""
+        """Reserve in the store. If cancelled, still wait, or a late reservation would never be settled."""
         asking = asyncio.create_task(self._store.reserve(self._claim.lease, self._defaults, worst))
         try:
             return await asyncio.shield(asking)

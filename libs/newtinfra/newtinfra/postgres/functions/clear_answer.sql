@@ -1,5 +1,5 @@
--- Makes room for an answer. If the question is still open, an answer that a turn has ended with was not
--- carried out, and must not make the next one a duplicate.
+-- Lets an open question be answered again. It forgets an earlier answer that a turn ended without acting on, which
+-- would make the next one a duplicate.
 CREATE FUNCTION clear_answer(of_agent text, with_key text, question text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_session(of_agent, with_key);

@@ -1,4 +1,4 @@
--- The source is locked only against deletion: a long copy must not hold up its turns.
+-- Copies a session's history into a new one. The source is locked only against deletion, so its turns go on meanwhile.
 CREATE FUNCTION fork_session(
     of_agent text, with_key text, to_agent text, to_key text, through uuid,
     as_rehearsal boolean, empty boolean, with_model text, OUT outcome text, OUT copied bigint

@@ -1,4 +1,4 @@
--- Whether the session's tenant has a budget of its own. Only runners know the agents' defaults.
+-- Returns whether the session's tenant has a budget of its own. Only runners know the agents' defaults.
 CREATE FUNCTION has_budget(s sessions) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF s.tenant IS NULL THEN

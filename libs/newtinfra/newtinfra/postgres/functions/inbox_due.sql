@@ -1,4 +1,4 @@
--- When the inbox next has something for a turn. Collected events wait for quiet, up to five times over.
+-- Returns when the inbox next has an event for a turn. Collected events wait for a pause of `hold`, or 5 holds at most.
 CREATE FUNCTION inbox_due(session bigint)
 RETURNS TABLE (posted timestamptz, timer timestamptz, interactive boolean) LANGUAGE sql STABLE AS $$
     SELECT least(min(received_at) FILTER (WHERE hold IS NULL AND deliver_at IS NULL),

@@ -1,4 +1,4 @@
--- The key of the session's oldest ancestor that belongs to the agent, or else its own if it does, or else NULL.
+-- Returns the key of the oldest session that belongs to the agent, among this one and its ancestors, or else NULL.
 CREATE FUNCTION key_under(s sessions, of_agent text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce(

@@ -1,6 +1,5 @@
--- The next events for a turn, in order. The first is taken whatever its size.
--- One that must be alone is taken only as the first, and no event after it is.
--- A rehearsal's timers are never taken.
+-- Returns the next events for a turn, in order. The first is taken whatever its size. An event that needs a turn of its
+-- own is taken only as the first, and then alone. A rehearsal's timers are never taken.
 CREATE FUNCTION next_events(
     session bigint, posted boolean, steers_only boolean, known bigint[], max_events integer, max_bytes integer
 ) RETURNS arrival[] LANGUAGE plpgsql STABLE AS $$

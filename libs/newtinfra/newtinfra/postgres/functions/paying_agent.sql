@@ -1,4 +1,4 @@
--- A child's spending goes to the agent of the session that its line of delegations began in.
+-- Returns the agent that pays for the session. For a child, that is the agent of its oldest ancestor.
 CREATE FUNCTION paying_agent(s sessions) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     payer    text := s.agent;

@@ -1,4 +1,4 @@
--- An application's change to a timer. It gives the timer's next occurrence, if there is one.
+-- Applies an application's change to a timer, and returns the timer's next occurrence, if there is one.
 CREATE FUNCTION put_timer(
     of_agent text, with_key text, t timer_change, room integer, OUT outcome text, OUT occurrence bytea
 ) LANGUAGE plpgsql AS $$

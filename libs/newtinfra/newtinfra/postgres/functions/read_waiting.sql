@@ -1,4 +1,4 @@
--- No row means that the lease is lost.
+-- Tells a running turn what has reached its inbox. It returns no row if the lease is lost.
 CREATE FUNCTION read_waiting(
     session bigint, lease_epoch bigint, since timestamptz, known bigint[], take boolean,
     max_events integer, max_bytes integer

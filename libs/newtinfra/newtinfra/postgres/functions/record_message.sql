@@ -1,4 +1,4 @@
--- A consumed event stands for the message in the inbox, so that a repeat is known as one.
+-- Adds a message to history without a turn. It also stores a consumed event, by which a repeat is recognised.
 CREATE FUNCTION record_message(
     of_agent text, with_key text, event text, receipt bytea, written bytea, OUT outcome text, OUT earlier bytea
 ) LANGUAGE plpgsql AS $$

@@ -1,4 +1,4 @@
--- One dead event, or with NULL all of the session's. Each keeps its inbox id, so an old message can
+-- Queues a dead event again, or all of the session's if `event` is NULL. Each keeps its inbox id, so an old message can
 -- never pass for the answer to a question that was asked after it.
 CREATE FUNCTION retry_events(of_agent text, with_key text, event text, OUT outcome text, OUT retried integer)
 LANGUAGE plpgsql AS $$

@@ -1,4 +1,4 @@
--- The id of the session that a line of delegations began in. That is the session itself, unless it is a child.
+-- Returns the id of a child's oldest ancestor, or the session's own id if it is not a child.
 CREATE FUNCTION root_session(s sessions) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
     WHILE s.parent_id IS NOT NULL LOOP

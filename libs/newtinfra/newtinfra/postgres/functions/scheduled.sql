@@ -1,6 +1,6 @@
--- The row with `due_at` and `lane` derived from the rest of it and from its inbox. Whoever changes
--- either stores both. While the session has an owner they stay as they are: its release derives them.
--- A suspect stays in lane 2 until a runner's write takes it out.
+-- Returns the row with `due_at` and `lane` derived from the rest of it and from its inbox. Whoever changes the row or
+-- the inbox stores these two. While the session has an owner they stay as they are, until its release. A suspect stays
+-- in lane 2 until a runner's write takes it out.
 CREATE FUNCTION scheduled(s sessions) RETURNS sessions LANGUAGE plpgsql AS $$
 DECLARE
     inbox record;

@@ -1,5 +1,5 @@
--- What a tenant, or else one session with its descendants, has spent and reserved in a period, in the budget's unit.
--- It reads in one statement, so a row that is being rolled up counts exactly once.
+-- Returns what a tenant, or else one session with its descendants, has spent and reserved in a period, in the budget's
+-- unit. It reads in one statement, so a row that is being rolled up counts exactly once.
 --
 -- A reservation counts as spent as soon as its lease has run out. If it counted as open until the session's next
 -- claim, the turns that wait for it could hold every slot, and that claim would never come.

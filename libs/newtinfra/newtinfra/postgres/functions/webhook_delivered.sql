@@ -1,5 +1,5 @@
--- Under the session's lock, or a commit could queue a webhook behind this one as it goes, and it would
--- never be due. True if another is now due.
+-- Drops a delivered webhook, and returns true if that may have made another due. It takes the session's lock, or a
+-- commit could queue a webhook behind this one as it goes, and that one would never be due.
 CREATE FUNCTION webhook_delivered(session bigint, turn_number integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM sessions WHERE id = session FOR NO KEY UPDATE;
