@@ -263,8 +263,12 @@ def mark_for_claude(prompt: Prompt, pieces: list[Piece], for_an_hour: bool) -> N
     kept_end = 2 + len(prompt.history) + len(list(takewhile(attrgetter("kept"), prompt.scratch)))
     lasting = _CLAUDE_HOUR_MARKER if for_an_hour else _CLAUDE_MARKER
     wanted = {*anchors(prompt, pieces), last_markable(pieces, kept_end), last_markable(pieces, len(pieces))}
-    # More than four are wanted only after a session's first call, which has written the earliest.
-    for at in sorted(wanted - {-1})[-_CLAUDE_MAX_MARKERS:]:
+    wanted.discard(-1)
+    history_end = last_markable(pieces, 2 + len(prompt.history))
+    if len(wanted) > _CLAUDE_MAX_MARKERS and last_markable(pieces, kept_end) != history_end:
+        wanted.remove(history_end)  # The entry for the kept messages holds all of history too.
+    # Five can remain only after a wide step, and by then the turn's first call has read the earliest.
+    for at in sorted(wanted)[-_CLAUDE_MAX_MARKERS:]:
         pieces[at] = pieces[at].marked(lasting if at < kept_end else _CLAUDE_MARKER)
 
 
