@@ -96,6 +96,42 @@ async def test_the_start_of_a_turn_that_history_keeps_is_written_to_the_cache_on
     assert later.usage.cache_write_tokens < 250
 
 
+async def test_a_session_that_was_idle_reads_the_shared_prefix_whatever_follows_its_event(world):
+    agent = await world.agent(model="anthropic-messages")
+    agent.publish(instructions=agent.instructions + " Be kind." * 300)
+    ana = agent.session()
+    for _ in range(12):  # A host looks only 20 blocks back from a marker.
+        await ana.turn("OK.")
+    await pause(world, ana, 90)
+    await agent.session("bo").turn("Hello.")
+
+    [typed] = (await ana.turn("{}", output_schema={"type": "object"})).seen
+    [later] = (await ana.turn("OK.")).seen
+
+    assert typed.usage.cached_tokens > 600
+    assert later.usage.cache_write_tokens < 60
+
+
+@pytest.mark.parametrize(
+    ("model", "advice", "listed"),
+    [
+        ("anthropic-messages", "", False),
+        ("anthropic-messages", " Save with `batch`.", True),
+        ("openai-chat", "", True),
+        ("fallback", "", True),
+    ],
+)
+async def test_batch_is_listed_if_a_route_or_the_app_needs_it_and_always_runs(world, model, advice, listed):
+    agent = await world.agent(model=model)
+    agent.publish(instructions=agent.instructions + advice)
+    agent.mcp.tool("save", lambda call: "Saved.")
+
+    turn = await agent.session().turn(Call("batch", {"calls": [{"name": "save", "arguments": {}}]}), "OK.")
+
+    assert ["batch" in seen.tools for seen in turn.seen] == [listed] * 2
+    assert "Saved." in turn.seen[1].last_results[0].content
+
+
 async def test_page_tools_are_listed_from_the_first_page_on(world):
     agent = await world.agent(model="anthropic-messages")
     agent.mcp.tool("save", lambda call: text("Saved.", _meta={"newt/pages": [page("a.md", "new")]}))
@@ -157,3 +193,4 @@ async def test_a_short_history_that_overflows_the_model_is_compacted_with_the_to
 def test_an_agent_chooses_its_built_ins():
     chosen = prefix(options=Options(builtin_tools=("remember",)))
     assert chosen.builtin_names == {"remember", "end_turn", "checkpoint"}
+    assert prefix(options=Options(builtin_tools=("batch",))).names_batch and not prefix().names_batch

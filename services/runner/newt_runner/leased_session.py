@@ -220,7 +220,10 @@ class LeasedSession:
         elif not (compaction := compacts_first(claim, prefix)) and not claim.arrivals:
             return None
 
-        opened = await first_entry(self._deps.store, claim, self._turn_id, prefix, context, compaction)
+        deps = self._deps
+        opened = await first_entry(
+            deps.store, deps.settings, claim, self._turn_id, prefix, context, compaction
+        )
         turn = Turn(claim.app_key, prefix, claim.history, opened, tenant=claim.tenant)
         if prefix.bootstrap.version:  # A blank prefix is not stored, so nothing may refer to it.
             self._writer.entry(opened)

@@ -13,6 +13,7 @@ from newtcore.turn.choices import Choices
 from newtcore.turn.journal import Opened
 from newtcore.turn.machine import compaction_is_urgent
 from newtcore.workspace.presence import has_workspace
+from newtinfra.settings import Settings
 
 
 def compacts_first(claim: Claim, prefix: Prefix) -> bool:
@@ -26,13 +27,27 @@ def compacts_first(claim: Claim, prefix: Prefix) -> bool:
     return needed and not someone_waits
 
 
+def _lists_batch(settings: Settings, model: str, prefix: Prefix, context: TurnContext) -> bool:
+    """Return False if `batch` would only cost tokens, since each route has parallel calls."""
+    if prefix.names_batch or "batch" in (context.pinned or "") or model not in settings.models:
+        return True
+    return not all(settings.routes[name].parallel_calls for name in settings.models[model].chain)
+
+
 async def first_entry(
-    store: Store, claim: Claim, turn_id: str, prefix: Prefix, context: TurnContext, compaction: bool
+    store: Store,
+    settings: Settings,
+    claim: Claim,
+    turn_id: str,
+    prefix: Prefix,
+    context: TurnContext,
+    compaction: bool,
 ) -> Opened:
     asked = await questions.at_opening(store, claim, prefix.options.approvals, compaction)
     upcoming = await store.timers(claim.lease) if prefix.options.timers else ()
     timers = [each for each in upcoming if each.event.by_agent]
     guidance = notes.turn_context(context, claim.arrivals, asked.lines, timers, claim.now)
+    model = claim.model or context.model
     return Opened(
         turn=turn_id,
         at=claim.now,
@@ -46,9 +61,10 @@ async def first_entry(
         compaction=compaction,
         choices=Choices(
             known_tools(context, prefix),
-            claim.model or context.model,
+            model,
             context.timezone,
             has_workspace(context, prefix, claim.state, claim.history),
             compaction or not claim.history.far_from_compaction(prefix.bootstrap.history_budget),
+            _lists_batch(settings, model or prefix.bootstrap.model, prefix, context),
         ),
     )

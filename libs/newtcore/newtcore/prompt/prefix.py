@@ -82,6 +82,17 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
     def without_compaction_tools(self) -> "Prefix":
         return self._without(builtins.COMPACTION_TOOLS)
 
+    @cached_property
+    def without_batch(self) -> "Prefix":
+        return self._without(frozenset({"batch"}))
+
+    @cached_property
+    def names_batch(self) -> bool:
+        """Return True if the agent's settings ask for `batch`, or its texts may tell the model to call it."""
+        texts = [self.bootstrap.instructions, *(skill.content for skill in self.bootstrap.skills)]
+        texts += [tool.description for tool in self.toolset.tools]
+        return any("batch" in text for text in (*texts, *(self.options.builtin_tools or ())))
+
     def _without(self, names: frozenset[str]) -> "Prefix":
         return replace(self, builtins=tuple(tool for tool in self.builtins if tool.name not in names))
 

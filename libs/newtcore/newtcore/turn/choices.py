@@ -23,6 +23,7 @@ class Choices(Value, frozen=True):
     # If false, read_file, glob and grep are offered only once a page or file arrives.
     page_tools: bool = True
     compaction_tools: bool = True  # If false, prompts leave out `checkpoint` and `search_history`.
+    batch: bool = True  # If false, prompts leave out `batch`.
 
     @property
     def zone(self) -> tzinfo:

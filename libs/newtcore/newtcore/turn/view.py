@@ -26,6 +26,7 @@ class View:
         self.searches = 0  # It counts the times that a piece older than this turn has been left out.
         self.files = TurnFiles()
         self.lists_page_tools = opened.choices.page_tools
+        prefix = prefix if opened.choices.batch else prefix.without_batch
         self._prefix = prefix if opened.choices.compaction_tools else prefix.without_compaction_tools
         self._suffix = prefix.system_suffix(opened.pinned)
         self._compaction = opened.compaction

@@ -107,6 +107,10 @@ _MODELS: list[tuple[str, str, str, Habits]] = [
     ("", CHAT, "(mis|mix|minis|magis|codes|devs|pix)tral", _MISTRAL_TEMPLATE),
     ("groq|cerebras|ollama", CHAT, "gpt-oss", {"send_effort": True}),
     ("xai", "", r"grok-(3-mini|4\.[3-9])", {"send_effort": True}),
+    # These models make several calls in one reply. The second row is for Claude under another name.
+    ("", "", r"claude|gemini-|\bgpt-(4o|4\.|[5-9])", {"parallel_calls": True}),
+    ("bedrock|compatible", MESSAGES, "", {"parallel_calls": True}),
+    ("", "", "claude-3|gpt-oss", {"parallel_calls": False}),
     # A route takes images and no other media, unless one of these rows says otherwise.
     ("anthropic|bedrock|vertex|azure|openrouter|compatible", MESSAGES, "", _DOCUMENTS),
     ("openai|azure|compatible", RESPONSES, "", _DOCUMENTS),

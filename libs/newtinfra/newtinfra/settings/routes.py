@@ -126,6 +126,7 @@ class Route(Table, frozen=True, kw_only=True):
     cache_ttl: str | None = None
     cache_key: Literal["agent", "session", "none"] | None = None  # None means the protocol's default.
 
+    parallel_calls: bool = False  # The model makes several calls in one reply, and so needs no `batch`.
     drop_schema_keywords: tuple[str, ...] = ()
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
     stream_usage: bool = True
