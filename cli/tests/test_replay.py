@@ -49,6 +49,8 @@ def clinic(instructions, database):
 
 def model(seen):
     """It obeys a broken prompt, and says "Booked" whatever the result is."""
+    if "<output>" in seen.last_user_text:
+        return Reply('{"urgent": false}')
     word = seen.last_user_text.split()[-1]
     if seen.model == "quiet" or seen.step or not (word.isdigit() or word == "pay"):
         return Reply("Booked." if seen.step else "Hello.")
@@ -122,6 +124,16 @@ async def test_another_model_can_be_tried(world):
 async def test_an_events_files_are_sent_again(world):
     assert (await world.replay("clinic/old")).status == 0
     assert "Knee pain." in world.host.seen[-1].text and "my (old) note.txt" in world.host.seen[-1].text
+
+
+async def test_an_events_output_schema_is_sent_again(world):
+    typed = world.client.session("typed")
+    assert await typed.ask("Is it urgent?", dict[str, bool]) == {"urgent": False}
+
+    ran = await world.replay("clinic/typed", "--fail-on-diff", "--json")
+
+    await typed.delete(force=True)
+    assert (ran.status, [turn["now"]["record"]["output"] for turn in ran.objects]) == (0, [{"urgent": False}])
 
 
 async def test_a_sample_is_the_recent_live_sessions_and_leaves_only_a_report(world):

@@ -24,6 +24,8 @@ from newtkit.client import Message, Session, TurnFailed
 async def run_again(
     source: Session, session: Session, turn: PastTurn, number: int, timeout: float, rehearsal: bool
 ) -> Side:
+    # An event with a schema has its turn to itself.
+    schema = turn.side.record.output_schema if turn.side.record else None
     try:
         async with asyncio.timeout(timeout):
             await _record_messages(session, turn.recorded_before, rehearsal)
@@ -37,7 +39,14 @@ async def run_again(
                 if last is None:
                     last = f"replay-{number}.{place}"
                     files = [await _copy(file, source, session, rehearsal) for file in event.files]
-                    await session.send(event.text, id=last, kind=event.kind, files=files, rehearsal=rehearsal)
+                    await session.send(
+                        event.text,
+                        id=last,
+                        kind=event.kind,
+                        files=files,
+                        output_schema=schema,
+                        rehearsal=rehearsal,
+                    )
             assert last is not None
             await _start_turn(session, last, before.live_seq, rehearsal)
             end = await session.wait(last, before.live_seq, outages=False)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple
 
-from newtapi.base import Value
+from newtapi.base import JsonObject, Value
 from newtapi.content import Parent, ReplyText
 
 Effort = Literal["low", "medium", "high"]
@@ -99,6 +99,7 @@ class TurnRecord(Value, frozen=True, omit_defaults=False):
     output: Any = None  # This is the typed result that an event's `output_schema` asked for.
     # This is the id of the event whose result the turn gave, or failed to give.
     output_for: str | None = None
+    output_schema: JsonObject | None = None  # This is the schema that the turn's own event carried.
 
 
 class EventRef(Value, frozen=True, omit_defaults=False):

@@ -67,6 +67,7 @@ def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> 
         replied=bool(replies),
         output=turn.output.value if failure is None else None,
         output_for=pending.event if (pending := turn.output.due) and (consumed or dead) else None,
+        output_schema=turn.output.own.schema if turn.output.own else None,
     )
     state = replace(
         turn.opened.state,

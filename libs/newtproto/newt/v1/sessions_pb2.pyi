@@ -655,6 +655,7 @@ class TurnRecord(_message.Message):
     REPLIED_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     OUTPUT_FOR_FIELD_NUMBER: _builtins.int
+    OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     turn: _builtins.str
     outcome: Global___Outcome.ValueType
     compaction: _builtins.bool
@@ -681,6 +682,10 @@ class TurnRecord(_message.Message):
     def output(self) -> _struct_pb2.Value:
         """This is the typed result that an event's `output_schema` asked for."""
 
+    @_builtins.property
+    def output_schema(self) -> _struct_pb2.Struct:
+        """This is the schema that the turn's own event carried."""
+
     def __init__(
         self,
         *,
@@ -699,10 +704,11 @@ class TurnRecord(_message.Message):
         replied: _builtins.bool | None = ...,
         output: _struct_pb2.Value | None = ...,
         output_for: _builtins.str | None = ...,
+        output_schema: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "_error", b"_error", "_output_for", b"_output_for", "_replied", b"_replied", "code", b"code", "error", b"error", "output", b"output", "output_for", b"output_for", "replied", b"replied", "started_at", b"started_at", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "_error", b"_error", "_output_for", b"_output_for", "_replied", b"_replied", "code", b"code", "error", b"error", "output", b"output", "output_for", b"output_for", "output_schema", b"output_schema", "replied", b"replied", "started_at", b"started_at", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "_error", b"_error", "_output_for", b"_output_for", "_replied", b"_replied", "attempts", b"attempts", "code", b"code", "compaction", b"compaction", "duration_ms", b"duration_ms", "error", b"error", "event_ids", b"event_ids", "model_calls", b"model_calls", "outcome", b"outcome", "output", b"output", "output_for", b"output_for", "replied", b"replied", "started_at", b"started_at", "tool_calls", b"tool_calls", "turn", b"turn", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "_error", b"_error", "_output_for", b"_output_for", "_replied", b"_replied", "attempts", b"attempts", "code", b"code", "compaction", b"compaction", "duration_ms", b"duration_ms", "error", b"error", "event_ids", b"event_ids", "model_calls", b"model_calls", "outcome", b"outcome", "output", b"output", "output_for", b"output_for", "output_schema", b"output_schema", "replied", b"replied", "started_at", b"started_at", "tool_calls", b"tool_calls", "turn", b"turn", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__code: _TypeAlias = _typing.Literal["code"]  # noqa: Y015
     _WhichOneofArgType__code: _TypeAlias = _typing.Literal["_code", b"_code"]  # noqa: Y015
