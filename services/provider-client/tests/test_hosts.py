@@ -58,7 +58,10 @@ def parsed(**table):
     ("url", "model", "expected"),
     [
         ("api.anthropic.com", "claude-haiku-4-5", {"protocol": ANTHROPIC, "send_effort": False}),
-        ("api.anthropic.com", "claude-sonnet-4-6", {"send_effort": True}),
+        ("api.anthropic.com", "claude-sonnet-4-6", {"send_effort": True, "parallel_calls": True}),
+        ("api.anthropic.com", "claude-3-7-sonnet", {"parallel_calls": False}),
+        ("api.openai.com", "gpt-4.1", {"parallel_calls": True}),
+        ("api.openai.com", "o4-mini", {"parallel_calls": False}),
         ("api.openai.com", "gpt-5.6-terra", {"base_url": "https://api.openai.com/v1", "cache_markers": True}),
         ("api.openai.com/v1", "gpt-5.4", {"protocol": RESPONSES, "cache_markers": False}),
         ("api.openai.com/v1/chat/completions", "gpt-5.4", {"protocol": CHAT, "effort": "none"}),
