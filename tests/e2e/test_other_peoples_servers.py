@@ -123,6 +123,17 @@ async def test_the_agent_answers_without_an_optional_server_whose_tools_the_host
     assert "mended" in (await ana.turn(END)).seen[0].tools
 
 
+async def test_one_customers_long_instructions_cost_no_other_its_optional_server(world, agent, ana):
+    (await third_party(world, agent, optional=True)).tool("find")
+    agent.filter = lambda seen: (
+        "find" in seen.tools and "A long manual." in seen.system and Failure(400, "prompt is too long")
+    )
+    agent.context = {"pinned": "A long manual."}
+    assert "find" not in (await ana.turn(END)).seen[0].tools
+    agent.context = {}
+    assert "find" in (await agent.session("bo").turn(END)).seen[0].tools
+
+
 async def test_the_agent_answers_without_an_optional_server_whose_schema_cannot_be_rendered(
     world, agent, ana
 ):

@@ -15,8 +15,8 @@ from newtcore.codec import encode, estimate_tokens
 from newtcore.errors import Doubtful, NewtError, Overflow, Rejected, Unavailable
 from newtcore.ports.model import ModelListener, ModelReply, ModelRequest, Models, Unheard
 from newtcore.ports.store import Claim
-from newtcore.prompt.layers import Prompt
-from newtcore.prompt.messages import Reasoning
+from newtcore.prompt.layers import TRIAL_NOTE, Prompt
+from newtcore.prompt.messages import Reasoning, user_text
 from newtcore.prompt.passes import far_from_done
 from newtcore.turn import ending
 from newtcore.turn.actions import Fail
@@ -47,7 +47,7 @@ class Refusals:
 
     def __init__(self, turn: Turn, claim: Claim, models: Models, record: Callable[[Entry], None]) -> None:
         self.refuses_prefix = False
-        self.refused_servers: tuple[str, ...] = ()  # The host refuses the tools of these optional servers.
+        self.refused_servers: tuple[str, ...] = ()  # The host refuses their tools in every session.
         self._turn = turn
         self._models = models
         self._record = record
@@ -144,8 +144,10 @@ class Refusals:
             if await passes_without(others := [each for each in left_out if each != server]):
                 left_out = others
         if left_out:
+            # The trials so far held this session's instructions, which may be what leaves no room.
+            if not await self._passes(request, Prompt(bare.shared, "", (), (user_text(TRIAL_NOTE),))):
+                self.refused_servers += tuple(left_out)
             log.warning("the provider refuses the tools of %s, so turns go without them", ", ".join(left_out))
-            self.refused_servers += tuple(left_out)
             self._record(ServersLeftOut(tuple(left_out)))
         return bool(left_out)
 
