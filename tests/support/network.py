@@ -7,6 +7,16 @@ from collections import Counter
 from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
+import zstandard
+
+
+def _holds(data, marker):
+    """The marker may be inside a value that a runner has compressed."""
+    for rest in data.split(zstandard.FRAME_HEADER)[1:]:
+        with suppress(zstandard.ZstdError):
+            data += zstandard.ZstdDecompressor().decompressobj().decompress(zstandard.FRAME_HEADER + rest)
+    return marker in data
+
 
 class Wire:
     """A TCP proxy to the least busy of `targets` that answers: ports, hosts with ports, or socket paths."""
@@ -99,7 +109,7 @@ class Wire:
         try:
             with suppress(OSError, RuntimeError):  # uvloop raises the second on a closed connection
                 while data := await reader.read(1 << 18):
-                    if self._trap and self._trap[0] in data:
+                    if self._trap and _holds(data, self._trap[0]):
                         self._flowing.clear()
                         self._trap[1].set()
                     await self._flowing.wait()
