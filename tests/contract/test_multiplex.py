@@ -17,6 +17,7 @@ from newtapi.records import Attempt
 from newtcore.errors import CutOff, NotSent
 from newtcore.ports.model import ModelReply
 from newtinfra.rpc import methods, stream, streams
+from newtinfra.rpc.endpoints import Endpoints
 from newtinfra.rpc.pieces import CANCEL, KEEP, MESSAGE_BYTES, NO_CALL, PIECE_BYTES, START, Joiner, Outbox
 from support.network import Wire
 from support.wire import (
@@ -195,6 +196,17 @@ async def test_overlapping_calls_spread_evenly_over_the_replicas(lasting_streams
             (await pool.choose()).start(skill("hold"))
         loads = [len(each.calls) for each in used]
     assert max(loads) - min(loads) <= 1
+
+
+async def test_a_call_fails_unsent_if_the_server_answers_pings_but_accepts_no_stream(puppet, monkeypatch):
+    async def hang(*_):
+        await asyncio.Future()
+
+    monkeypatch.setattr(Endpoints, "_serve", hang)
+    monkeypatch.setattr(streams, "_ACCEPT_SECONDS", 0.01)
+    async with serve_toolhost(settings_with({"drain_seconds": 0.01}), puppet) as port, balanced(port) as pool:
+        with pytest.raises(NotSent, match="no replica answered"):
+            await asyncio.wait_for(pool.choose(), PATIENCE)
 
 
 async def test_a_stopping_server_sends_new_calls_elsewhere_and_finishes_its_own(puppet, lasting_streams):

@@ -82,7 +82,7 @@ async def test_the_pods_take_a_turn_and_one_that_is_added_gets_calls(database_ur
         async def called():
             await asyncio.gather(*(shop.say(person()) for _ in range(4)))
             metrics = (await shop.cluster.http.get(f"http://{added.address}:9464/metrics")).text
-            await asyncio.sleep(0.2)  # a stream that is never idle keeps to its replica for 10 s
+            await asyncio.sleep(0.2)  # a busy stream keeps to its replica for up to 5 s
             return "newt_mcp_calls_total{" in metrics
 
         await eventually(called)

@@ -6,7 +6,6 @@ where they lead, hold one for each replica, and give a call to the replica that 
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
 import grpc
 
@@ -79,13 +78,12 @@ class Streams:
         self._tasks.spawn(self._open())
 
     async def _open(self) -> None:
-        with suppress(TimeoutError):  # Whoever still waits has opened another.
-            try:
-                replica, stream = await self._accepted()
-            except NotSent as error:
-                self._announce(error)
-            else:
-                await self._hold(replica, stream)
+        try:
+            replica, stream = await self._accepted()
+        except NotSent as error:
+            self._announce(error)
+        else:
+            await self._hold(replica, stream)
 
     async def _accepted(self) -> tuple[str, Stream]:
         try:
@@ -95,7 +93,7 @@ class Streams:
                     headers = dict(tuple(await duplex.initial_metadata() or ()))
             except TimeoutError:
                 duplex.cancel()
-                raise
+                raise NotSent(f"{self._peer}: no replica answered within {_ACCEPT_SECONDS} s") from None
             if REPLICA not in headers:
                 raise NotSent(f"{self._peer}: {(await duplex.code()).name}: {await duplex.details()}")
             return str(headers[REPLICA]), Stream(self._peer, duplex)
