@@ -25,5 +25,6 @@ NAMES = (
     "accepts",
     "uploads",
     "start",
+    "compose",
     "runners",
 )

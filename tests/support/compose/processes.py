@@ -28,6 +28,7 @@ from support.compose.tools import CommandFailed, output
 
 _PATHS = re.compile(r"(?<![\w./])/(?:secrets|etc/newt|data|tmp)\b")
 _hosts = count(2)
+_COMPOSE_POLL_SECONDS = 0.5  # Compose asks the engine this often about a service that another waits for.
 
 
 def seconds(duration):
@@ -111,6 +112,16 @@ class Replica:
             assert await self._process.reaches(self.healthy), await self.log()
         else:
             assert await self._process.wait() == 0, await self.log()
+
+    async def settled_at_intervals(self):
+        """Return when Compose would know of it. An engine waits one interval before each health check."""
+        if check := self._spec.get("healthcheck"):
+            while True:
+                await asyncio.sleep(seconds(check["interval"]))
+                if await self.healthy():
+                    break
+        await self.settled()
+        await asyncio.sleep(_COMPOSE_POLL_SECONDS)
 
     async def healthy(self):
         return await self.succeeds(*self._spec["healthcheck"]["test"][1:])
@@ -239,7 +250,8 @@ class Stack:
     async def run_once(self, service, *arguments):
         return await self.replicas(service)[0].run_once(arguments)
 
-    async def up(self):
+    async def up(self, paced=False):
+        """If `paced`, health is checked at the file's intervals, and not as often as can be."""
         checkout = Path(self.file["services"]["secrets"]["build"]["context"])
         (self.folder / "files").mkdir()
         await images.build("files", self.folder / "files", checkout)
@@ -255,7 +267,8 @@ class Stack:
         async def settle(name):
             await launched[name]
             if "profiles" not in self.file["services"][name]:
-                await asyncio.gather(*(replica.settled() for replica in self.replicas(name)))
+                wait = Replica.settled_at_intervals if paced else Replica.settled
+                await asyncio.gather(*map(wait, self.replicas(name)))
 
         async with asyncio.timeout(150), asyncio.TaskGroup() as group:
             launched = {name: group.create_task(launch(name)) for name in self._replicas}
@@ -283,12 +296,19 @@ async def open_site(replicas, programs=Path(sys.executable).parent):
 
 
 @asynccontextmanager
-async def open_processes(file, scale, *programs):
+async def open_stack(file, scale, *programs):
     """`file` is as Compose read it."""
     async with open_site(lambda name: stack.replicas(name), *programs) as site, AsyncExitStack() as ending:
         stack = Stack(file, site, scale)
         for name in stack.file["services"]:
             for replica in stack.replicas(name):
                 ending.push_async_callback(replica.kill)
+        yield stack
+
+
+@asynccontextmanager
+async def open_processes(file, scale, *programs):
+    """Give a stack that is up."""
+    async with open_stack(file, scale, *programs) as stack:
         await stack.up()
         yield stack
