@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
@@ -116,7 +117,8 @@ async def price_old_rows(database: Database, routes: Mapping[str, Route]) -> Non
 
 async def keep_rolling_up(database: Database) -> None:
     while True:
-        await asyncio.sleep(_ROLL_UP_SECONDS)
+        # All runners try at the same moments, so that one does the work and the others find none.
+        await asyncio.sleep(_ROLL_UP_SECONDS - time.time() % _ROLL_UP_SECONDS)
         try:
             await database.execute("SELECT roll_up_charges($1)", _ROLL_UP_ROWS)
         except Unavailable as error:

@@ -57,10 +57,11 @@ SELECT ARRAY(SELECT body FROM history WHERE session_id = s.id AND position($2 IN
              ORDER BY block)
 FROM sessions s WHERE id = $1 AND original_id IS NOT NULL
 """
-# Nothing is written unless every prefix in $3 is stored: a turn cannot be resumed without its own.
-_WRITE = """
-SELECT * FROM write_sessions($1, $2, $4)
-WHERE (SELECT count(*) FROM prefixes WHERE digest = ANY ($3::bytea[])) = cardinality($3)
+_WRITE = "SELECT * FROM write_sessions($1, $2, $3)"
+# Nothing is written unless every prefix in $4 is stored: a turn cannot be resumed without its own.
+# Postgres plans this anew for each call, so a batch that opens no turn goes without it.
+_WRITE_IF_STORED = f"""
+{_WRITE} WHERE (SELECT count(*) FROM prefixes WHERE digest = ANY ($4::bytea[])) = cardinality($4)
 """
 _GIVE_BACK = "SELECT give_back_leases($1, $2, $3, $4, $5, $6)"
 _WAITING = "SELECT * FROM read_waiting($1, $2, $3, $4, $5, $6, $7)"
@@ -146,11 +147,12 @@ class PostgresStore:
         writes, batch = [write for write, _ in items], [row for _, row in items]
         digests = {opened.prefix for write in writes if (opened := opening_entry(write))}
         prefixes = {digest: prefix for digest in digests if (prefix := self._prefixes.get(digest))}
-        rows = await self._database.fetch(_WRITE, batch, self._lease, list(prefixes), SUSPECT_DEATHS)
-        if prefixes and not rows:  # A failover or a restore may have lost a prefix.
-            for prefix in prefixes.values():
+        arguments = batch, self._lease, SUSPECT_DEATHS
+        rows = await self._database.fetch(_WRITE_IF_STORED, *arguments, list(prefixes)) if prefixes else []
+        if not rows:
+            for prefix in prefixes.values():  # A failover or a restore may have lost it.
                 await self.save_prefix(prefix)
-            rows = await self._database.fetch(_WRITE, batch, self._lease, [], SUSPECT_DEATHS)
+            rows = await self._database.fetch(_WRITE, *arguments)
         results: dict[Lease, WriteResult | Skipped] = {
             Lease(*row[:3]): Skipped.LOCKED if row["locked"] else WriteResult(*row[4:]) for row in rows
         }

@@ -9,16 +9,7 @@ from datetime import timedelta
 from newt_runner.webhooks import AgentLane, Delivery, Lane
 from newtinfra.postgres.database import Database
 
-_TAKE = """
-UPDATE webhooks SET due_at = clock_timestamp() + $4, attempts = attempts + 1, sending = true
-WHERE ctid = ANY (ARRAY(
-    SELECT due.ctid FROM unnest($1::text[], $2::smallint[], $3::integer[]) a (name, lane, room), LATERAL (
-        SELECT ctid FROM webhooks WHERE agent = a.name AND lane = a.lane AND due_at <= now()
-        ORDER BY due_at LIMIT a.room FOR UPDATE SKIP LOCKED
-    ) due
-))
-RETURNING agent, session_id, number, attempts, body, lane
-"""
+_TAKE = "SELECT agent, session_id, number, attempts, body, lane FROM take_webhooks($1, $2, $3, $4)"
 # After a failover to a replica that lagged, the number may belong to another turn.
 _DELIVERED = """
 SELECT webhook_delivered($1, $2)

@@ -3,7 +3,7 @@ CREATE FUNCTION roll_up_charges(most integer) RETURNS void LANGUAGE plpgsql AS $
 DECLARE
     watched record;
 BEGIN
-    IF NOT pg_try_advisory_xact_lock(hashtext('roll_up_charges')) THEN
+    IF NOT pg_try_advisory_xact_lock(hashtext('roll_up_charges')) OR NOT EXISTS (SELECT FROM charges) THEN
         RETURN;
     END IF;
     FOR watched IN
