@@ -31,8 +31,9 @@ async def run_again(
             await _record_messages(session, turn.recorded_before, rehearsal)
             # The session is paused until all events are in, so that one turn takes them, as before.
             before = await session.pause(rehearsal=rehearsal)
-            # Timers that are due later stay for now, since a later turn may want to unschedule them.
-            await withdraw_own_events(session, due_by=datetime.now(UTC) + timedelta(seconds=timeout))
+            if before.pending_events or before.scheduled_events:
+                # Timers that are due later stay for now, since a later turn may want to unschedule them.
+                await withdraw_own_events(session, due_by=datetime.now(UTC) + timedelta(seconds=timeout))
             for place, event in enumerate(turn.events):
                 # A live tool must never get an approval that a person gave for another call.
                 last = await _answer(session, event, turn.side) if rehearsal else None
