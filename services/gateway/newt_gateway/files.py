@@ -37,7 +37,7 @@ class Files:
         self._allowances = allowances
         self._limits = limits
         # A burst of uploads would otherwise take all of the database's connections at once.
-        self._starting = asyncio.Semaphore(2)
+        self._starting = asyncio.Lock()
 
     async def upload(self, session: SessionName, name: str, upload: Upload, browser: Browser | None) -> File:
         self._check_size(upload.size or 0)

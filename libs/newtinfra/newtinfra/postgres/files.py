@@ -34,8 +34,8 @@ class PostgresFiles:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._writing = BulkLane()
-        # The other statements take turns on few connections, so that events and turns always find one.
-        self._moving = asyncio.Semaphore(2)
+        # Reads take turns on few connections, so that events and turns always find one.
+        self._reading = asyncio.Semaphore(2)
 
     async def save(
         self,
@@ -49,7 +49,7 @@ class PostgresFiles:
         """Store a file as it arrives. If the session has these bytes already, return that file."""
         media_type = plain_type(content_type)
         described = session_id, plain_name(name, media_type), media_type, source, most_unused
-        async with self._moving:
+        async with self._writing.enter(moved=0):
             [(upload, full)] = await self._database.fetch(
                 "SELECT * FROM begin_upload($1, $2, $3, $4, $5)", *described
             )
@@ -67,14 +67,14 @@ class PostgresFiles:
                 for part in parts:
                     digest.update(part)
                     size += len(part)
-            async with self._moving:
+            async with self._writing.enter(moved=0):  # Ending it frees its memory, so it goes first.
                 row = await self._database.fetchrow(
                     "SELECT * FROM end_upload($1, $2, $3, $4)",
                     *(session_id, upload, file_id(digest.digest()), size),
                 )
         except BaseException:
             with suppress(Unavailable):  # Pruning then removes it.
-                async with self._moving:
+                async with self._writing.enter(moved=0):
                     await self._database.execute("DELETE FROM files WHERE upload = $1 AND id IS NULL", upload)
             raise
         if row is None:
@@ -114,7 +114,7 @@ class PostgresFiles:
         )
         upload, size = found or (0, 0)
         for start in range(0, size, CHUNK_BYTES):
-            async with self._moving:
+            async with self._reading:
                 chunk = await self._database.fetchval(_CHUNK, upload, start // CHUNK_BYTES)
             if chunk is None:
                 raise Unavailable("a file was deleted while it was read")
