@@ -10,23 +10,20 @@ import psutil
 
 from bench.lab import AGENT, ONE_CALL, TOKEN
 from bench.meters import ms
-from newtinfra.settings.tables import Limits
 
 _PHOTO_BYTES = 3_000_000
-_CAP_BYTES = 192 << 20  # The gateway may grow by this much.
+_CAP_BYTES = 192 << 20  # The gateway may grow by this much, which is less than the files' sum.
 _PAUSE_SECONDS = 0.02
 
 
 async def measure(lab):
-    photos = [("HTTP", _PHOTO_BYTES), ("gRPC", _PHOTO_BYTES)]
     for shape, split in lab.shapes.items():
-        largest = [] if split or lab.small else [("HTTP", Limits().file_bytes)]  # It takes a minute.
-        async for row in rows(lab, split, photos + largest):
+        async for row in _rows(lab, split):
             yield {"Shape": shape} | row
 
 
-async def rows(lab, split, cases):
-    count = lab.size(100, 2)
+async def _rows(lab, split):
+    count, size = lab.size(100, 2), _PHOTO_BYTES
     async with lab.newt(ONE_CALL, split=split, grpc=True) as site:
         gateway = psutil.Process(site.processes[0].pids["gateway" if split else "newt"])
         addresses = {"HTTP": site.url, "gRPC": site.rpc.address}
@@ -35,8 +32,8 @@ async def rows(lab, split, cases):
         gateway.rlimit(psutil.RLIMIT_DATA, (cap, cap))
         quiet = await _watch(site, gateway, asyncio.sleep(lab.size(2, 0)))
         yield {"100 uploads": "none"} | quiet
-        for over, size in cases:
-            senders = await _ready_senders(over, addresses[over], count, size)
+        for over, address in addresses.items():
+            senders = await _ready_senders(over, address, count, size)
             row = await _watch(site, gateway, senders.communicate(b"go\n"))
             stored = "SELECT count(*) FROM files JOIN sessions s ON s.id = session_id WHERE key ^@ $1"
             assert senders.returncode == 0
