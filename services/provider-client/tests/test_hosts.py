@@ -9,6 +9,7 @@ from newt_provider_client.failure import Failure
 from newt_provider_client.wire.errors import from_response
 from newt_provider_client.wire.schemas import acceptable
 from newtapi.content import ToolCall
+from newtapi.records import Usage
 from newtcore.errors import Unavailable
 from newtcore.prompt.layers import ToolDefinition
 from newtcore.prompt.messages import user_text
@@ -217,6 +218,24 @@ def test_openrouter_shows_the_cause_that_it_was_given():
 def test_an_unknown_finish_reason_is_no_reply(protocol, ending):
     with pytest.raises(Failure, match="stopped with `tired`"):
         read(protocol, sse(ending))
+
+
+@pytest.mark.parametrize("name", ["num_cached_tokens", "cached_tokens", "prompt_cache_hit_tokens"])
+def test_usage_may_be_inside_the_choice_and_name_cache_hits_in_its_own_way(name):
+    usage = {"prompt_tokens": 90, "completion_tokens": 4, name: 64}
+    beside, inside = chunk("stop") | {"usage": usage}, chunk("stop")
+    inside["choices"][0]["usage"] = usage
+    assert read(CHAT, sse(beside)).usage == read(CHAT, sse(inside)).usage == Usage(90, 64, 0, 4)
+
+
+async def test_a_call_in_history_has_content_and_reasoning_for_a_host_that_requires_them():
+    async with (
+        ScriptedModel(lambda _: Reply("ok")) as server,
+        open_models(main={"host": "moonshot", "model": "kimi", "base_url": server.base_url(CHAT)}) as models,
+    ):
+        await ask(models, history=[[event("Hello"), *step(ToolCall("c", "lookup", {}))]])
+    [call] = [message for message in json.loads(server.seen[0].body)["messages"] if "tool_calls" in message]
+    assert (call["content"], call["reasoning_content"]) == (None, " ")
 
 
 def test_null_arguments_are_none():

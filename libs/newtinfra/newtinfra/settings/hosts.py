@@ -105,6 +105,7 @@ _MODELS: list[tuple[str, str, str, Habits]] = [
     ("", GEMINI, r"gemini-[12]\.|gemma", _NO_EFFORT),
     ("gemini|vertex", CHAT, r"gemini-(1\.|2\.0)|gemma", _NO_EFFORT),
     ("", CHAT, "(mis|mix|minis|magis|codes|devs|pix)tral", _MISTRAL_TEMPLATE),
+    ("moonshot", CHAT, "", {"blank_reasoning": " "}),  # It refuses an empty text as a missing one.
     ("groq|cerebras|ollama", CHAT, "gpt-oss", {"send_effort": True}),
     ("xai", "", r"grok-(3-mini|4\.[3-9])", {"send_effort": True}),
     # These models make several calls in one reply. The second row is for Claude under another name.

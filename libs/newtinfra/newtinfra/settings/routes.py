@@ -37,6 +37,7 @@ _ONLY_FOR = {
     "alternate_roles": (CHAT,),
     "short_call_ids": (CHAT,),
     "echo_reasoning": (CHAT,),
+    "blank_reasoning": (CHAT,),
     "thought_signatures": (CHAT,),
 }
 LEAST_OUTPUT_CAP = 16  # The Responses protocol refuses less.
@@ -133,6 +134,7 @@ class Route(Table, frozen=True, kw_only=True):
     alternate_roles: bool = False
     short_call_ids: bool = False
     echo_reasoning: Literal["reasoning_content", "reasoning", "none"] = "none"
+    blank_reasoning: str = ""
     thought_signatures: bool = False
 
     media: tuple[MediaKind, ...] = ("image",)

@@ -136,7 +136,8 @@ class Chat(Dialect):
         # History keeps no reasoning, but hosts that want it back require the field on every message. The
         # exception is a message that may be merged with the next, which must end with its content.
         if route.echo_reasoning != "none" and (calls or not route.alternate_roles):
-            item[route.echo_reasoning] = state.get("text", "")
+            item[route.echo_reasoning] = state.get("text", route.blank_reasoning)
+            item.setdefault("content", None)  # DeepSeek's schema requires it, also beside calls.
         if "reasoning_details" in state:
             item["reasoning_details"] = state["reasoning_details"]
         return [item]

@@ -63,12 +63,6 @@ class _Delta(EventPart):
     reasoning_details: list[JsonObject] | None = None
 
 
-class _Choice(EventPart):
-    delta: _Delta | None = None
-    finish_reason: str | None = None
-    error: Any = None
-
-
 class CacheDetails(EventPart):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
@@ -79,6 +73,17 @@ class _Usage(EventPart):
     completion_tokens: int | None = None
     total_tokens: int | None = None
     prompt_tokens_details: CacheDetails | None = None
+    # Mistral, Moonshot and DeepSeek may count cache hits outside the details, each under its own name.
+    num_cached_tokens: int | None = None
+    cached_tokens: int | None = None
+    prompt_cache_hit_tokens: int | None = None
+
+
+class _Choice(EventPart):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+    usage: _Usage | None = None  # Moonshot puts it here.
+    error: Any = None
 
 
 class _Groq(EventPart):
@@ -136,6 +141,8 @@ class ChatReader(Reader):
             choice = event.choices[0]
             if choice.delta is not None:
                 self._add(choice.delta)
+            if choice.usage:
+                self._count(choice.usage)
             if choice.error or choice.finish_reason:
                 self._end(choice)
         if groq and groq.error:
@@ -151,6 +158,8 @@ class ChatReader(Reader):
     def _count(self, usage: _Usage) -> None:
         reported = msgspec.structs.asdict(usage)
         reported |= msgspec.structs.asdict(reported.pop("prompt_tokens_details") or CacheDetails())
+        hits = usage.num_cached_tokens or usage.cached_tokens or usage.prompt_cache_hit_tokens
+        reported["cached_tokens"] = reported["cached_tokens"] or hits
         self._counts |= {name: count(tokens) for name, tokens in reported.items() if tokens is not None}
 
     def _irregular(self, data: bytes) -> None:
