@@ -5,7 +5,6 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import asyncpg
 import httpx
 from msgspec.structs import replace
 
@@ -14,9 +13,8 @@ from newt_cli.check.findings import DENIED, EXPECTED, MISSING, UNREACHED, Findin
 from newt_cli.remote import http_for, url_of
 from newt_cli.terminal import count
 from newt_provider_client.service import open_provider_client
-from newtinfra.postgres.database import translated
+from newtinfra.postgres.database import connect_directly, translated
 from newtinfra.postgres.migrate import known_migrations
-from newtinfra.postgres.urls import connect_arguments
 from newtinfra.settings import Settings, SettingsError, secret
 from newtinfra.settings.hosts import TRANSCRIPTION
 from newtinfra.settings.routes import Model
@@ -24,6 +22,7 @@ from newtlocal.postgres import running_url
 from newtlocal.programs import OLDEST_POSTGRES, find_postgres, server_user
 
 _SECONDS = 15  # The timeout is generous because all checks share one event loop, which a slow import blocks.
+_APPLIED = "SELECT version FROM newt_migrations"
 
 
 async def probe_database(settings: Settings) -> AsyncIterator[Finding]:
@@ -35,11 +34,11 @@ async def probe_database(settings: Settings) -> AsyncIterator[Finding]:
     }
     try:
         if not database.embedded:
-            yield await _inspect(secret(database.url_env or "", "database.url_env"), "database.url_env")
+            yield await _inspect(secret(database.url_env or "", "database.url_env"), "url_env")
             if variable := database.listen_url_env:
-                await _inspect(secret(variable, "database.listen_url_env"), "database.listen_url_env")
+                await _inspect(secret(variable, "database.listen_url_env"), "listen_url_env")
         elif url := running_url(database.embedded):
-            yield await _inspect(url, "database.embedded")
+            yield await _inspect(url, "embedded")
         else:
             yield await _inspect_folder(Path(database.embedded))
     except EXPECTED as error:
@@ -59,17 +58,15 @@ async def _inspect_folder(folder: Path) -> Finding:
 
 async def _inspect(url: str, key: str) -> Finding:
     with translated:
-        try:
-            connection = await asyncpg.connect(**connect_arguments(url, _SECONDS), command_timeout=_SECONDS)
-        except ValueError:
-            raise SettingsError(f"{key}: the variable does not hold a valid Postgres URL") from None
+        connection = await connect_directly(url, key, seconds=_SECONDS)
         try:
             major = connection.get_server_version().major
             migrated, may_create, standby = await connection.fetchval(
                 "SELECT (to_regclass('newt_migrations') IS NOT NULL,"
-                " has_schema_privilege(current_schema(), 'CREATE'), pg_is_in_recovery())"
+                " has_schema_privilege(current_schema(), 'CREATE'), pg_is_in_recovery())",
+                timeout=_SECONDS,
             )
-            rows = await connection.fetch("SELECT version FROM newt_migrations") if migrated else []
+            rows = await connection.fetch(_APPLIED, timeout=_SECONDS) if migrated else []
         finally:
             await connection.close()
     applied, known = {row[0] for row in rows}, known_migrations().keys()

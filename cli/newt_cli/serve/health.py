@@ -88,14 +88,8 @@ def _ask_grpc(settings: Settings, name: str, address: str) -> None:
 
 
 async def _ask_postgres(url: str) -> None:
-    import asyncpg
-
-    from newtinfra.postgres.database import translated
-    from newtinfra.postgres.urls import connect_arguments
+    from newtinfra.postgres.database import connect_directly, translated
 
     with translated:
-        try:
-            connection = await asyncpg.connect(**connect_arguments(url, _TIMEOUT_SECONDS))
-        except ValueError:  # The error's own message may quote the password.
-            raise Unavailable("database.url_env: the variable does not hold a valid Postgres URL") from None
+        connection = await connect_directly(url, "url_env", seconds=_TIMEOUT_SECONDS)
         await connection.close()

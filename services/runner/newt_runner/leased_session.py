@@ -277,9 +277,8 @@ class LeasedSession:
         """Release the session for a later retry. Its events stay pending, and a started turn stays open."""
         claim, running, model = self.claim, self._running, self._model
         if running and running.turn.opened.compaction and failure.code in ("unavailable", "budget"):
-            return conclude(
-                running, self._meter, failure
-            )  # Nobody waits for a compaction, so it simply fails.
+            # Nobody waits for a compaction, so it simply fails.
+            return conclude(running, self._meter, failure)
         self._report.waits(failure.code)
         arrivals = (
             running.turn.arrivals if running else self._opened.arrivals if self._opened else claim.arrivals

@@ -43,9 +43,8 @@ class SessionWriter:
         self._day_left = _DAY_SECONDS - claim.now.timestamp() % _DAY_SECONDS
         self._live_seq = claim.live_seq
         self._lease_ends = 0.0  # by the event loop's clock
-        self.has_budget = (
-            claim.has_budget
-        )  # Each write updates it, so that a new budget binds running turns too.
+        # Each write updates this, so that a new budget binds running turns too.
+        self.has_budget = claim.has_budget
         self.left_due = False  # The session had more to do when it was released.
         self.failure: Unavailable | None = None  # The write that is under way has met this error.
 

@@ -39,7 +39,7 @@ class View:
 
     @property
     def prefix(self) -> Prefix:
-        """The prefix as the model sees it. A call of a built-in runs even while the tool is not listed."""
+        """Return the prefix as the model sees it. A built-in can be called even while it is not listed."""
         return self._prefix if self.lists_page_tools else self._prefix.without_page_tools
 
     def list_page_tools(self) -> None:

@@ -150,7 +150,7 @@ class Database:
         """Raise `SettingsError` unless a connection to `url` receives what the pool's connections notify."""
         channel, heard = f"newt_probe_{secrets.token_hex(8)}", asyncio.Event()
         with translated:
-            listener = await _connect(url, "listen_url_env", _NAME)
+            listener = await connect_directly(url, "listen_url_env")
             try:
                 await listener.add_listener(channel, lambda *_: heard.set())
                 await self.execute(f"NOTIFY {channel}")
@@ -190,12 +190,17 @@ async def _skip_reset(connection: object) -> None:
     """Skip the pool's reset of a connection. newt leaves no state on one, so it would waste a round trip."""
 
 
-async def _connect(url: str, key: str, parameters: dict[str, str], prepared: int = 0) -> Direct:
+async def connect_directly(
+    url: str,
+    key: str,
+    parameters: dict[str, str] = _NAME,
+    prepared: int = 0,
+    seconds: float = _CONNECT_SECONDS,
+) -> Direct:
+    """Connect without the pool. An invalid URL raises `SettingsError`, which names `database.key`."""
     try:
         connection: Direct = await asyncpg.connect(
-            **connect_arguments(url, _CONNECT_SECONDS),
-            server_settings=parameters,
-            statement_cache_size=prepared,
+            **connect_arguments(url, seconds), server_settings=parameters, statement_cache_size=prepared
         )
         return connection
     except ssl.SSLCertVerificationError:
@@ -229,10 +234,10 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
     parameters = _NAME | _parameters(lease_ms)
     with translated:
         try:
-            connection = await _connect(url, "url_env", parameters)
+            connection = await connect_directly(url, "url_env", parameters)
         except asyncpg.ProtocolViolationError:  # PgBouncer reports an unknown parameter in this way.
             parameters = _NAME
-            connection = await _connect(url, "url_env", parameters)
+            connection = await connect_directly(url, "url_env", parameters)
         try:
             # A pooler gives its client a made-up process id.
             pooled = await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid()
@@ -242,7 +247,7 @@ async def open_database(url: str, settings: Settings) -> AsyncIterator[Database]
             connection.terminate()
         # A pooler may run each statement on another connection, where a prepared one is unknown.
         prepared = 0 if pooled else _PREPARED
-        watchdog = Watchdog(partial(_connect, url, "url_env", parameters, prepared))
+        watchdog = Watchdog(partial(connect_directly, url, "url_env", parameters, prepared))
         pool = await asyncpg.create_pool(
             **connect_arguments(url, _CONNECT_SECONDS),
             min_size=0,  # With a minimum, the pool logs a traceback for each second of an outage.

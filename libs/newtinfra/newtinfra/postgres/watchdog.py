@@ -121,7 +121,7 @@ class Watchdog:
         [(read_only, migration)] = await connection.fetch(_STATE, timeout=_ANSWER_SECONDS)
         newer = migration if migration > self._known else None
         if newer and not self.newer_migration:
-            log.error("the database has migration %d, from a newer newt; this process stands aside", newer)
+            log.error("the database has migration %d, from a newer newt; no new work is taken", newer)
         self.newer_migration = newer
         return bool(read_only)
 

@@ -1,4 +1,4 @@
-"""gRPC between the services: `convert` for values, `methods` for the contracts, `server` and `client`."""
+"""The services call each other over gRPC with this package. `methods` lists the calls."""
 
 import os
 

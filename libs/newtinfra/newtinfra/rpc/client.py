@@ -38,7 +38,7 @@ _PING_SECONDS = 1
 
 
 class Call(Generic[Response]):
-    """A call that has begun. Iterating gives its responses, and then raises its error if it has one."""
+    """This is a running call. Iterating gives its responses, and then raises its error if it has one."""
 
     def __init__(
         self, peer: str, method: Method[Any, Response], stream: Stream, number: int, answers: Answers

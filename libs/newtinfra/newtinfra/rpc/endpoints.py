@@ -1,4 +1,4 @@
-"""A service's functions as the methods that its streams carry: the answering end of `MultiplexService`."""
+"""`Endpoints` is the answering end of `MultiplexService`. It runs a service's function for each call."""
 
 import asyncio
 import logging
@@ -97,7 +97,7 @@ class Endpoints:
 
 
 class _Stream:
-    """The calls of one stream. Each runs in a task of its own."""
+    """This answers the calls of one stream, each in a task of its own."""
 
     def __init__(self, methods: dict[str, tuple[Method[Any, Any], _Work]], limit: int, work: Tasks) -> None:
         self._methods = methods

@@ -1,4 +1,4 @@
-"""The internal contracts: each method in proto/, with the domain's types for its two messages.
+"""This module pairs each internal method in proto/ with the Python types of its request and response.
 
 A request is the tuple of the port's arguments. The streams of `MultiplexService` carry all of these methods.
 """
@@ -28,7 +28,7 @@ WATCHES = "/newt.v1.MultiplexService/Watches"
 
 
 def _only(argument: type[A]) -> type[tuple[A]]:
-    """`tuple[A]`, which mypy reads as `tuple[A, ...]` when it is passed as a value."""
+    """Return `tuple[A]`. Written out as a value, mypy would read it as `tuple[A, ...]`."""
     return tuple[argument]  # type: ignore[valid-type, return-value]
 
 
@@ -39,7 +39,7 @@ def _union(union: object) -> Any:
 
 @dataclass(frozen=True)
 class Kept(Generic[Request]):
-    """A part that repeats in many requests. It crosses each stream once, and the server keeps it."""
+    """This part repeats in many requests, so it crosses each stream once, and the server keeps it."""
 
     get: Callable[[Request], bytes]
     put: Callable[[Request, bytes], Request]

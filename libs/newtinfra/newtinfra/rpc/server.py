@@ -1,4 +1,4 @@
-"""A gRPC server's life: it listens, answers health checks, and drains when it stops."""
+"""Run a gRPC server, which answers health checks, and lets its calls finish when it stops."""
 
 import hmac
 import ssl
@@ -57,7 +57,7 @@ def bind(server: grpc.aio.Server, address: str, key: str, tls: grpc.ServerCreden
 async def running(
     server: grpc.aio.Server, services: Iterable[str], drain: float, probe: Probe | None = None
 ) -> AsyncIterator[None]:
-    """Health checks need no token. On the way out, calls in flight get `drain` seconds to finish."""
+    """Run the server, with health checks that need no token. At the end, calls get `drain` seconds."""
     checks = _Health(probe)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     for service in services:

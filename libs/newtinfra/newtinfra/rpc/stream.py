@@ -1,4 +1,4 @@
-"""The calling end of one stream, which carries many calls at once."""
+"""`Stream` is the calling end of one stream, which carries many calls at once."""
 
 import asyncio
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from newtinfra.rpc.pieces import (
 from newtinfra.rpc.transport import read_failure
 
 Duplex: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
-# A call's responses, and then None or its error.
+# This holds a call's responses, and then None or its error.
 Answers: TypeAlias = asyncio.Queue[bytes | NewtError | None]
 
 _KEPT_BYTES = 8 << 20  # The server keeps no more than this for one stream.
@@ -111,9 +111,8 @@ class Stream:
                     return  # What stays in the outbox was certainly not sent.
                 if message := self._outbox.take():
                     await self._duplex.write(message)
-            await (
-                self._duplex.done_writing()
-            )  # We do not cancel, since proxies mistake many resets for an attack.
+            # We do not cancel, since proxies mistake many resets for an attack.
+            await self._duplex.done_writing()
 
     def _end(self, call: int, error: NewtError | None) -> None:
         self.calls.pop(call).put_nowait(error)

@@ -118,9 +118,8 @@ def _azure(name: str, route: Route, url: URL) -> _Signer:
     from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
     resource = "ai" if route.protocol == "anthropic-messages" else "cognitiveservices"
-    domain = (
-        "azure.us" if (url.host or "").endswith(".azure.us") else "azure.com"
-    )  # The first is Government's.
+    # The first is Azure Government.
+    domain = "azure.us" if (url.host or "").endswith(".azure.us") else "azure.com"
 
     @cache
     def provider() -> Callable[[], str]:

@@ -30,9 +30,8 @@ from newtinfra.rpc.methods import (
 from newtinfra.settings import Settings
 
 _HEAR_OUT_SECONDS = 1
-_MAY_HAVE_BEGUN = Attempt(
-    0, 0, "", "", "interrupted"
-)  # An attempt with no route is one that we never heard of.
+# An attempt with no route is one that we never heard of.
+_MAY_HAVE_BEGUN = Attempt(0, 0, "", "", "interrupted")
 
 
 @dataclass(frozen=True)

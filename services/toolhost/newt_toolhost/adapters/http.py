@@ -36,6 +36,7 @@ from newtinfra.proxies import app_middlewares
 from newtinfra.settings import Settings
 from newtinfra.settings.tables import Limits
 from newtinfra.sse import EventStream, EventTooLarge
+from newtinfra.tasks import Tasks
 
 SESSION_HEADER = "mcp-session-id"
 _BEST_EFFORT_SECONDS = 2  # This bounds a message that nobody waits for.
@@ -83,7 +84,7 @@ class HttpTransport(JsonRpcTransport):
         self._headers = {name.lower(): value for name, value in target.headers.items()}
         self._headers |= {"accept": "application/json, text/event-stream", "content-type": "application/json"}
         self._shook_hands = False
-        self._unawaited: set[asyncio.Task[None]] = set()
+        self._unawaited = Tasks()
 
     @property
     def stateful(self) -> bool:
@@ -112,9 +113,7 @@ class HttpTransport(JsonRpcTransport):
         return len(self._unawaited) < _MAX_REPLIES
 
     def _send_soon(self, message: bytes) -> None:
-        task = asyncio.create_task(self._send_best_effort("POST", message))
-        self._unawaited.add(task)
-        task.add_done_callback(self._unawaited.discard)
+        self._unawaited.spawn(self._send_best_effort("POST", message))
 
     async def _send_best_effort(self, method: str, body: bytes | None) -> None:
         with suppress(Unavailable, TimeoutError):
