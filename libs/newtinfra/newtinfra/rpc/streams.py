@@ -1,4 +1,4 @@
-"""The streams to a service's replicas, and the choice of one for each call.
+"""Keep streams to a service's replicas, and choose one for each call.
 
 A balancer chooses a replica only when a stream opens. So while calls overlap we keep opening streams to see
 where they lead, hold one for each replica, and give a call to the replica that has the fewest of ours.
