@@ -74,3 +74,9 @@ def test_a_route_gets_the_media_that_it_takes_and_text_for_the_rest(url, model, 
     assert [kind for kind in FILES if f"No {kind}." not in seen.text] == taken
     if rules.chat_host in ("compatible", "openai"):  # The other hosts add fields of their own.
         validate_request(protocol, json.loads(body))
+
+
+@pytest.mark.parametrize(("model", "ids"), [("gemini-3-flash", 2), ("gemini-2.5-flash", 0)])
+def test_on_vertex_a_call_and_its_result_have_an_id_from_gemini_3_on(model, ids):
+    _, body = rendered("https://aiplatform.googleapis.com", model)
+    assert body.count(b'"id":"c"') == ids

@@ -79,8 +79,9 @@ class Gemini(Dialect):
         return {"functionResponse": self._id(call) | {"name": identifier(call.name), "response": response}}
 
     def _id(self, call: ToolCall) -> JsonObject:
-        """Return the call's `id` field, except on Vertex, whose stable version has refused it."""
-        return {} if self.route.host == "vertex" else {"id": call_id(call.id, 64)}
+        """Return the call's `id` field. Gemini 3 needs it, but Vertex has refused it for earlier models."""
+        refused = self.route.host == "vertex" and re.search(r"gemini-[12]\.", self.route.model)
+        return {} if refused else {"id": call_id(call.id, 64)}
 
     def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
         parts: list[JsonObject] = []
