@@ -95,7 +95,7 @@ kind: Service
 metadata:
   {{- include "newt.metadata" $it | nindent 2 }}
 spec:
-  # Envoy balances call by call, and checks health itself, so it is told of every pod as early as can be.
+  # Envoy balances and checks health itself, so it is told of every pod as early as can be.
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
