@@ -80,6 +80,10 @@ def _same(value: Any) -> Any:
     return value
 
 
+def _unless_none(write: _Step) -> _Step:
+    return _same if write is _same else lambda value: None if value is None else write(value)
+
+
 def _message(kind: inspect.Type, message: Descriptor) -> _Pair:
     fields = list(message.fields)
     match kind:
@@ -97,9 +101,9 @@ def _message(kind: inspect.Type, message: Descriptor) -> _Pair:
         case inspect.DateTimeType() if message.full_name == "google.protobuf.Timestamp":
             return _Pair(_write_time, _read_time)
         case inspect.DictType() if message.full_name == "google.protobuf.Struct":
-            return _Pair(json_values.representable, json_values.read_object)
+            return _Pair(json_values.write_object, json_values.read_object)
         case inspect.AnyType() if message.full_name == "google.protobuf.Value":
-            return _Pair(json_values.write_value, json_values.read_value)
+            return _Pair(_unless_none(json_values.write_value), json_values.read_value)
         case inspect.NoneType() if not fields:
             return _Pair(lambda _: {}, lambda _: None)
     if len(fields) != 1:
@@ -217,7 +221,7 @@ def _field(kind: inspect.Type, field: FieldDescriptor, default: Any = NODEFAULT)
         if not (field.has_presence or field.enum_type) or len(present) != 1:
             raise _mismatch(kind, field.full_name)
         write, read = _value(present[0], field, None)
-        optional = _same if write is _same else lambda value: None if value is None else write(value)
+        optional = _unless_none(write)
         if not field.has_presence:
             return _Pair(optional, lambda holder: read(get(holder)))
         return _Pair(optional, lambda holder: read(get(holder)) if holder.HasField(name) else None)
