@@ -69,8 +69,9 @@ def test_a_seed_replays_exactly_in_another_process():
     assert len(set(elsewhere)) == len(seeds)
 
 
-def first_fault(containing, **how):
-    faults = (fault for seed in range(5000) for fault in simulate(seed, **how).faults)
+def first_fault(containing, start=0, **how):
+    """`start` skips seeds that are known not to show the fault. A stale one only makes the search longer."""
+    faults = (fault for seed in range(start, start + 5000) for fault in simulate(seed, **how).faults)
     return next((fault for fault in faults if containing in fault), None)
 
 
@@ -93,7 +94,7 @@ def test_it_fails_without_the_fence():
             except AssertionError:  # a journal with two openings; look for the harm that users would see
                 raise LeaseLost from None
 
-    assert first_fault("but its history has", store=Unfenced)
+    assert first_fault("but its history has", start=228, store=Unfenced)
 
 
 def test_it_fails_without_the_awaited_intent(monkeypatch):
@@ -101,7 +102,7 @@ def test_it_fails_without_the_awaited_intent(monkeypatch):
         writer.hurry()
 
     monkeypatch.setattr(SessionWriter, "flush", do_not_wait)
-    assert first_fault("happened, but history does not know")
+    assert first_fault("happened, but history does not know", start=223)
 
 
 def test_it_fails_if_the_model_may_answer_for_the_person(monkeypatch):
@@ -118,10 +119,10 @@ def test_it_fails_if_a_commit_sweeps_up_events_that_the_turn_never_saw():
     assert first_fault("got its 202, and is gone", store=Careless)
 
 
-@pytest.mark.parametrize("news", ["a cancel", "a steer"])
-def test_it_fails_if_an_intent_brings_no_news(monkeypatch, news):
+@pytest.mark.parametrize(("news", "start"), [("a cancel", 677), ("a steer", 48)])
+def test_it_fails_if_an_intent_brings_no_news(monkeypatch, news, start):
     monkeypatch.setattr(Inbox, "check_for_changes", lambda self, result: None)
-    assert first_fault(f"although {news} was waiting")
+    assert first_fault(f"although {news} was waiting", start)
 
 
 def test_it_fails_if_a_signal_counts_as_the_persons_reply(monkeypatch):
@@ -132,7 +133,7 @@ def test_it_fails_if_a_signal_counts_as_the_persons_reply(monkeypatch):
 
     monkeypatch.setattr(Approvals, "note_event", as_a_message)
     monkeypatch.setattr(World, "kinds", ("signal",))  # A message nearly always follows a signal otherwise.
-    assert first_fault("paid before the person could have answered")
+    assert first_fault("paid before the person could have answered", start=1377)
 
 
 @pytest.mark.parametrize("harm", ["is wedged", "died of model_rejected"])
@@ -188,13 +189,15 @@ def test_it_fails_unless_a_turn_carries_out_each_answer_once(monkeypatch, times,
     assert first_fault(harm)
 
 
-@pytest.mark.parametrize("harm", ["the person had written since", "it had been withdrawn"])
-def test_it_fails_if_an_answer_is_sent_without_asking_the_store(harm):
+@pytest.mark.parametrize(
+    ("harm", "start"), [("the person had written since", 473), ("it had been withdrawn", 44)]
+)
+def test_it_fails_if_an_answer_is_sent_without_asking_the_store(harm, start):
     class Lax(MemoryStore):
         def take_approval(self, *arguments):
             return "taken"
 
-    assert first_fault(harm, store=Lax)
+    assert first_fault(harm, start, store=Lax)
 
 
 def test_seeds_that_once_broke_a_promise_keep_it():
