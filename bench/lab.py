@@ -130,7 +130,10 @@ class Site:
                 webhook=f'webhook = "{agent.webhook}"' if agent.webhook else "",
                 settings=agent.settings,
             )
-        self.pool = await self._enter(asyncpg.create_pool(self.database_url, min_size=0, max_size=2))
+        # Some measurements run newt's own queries on this pool, and newt's connections have no JIT.
+        self.pool = await self._enter(
+            asyncpg.create_pool(self.database_url, min_size=0, max_size=2, server_settings={"jit": "off"})
+        )
         self.http = await self._enter(
             aiohttp.ClientSession(headers={"authorization": f"Bearer {TOKEN}"}, raise_for_status=True)
         )

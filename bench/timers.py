@@ -22,7 +22,7 @@ async def measure(lab):
 
 
 async def _storm(lab, split):
-    count, lead, spread = lab.size((10_000, 6, 1), (50, 0.2, 0.1))
+    count, lead, spread = lab.size((10_000, 15, 1), (50, 0.2, 0.1))
     async with lab.newt(ONE_CALL, split=split) as site:
         await site.turn("warm")
         due = datetime.now(UTC) + timedelta(seconds=lead)
