@@ -47,7 +47,9 @@ class Clock:
     def __init__(self, case, folder):
         self.now, self.hops, self.file = 0, 2 * (case == "slow"), folder / "clock"
         self.one_session = case == "months"
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"))
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), None)
+        if library is None:
+            raise SystemExit("libfaketime is not installed. On Debian, run: apt-get install libfaketime")
         self.env = {
             "LD_PRELOAD": str(library),
             "FAKETIME_TIMESTAMP_FILE": str(self.file),

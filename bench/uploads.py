@@ -1,4 +1,4 @@
-"""Another session's turns while 100 files are uploaded at once, under a cap on the gateway's memory."""
+"""Another session's turns while 10 or 100 files arrive at once, under a cap on the gateway's memory."""
 
 import asyncio
 import itertools
@@ -17,13 +17,13 @@ _PAUSE_SECONDS = 0.02
 
 
 async def measure(lab):
-    for shape, split in lab.shapes.items():
-        async for row in _rows(lab, split):
+    for (shape, split), count in itertools.product(lab.shapes.items(), lab.size((10, 100), (2,))):
+        async for row in _rows(lab, split, count):
             yield {"Shape": shape} | row
 
 
-async def _rows(lab, split):
-    count, size = lab.size(100, 2), _PHOTO_BYTES
+async def _rows(lab, split, count):
+    size = _PHOTO_BYTES
     async with lab.newt(ONE_CALL, split=split, grpc=True) as site:
         gateway = psutil.Process(site.processes[0].pids["gateway" if split else "newt"])
         addresses = {"HTTP": site.url, "gRPC": site.rpc.address}
@@ -31,14 +31,14 @@ async def _rows(lab, split):
         cap = gateway.memory_info().data + _CAP_BYTES
         gateway.rlimit(psutil.RLIMIT_DATA, (cap, cap))
         quiet = await _watch(site, gateway, asyncio.sleep(lab.size(2, 0)))
-        yield {"100 uploads": "none"} | quiet
+        yield {"Uploads": "none"} | quiet
         for over, address in addresses.items():
             senders = await _ready_senders(over, address, count, size)
             row = await _watch(site, gateway, senders.communicate(b"go\n"))
             stored = "SELECT count(*) FROM files JOIN sessions s ON s.id = session_id WHERE key ^@ $1"
             assert senders.returncode == 0
             assert await site.pool.fetchval(f"{stored} AND bytes = $2", over, size) == count
-            yield {"100 uploads": f"{size / 1e6:.0f} MB over {over}"} | row
+            yield {"Uploads": f"{count} of {size / 1e6:.0f} MB over {over}"} | row
 
 
 async def _ready_senders(over, address, count, size):
