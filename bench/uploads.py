@@ -23,7 +23,6 @@ async def measure(lab):
 
 
 async def _rows(lab, split, count):
-    size = _PHOTO_BYTES
     async with lab.newt(ONE_CALL, split=split, grpc=True) as site:
         gateway = psutil.Process(site.processes[0].pids["gateway" if split else "newt"])
         addresses = {"HTTP": site.url, "gRPC": site.rpc.address}
@@ -33,17 +32,17 @@ async def _rows(lab, split, count):
         quiet = await _watch(site, gateway, asyncio.sleep(lab.size(2, 0)))
         yield {"Uploads": "none"} | quiet
         for over, address in addresses.items():
-            senders = await _ready_senders(over, address, count, size)
+            senders = await _ready_senders(over, address, count)
             row = await _watch(site, gateway, senders.communicate(b"go\n"))
             stored = "SELECT count(*) FROM files JOIN sessions s ON s.id = session_id WHERE key ^@ $1"
             assert senders.returncode == 0
-            assert await site.pool.fetchval(f"{stored} AND bytes = $2", over, size) == count
-            yield {"Uploads": f"{count} of {size / 1e6:.0f} MB over {over}"} | row
+            assert await site.pool.fetchval(f"{stored} AND bytes = $2", over, _PHOTO_BYTES) == count
+            yield {"Uploads": f"{count} of {_PHOTO_BYTES / 1e6:.0f} MB over {over}"} | row
 
 
-async def _ready_senders(over, address, count, size):
+async def _ready_senders(over, address, count):
     pipe = asyncio.subprocess.PIPE
-    arguments = over, address, AGENT, TOKEN, str(count), str(size)
+    arguments = over, address, AGENT, TOKEN, str(count), str(_PHOTO_BYTES)
     senders = await asyncio.create_subprocess_exec(
         sys.executable, "-m", "bench._senders", *arguments, stdin=pipe, stdout=pipe
     )
