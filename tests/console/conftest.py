@@ -1,5 +1,6 @@
 """The console in headless Chromium, on a real `newt serve`."""
 
+import asyncio
 import os
 
 import pytest
@@ -51,6 +52,13 @@ async def tab(browser):
     return tab
 
 
+async def delay_writes(route):
+    """Make a test fail every time, and not rarely, if it goes on before the effect of a click has shown."""
+    if route.request.method != "GET":
+        await asyncio.sleep(0.1)
+    await route.fallback()
+
+
 @pytest.fixture
 async def page(tab, world):
     """Fails the test on a script's error, a breach of the policy, or a request that should not be made."""
@@ -62,6 +70,7 @@ async def page(tab, world):
         "request": lambda request: urls.append(request.url),
     }
     await tab.set_viewport_size(DESKTOP)
+    await tab.route("**/v1/agents/**", delay_writes)
     for event, listener in listeners.items():
         tab.on(event, listener)
     yield tab

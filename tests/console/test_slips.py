@@ -127,6 +127,7 @@ async def test_a_held_approval_is_named_before_resuming_and_a_late_decline_is_re
     await ana.post("Pay the bill.")
     await expect(page.locator(".live .badge")).to_have_text("asked for approval")
     await button(page, "Pause").click()
+    await expect(button(page, "Resume")).to_be_visible()  # or the message could steer the turn
     await ana.post("Hello?")
     await expect(page.locator(".pending small")).to_have_text(["Person · being answered", "Person · held"])
     asking.open()
