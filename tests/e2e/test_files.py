@@ -41,6 +41,30 @@ async def test_a_photo_is_seen_once_and_again_on_request(ana):
     assert after.extends(before)
 
 
+async def test_twenty_turns_after_a_large_photo_pay_only_for_its_line_and_the_tool_that_shows_it(world):
+    agent = await world.agent(model="anthropic-messages")
+    agent.publish(instructions=agent.instructions + " Be kind." * 600)
+    ana, ben = agent.session("ana"), agent.session("ben")
+    await ana.turn("Nice.", files=[await upload(ana, photo() + bytes(10_000_000))])
+    await ben.turn("Nice.")
+
+    for number in range(20):
+        after, without = [(await session.turn("OK.")).seen[0] for session in (ana, ben)]
+        assert after.tools.keys() - without.tools.keys() == {"read_file"} and not after.media
+        assert after.input_tokens - without.input_tokens < 70
+        fresh = [seen.input_tokens - seen.usage.cached_tokens for seen in (after, without)]
+        assert not number or fresh[0] <= fresh[1] + 1  # The simulation rounds bytes to tokens.
+
+
+async def test_a_session_with_a_photo_gets_glob_before_a_compaction_can_hide_its_path(world):
+    agent = await world.agent(history_budget=20_000)
+    ana = agent.session()
+    await ana.turn("Nice.", files=[await upload(ana, photo())])
+    for tokens in (9000, 10):
+        await ana.turn("OK.", text="abc " * tokens)
+    assert ["glob" in seen.tools for seen in agent.seen] == [False, False, True]
+
+
 async def test_a_resumed_turn_sends_the_same_photo(agent, ana):
     agent.script(Failure(401, "Down."), "Nice.")
     event = await ana.post("Look.", files=[await upload(ana, photo())])

@@ -129,6 +129,7 @@ class EmbeddedPostgres:
             "--no-locale",
             "--auth-local=trust",
             "--auth-host=reject",
+            "--wal-segsize=2",  # Every commit waits while a new segment is filled with zeros.
         ]
         if self._options.get("fsync") == "off":
             flags.append("--no-sync")

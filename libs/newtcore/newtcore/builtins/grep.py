@@ -13,6 +13,7 @@ from newtcore.builtins.glob import matching_paths
 from newtcore.builtins.scanning import chunks, compile_pattern, lines, matches
 from newtcore.codec import excerpt
 from newtcore.errors import Invalid
+from newtcore.files.naming import is_media
 from newtcore.turn.journal import Returned
 
 _HIT_CHARS = 400
@@ -61,7 +62,7 @@ class Grep(Builtin, frozen=True):
     async def _files(self, scope: Scope) -> dict[str, Page]:
         """Return the text files and PDFs that the glob matches, as pages."""
         listed = await scope.files.listed()
-        files = {file.path: file for file in listed if not file.media_type.startswith(("image/", "audio/"))}
+        files = {file.path: file for file in listed if not is_media(file)}
         pages, size = {}, 0
         for path in await matching_paths(scope, files, self.glob or "**") if files else ():
             if size > _FILE_CHARS:

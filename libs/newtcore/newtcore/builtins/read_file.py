@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -13,6 +13,7 @@ from newtcore.builtins.base import Builtin, Scope
 from newtcore.builtins.scanning import chunks, lines, slices
 from newtcore.errors import Invalid
 from newtcore.files.naming import id_in
+from newtcore.prompt.layers import ToolDefinition
 from newtcore.turn.journal import Returned
 
 _PATH_CHARS = 200  # The search for similar paths compares only this many characters.
@@ -28,6 +29,13 @@ class ReadFile(Builtin, frozen=True):
     path: str
     offset: Annotated[int, Meta(ge=0, description="First line, from 1.")] = 1
     limit: Annotated[int, Meta(ge=1, description="Number of lines.")] | None = None
+
+    # A session that has only photos and recordings pays for no more than this in each later prompt.
+    for_media: ClassVar = ToolDefinition(
+        tool,
+        "Show a file again.",
+        {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
+    )
 
     async def run(self, call_id: str, scope: Scope) -> Returned:
         if (file_id := id_in(self.path)) and (file := await scope.files.find(file_id)):

@@ -35,6 +35,11 @@ def plain_name(name: str, media_type: str) -> str:
     return kept or f"file{mimetypes.guess_extension(media_type) or ''}"
 
 
+def is_media(file: File) -> bool:
+    """Return True for an image or a recording, which has no lines to read or search."""
+    return file.media_type.startswith(("image/", "audio/"))
+
+
 def marker(file: File, transcript: str = "") -> str:
     """Return the line that stands for a file in prompts and in history."""
     line = f"[file: {file.path} ({file.media_type}). read_file shows it]"

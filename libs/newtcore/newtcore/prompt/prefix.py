@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from newtapi.content import Approver
 from newtapi.context import RESERVED_TOOLS, Bootstrap
 from newtcore import builtins
+from newtcore.builtins.read_file import ReadFile
 from newtcore.codec import Value, encode
 from newtcore.errors import Invalid
 from newtcore.ports.tools import Servers, Tool, ToolSet
@@ -77,6 +78,12 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
     @cached_property
     def without_page_tools(self) -> "Prefix":
         return self._without(builtins.PAGE_TOOLS)
+
+    @cached_property
+    def for_media(self) -> "Prefix":
+        """Return the prefix with only a short `read_file` in place of the page tools."""
+        short, rest = ReadFile.for_media, self.without_page_tools
+        return replace(rest, builtins=(short, *rest.builtins)) if short.name in self.builtin_names else rest
 
     @cached_property
     def without_compaction_tools(self) -> "Prefix":

@@ -73,6 +73,7 @@ def conclude(turn: Turn, failure: Fail | None, now: datetime, webhook: bool) -> 
         turn.opened.state,
         last_call=last_call,
         has_workspace=turn.view.lists_page_tools,
+        has_media=turn.view.has_media,
         pauses=pauses(turn.opened.state, turn.opened.at),
         overflowed=failure is COMPACT_FIRST,
         withheld=turn.view.withheld_for_good,

@@ -1,11 +1,12 @@
 """`View` builds a turn's prompt, without whatever does not fit the model or is refused by its host."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Sequence, Set
 
 from msgspec.structs import replace
 
 from newtapi.files import File
 from newtcore.codec import encode
+from newtcore.files.naming import is_media
 from newtcore.prompt.history import History, Shown, checksum
 from newtcore.prompt.layers import Prompt
 from newtcore.prompt.markers import left_out
@@ -25,7 +26,11 @@ class View:
         self.withheld_for_good = opened.state.withheld
         self.searches = 0  # It counts the times that a piece older than this turn has been left out.
         self.files = TurnFiles()
-        self.lists_page_tools = opened.choices.page_tools
+        self.has_media = opened.state.has_media
+        # A compaction may drop the lines that name the files, and then only `glob` finds them.
+        self.lists_page_tools = opened.choices.page_tools or (
+            self.has_media and opened.choices.compaction_tools
+        )
         prefix = prefix if opened.choices.batch else prefix.without_batch
         self._prefix = prefix if opened.choices.compaction_tools else prefix.without_compaction_tools
         self._suffix = prefix.system_suffix(opened.pinned)
@@ -40,7 +45,9 @@ class View:
     @property
     def prefix(self) -> Prefix:
         """Return the prefix as the model sees it. A built-in can be called even while it is not listed."""
-        return self._prefix if self.lists_page_tools else self._prefix.without_page_tools
+        if self.lists_page_tools:
+            return self._prefix
+        return self._prefix.for_media if self.has_media else self._prefix.without_page_tools
 
     def list_page_tools(self) -> None:
         if not self.lists_page_tools:
@@ -51,10 +58,13 @@ class View:
         """Append a message to scratch. One without a `piece` is newt's own, and is never left out."""
         self._scratch.append((message, piece))
 
-    def add_files(self, files: Iterable[File]) -> None:
-        if places := self.files.take(files):
-            self._scratch += places
+    def add_files(self, files: Sequence[File]) -> None:
+        self._scratch += self.files.take(files)
+        if not all(map(is_media, files)):
             self.list_page_tools()
+        elif files and not (self.has_media or self.lists_page_tools):
+            self.has_media = True
+            self._drop_reasoning()
 
     def show_file(self, read: FileRead) -> None:
         message, piece = self.files.read(read)

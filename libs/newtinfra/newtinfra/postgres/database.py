@@ -97,6 +97,10 @@ class Database:
         view._any_schema = True
         return view
 
+    def last_used(self) -> float:
+        """Return the loop's time at which this process last had a statement in flight."""
+        return self._watchdog.last_used()
+
     async def check_writable(self) -> None:
         """Raise `Unavailable`, with the reason, unless this process can write."""
         await self.execute(_EMPTY_WRITE)

@@ -33,7 +33,7 @@ class TooManyUnused(NewtError):
 class PostgresFiles:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._writing = BulkLane()
+        self._writing = BulkLane(database.last_used)
         # Reads take turns on few connections, so that events and turns always find one.
         self._reading = asyncio.Semaphore(2)
 

@@ -41,6 +41,7 @@ class Watchdog:
         self.disk_full_at = float("-inf")
         self._answered = False  # A statement has succeeded since the last tick.
         self._statements: set[asyncio.Timeout] = set()  # These are running, or waiting for a connection.
+        self._ended_at = float("-inf")
         self._connect = connect
         self._known = max(known_migrations())
         self._connections: WeakSet[Direct] = WeakSet()
@@ -69,6 +70,10 @@ class Watchdog:
                 raise
             finally:
                 self._statements.discard(statement)
+                self._ended_at = asyncio.get_running_loop().time()
+
+    def last_used(self) -> float:
+        return asyncio.get_running_loop().time() if self._statements else self._ended_at
 
     def _drop_connections(self) -> None:
         for connection in list(self._connections):
