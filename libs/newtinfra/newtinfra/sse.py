@@ -28,15 +28,14 @@ class EventStream:
     def feed(self, chunk: bytes) -> list[bytes]:
         """Return the data of each event that the chunk completes."""
         data, size, limit = self._data, self._size, self._limit
-        may_overflow = len(self._partial) + len(chunk) > limit
-        lines = self._lines(chunk)
-        if not (data or may_overflow or self._id is not None or any(lines[1::2])):
-            # Most chunks hold whole events of one line each, which need none of the bookkeeping below.
-            events = [event for line in lines[::2] if line[:5] == b"data:" and (event := line[5:].strip())]
-            if 2 * len(events) == len(lines):
-                return events
+        # Most chunks hold whole events of one line each, which need none of the bookkeeping below.
+        between_events = not (data or self._partial or self._after_cr or self._id != self.last_id)
+        if between_events and len(chunk) <= limit and chunk[:6] == b"data: " and chunk[-2:] == b"\n\n":
+            events = self._mend(chunk)[6:-2].split(b"\n\ndata: ")
+            if chunk.count(b"\n") == 2 * len(events) and b"\r" not in chunk:
+                return list(filter(None, map(bytes.strip, events)))
         events = []
-        for line in lines:
+        for line in self._lines(chunk):
             if not line:
                 if size > limit:
                     raise EventTooLarge

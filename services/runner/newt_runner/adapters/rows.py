@@ -95,9 +95,13 @@ def opening_entry(write: Write) -> Opened | None:
 
 
 def row_bytes(row: Row) -> int:
-    return sum(
-        len(part) if type(part) is bytes else row_bytes(part) if type(part) is tuple else 0 for part in row
-    )
+    size = 0
+    for part in row:
+        if type(part) is bytes:
+            size += len(part)
+        elif type(part) is tuple:
+            size += row_bytes(part)
+    return size
 
 
 def write_row(write: Write) -> Row:
