@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from newt_provider_client.adapters.context import HttpContextProviders
+from newt_provider_client.adapters.context import HttpContextProviders, ObservedProviders
 from newt_provider_client.adapters.host import HttpHost
 from newt_provider_client.adapters.http import open_http
 from newt_provider_client.adapters.transcription import TranscriptionHost
 from newt_provider_client.chains import Chains, OpenRoute
 from newt_provider_client.slots import Slots
-from newt_provider_client.telemetry import ObservedProviders, observed_route
+from newt_provider_client.telemetry import observed_route
 from newt_provider_client.wire.anthropic import Anthropic
 from newt_provider_client.wire.chat import Chat
 from newt_provider_client.wire.clouds import BedrockClaude, VertexClaude
@@ -62,10 +62,10 @@ async def open_provider_client(settings: Settings) -> AsyncIterator[ProviderClie
             )
             for name, route in settings.routes.items()
         }
-        providers: ContextProviders = HttpContextProviders(app_http, settings.agents, settings.limits)
+        kind = ObservedProviders if observed(settings) else HttpContextProviders
+        providers = kind(app_http, settings.agents, settings.limits)
         if observed(settings):
             routes = {name: observed_route(route, settings.routes[name]) for name, route in routes.items()}
-            providers = ObservedProviders(providers)
         chains = {alias: [routes[name] for name in model.chain] for alias, model in settings.models.items()}
         for name, route in settings.routes.items():
             if route.protocol == TRANSCRIPTION:

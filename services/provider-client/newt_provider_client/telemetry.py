@@ -1,4 +1,4 @@
-"""Wrap the provider-client's ports in metrics and spans."""
+"""Record metrics and spans for the requests to models and to context providers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +8,10 @@ from urllib.parse import urlsplit
 from newt_provider_client.chains import Host, OpenRoute
 from newt_provider_client.failure import Failure
 from newt_provider_client.slots import Slots
-from newtapi.content import Parent, Text, ToolCall, ToolResult
-from newtapi.context import Bootstrap, Key, Page, TurnContext
-from newtapi.records import Attempt, Usage
+from newtapi.content import Text, ToolCall, ToolResult
+from newtapi.records import Usage
 from newtcore.codec import JsonObject, encode, excerpt
 from newtcore.errors import Unavailable
-from newtcore.ports.context import ContextProviders
 from newtcore.ports.model import ModelListener, ModelReply, ModelRequest
 from newtcore.prompt.messages import Part
 from newtinfra.settings.routes import Route
@@ -98,23 +96,17 @@ def _count_tokens(usage: Usage, agent: str, route: str) -> None:
 
 
 class _Timed:
+    """This listener passes everything on, and notes how long the first output took."""
+
     def __init__(self, listener: ModelListener) -> None:
         self.began = monotonic()
         self.first_output = 0.0
         self._listener = listener
+        self.text, self.reset, self.attempt = listener.text, listener.reset, listener.attempt
 
     def started(self) -> None:
         self.first_output = monotonic() - self.began
         self._listener.started()
-
-    def text(self, delta: str) -> None:
-        self._listener.text(delta)
-
-    def reset(self) -> None:
-        self._listener.reset()
-
-    def attempt(self, attempt: Attempt) -> None:
-        self._listener.attempt(attempt)
 
 
 def _asked(request: ModelRequest) -> Attributes:
@@ -161,29 +153,8 @@ def _parts(parts: tuple[Part, ...]) -> list[JsonObject]:
     return shown
 
 
-class ObservedProviders:
-    def __init__(self, providers: ContextProviders) -> None:
-        self._providers = providers
-
-    async def bootstrap(self, agent: str) -> Bootstrap:
-        with _asking(agent, "/bootstrap"):
-            return await self._providers.bootstrap(agent)
-
-    async def turn(
-        self, agent: str, session: str, tenant: str | None = None, parent: Parent | None = None
-    ) -> TurnContext:
-        with _asking(agent, "/turn"):
-            return await self._providers.turn(agent, session, tenant, parent)
-
-    async def pages(
-        self, agent: str, session: str, keys: tuple[Key, ...], tenant: str | None = None
-    ) -> tuple[Page, ...]:
-        with _asking(agent, "/pages"):
-            return await self._providers.pages(agent, session, keys, tenant)
-
-
 @contextmanager
-def _asking(agent: str, path: str) -> Iterator[None]:
+def observed_context_request(agent: str, path: str) -> Iterator[None]:
     began, outcome = monotonic(), "interrupted"
     try:
         with child_span(f"context {path}", "CLIENT", {"gen_ai.agent.name": agent}):

@@ -27,19 +27,16 @@ class ObservedToolhost(McpToolhost):
 
 
 class _Attempts:
+    """This listener passes everything on, and records each call of a group as it ends."""
+
     def __init__(self, group: CallGroup, listener: CallListener) -> None:
         self.running = set(range(len(group.calls)))
         self._group, self._listener = group, listener
+        self.progress, self.became_task = listener.progress, listener.became_task
         self._start_ns = time_ns()
         # The trace's scope is saved now, because it is gone by the time that a cancelled call ends.
         self._scope = tracer.recording()
         _RUNNING.add(len(group.calls), group.servers.agent)
-
-    def progress(self, index: int, message: str) -> None:
-        self._listener.progress(index, message)
-
-    def became_task(self, index: int, task: str) -> None:
-        self._listener.became_task(index, task)
 
     def finished(self, index: int, outcome: ToolOutcome) -> None:
         self.end(index, outcome.status)

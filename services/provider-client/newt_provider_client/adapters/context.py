@@ -17,6 +17,7 @@ from newt_provider_client.adapters.http import (
     quoted,
     read_up_to,
 )
+from newt_provider_client.telemetry import observed_context_request
 from newtapi.content import Parent
 from newtapi.context import Bootstrap, Key, Page, TurnContext
 from newtcore.codec import Value, decode, encode, nested_deeper
@@ -126,8 +127,13 @@ class HttpContextProviders:
                 status = f"HTTP {response.status}"
                 raise Unavailable(f"{status}: {quoted(text, app.token)}", status)
             limit = self._limits.answer_bytes
-            if (response.content_length or 0) > limit or len(
-                data := await read_up_to(response, limit)
-            ) > limit:
+            declared_size = response.content_length or 0
+            if declared_size > limit or len(data := await read_up_to(response, limit)) > limit:
                 raise Unavailable(f"the answer is larger than {limit} bytes (limits.answer_bytes)")
             return data
+
+
+class ObservedProviders(HttpContextProviders):
+    async def _ask(self, agent: str, path: str, body: bytes | None, kind: type[Answer]) -> Answer:
+        with observed_context_request(agent, path):
+            return await super()._ask(agent, path, body, kind)

@@ -118,7 +118,7 @@ def _azure(name: str, route: Route, url: URL) -> _Signer:
     from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
     resource = "ai" if route.protocol == "anthropic-messages" else "cognitiveservices"
-    # The first is Azure Government.
+    # Azure Government has a domain of its own.
     domain = "azure.us" if (url.host or "").endswith(".azure.us") else "azure.com"
 
     @cache

@@ -40,7 +40,7 @@ class _Sender:
         self._responses.put(Started())
 
     def text(self, delta: str) -> None:
-        self._responses.put(Delta(delta), urgent=True)  # It is merged already.
+        self._responses.put(Delta(delta), urgent=True)  # `MergedText` has already batched the text.
 
     def reset(self) -> None:
         self._responses.put(Reset())

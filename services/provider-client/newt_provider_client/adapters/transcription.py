@@ -115,9 +115,7 @@ class TranscriptionHost:
         # Without reported usage, estimate it: people say about 1,000 characters a minute.
         usage = reported or Usage(len(answer.text))
         parts = (Text(answer.text),) if answer.text.strip() else ()
-        return ModelReply(
-            parts, usage=usage, route=self.owner, model=self._route.model, estimated=not reported
-        )
+        return ModelReply(parts, usage=usage, route=self.owner, model=self.model, estimated=not reported)
 
     def _form(self, request: ModelRequest) -> aiohttp.FormData:
         media = request.prompt.scratch[-1].media
@@ -125,7 +123,7 @@ class TranscriptionHost:
         form = aiohttp.FormData()
         # Groq reports no usage, and gives the recording's length only in the longer answer.
         shape = "verbose_json" if self._route.host == "groq" else "json"
-        fields = {"model": self._route.model, "response_format": shape} | self._route.extra_body
+        fields = {"model": self.model, "response_format": shape} | self._route.extra_body
         for name, value in fields.items():
             form.add_field(name, value if isinstance(value, str) else encode(value).decode())
         # Hosts go by the extension, which a phone's own name for the file may lack or have wrong.

@@ -101,7 +101,7 @@ class AnthropicReader(Reader):
                     raise Failure("transient", "the stream began a second reply inside the first")
                 self._message_id = event.message.id
                 self._count(event.message.usage)
-                self._counts.pop("output_tokens", None)  # It counts only the reply's first token or two.
+                self._counts.pop("output_tokens", None)  # Here the host has counted only a token or two.
             case "message_delta":
                 self._count(event.usage)
                 if reason := event.delta and event.delta.stop_reason:

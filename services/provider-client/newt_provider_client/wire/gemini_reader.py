@@ -29,18 +29,18 @@ _STOPS |= dict.fromkeys(_FILTERS.split(), "refused")
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\[['"](.*?)['"]\]""")
 
 
-class _Part(EventPart, rename="camel"):
-    pass
+class _CamelCase(EventPart, rename="camel"):
+    """Gemini names its fields in camel case."""
 
 
-class _Argument(_Part):
+class _Argument(_CamelCase):
     json_path: str = ""
     string_value: str | None = None
     number_value: int | float | None = None
     bool_value: bool | None = None
 
 
-class _FunctionCall(_Part):
+class _FunctionCall(_CamelCase):
     id: str | None = None
     name: str | None = None
     args: Any = None
@@ -48,27 +48,27 @@ class _FunctionCall(_Part):
     will_continue: bool | None = None
 
 
-class _ContentPart(_Part):
+class _ContentPart(_CamelCase):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None
     function_call: _FunctionCall | None = None
 
 
-class _Content(_Part):
+class _Content(_CamelCase):
     parts: list[_ContentPart] | None = None
 
 
-class _Candidate(_Part):
+class _Candidate(_CamelCase):
     content: _Content | None = None
     finish_reason: str | None = None
 
 
-class _Feedback(_Part):
+class _Feedback(_CamelCase):
     block_reason: str | None = None
 
 
-class _Usage(_Part):
+class _Usage(_CamelCase):
     prompt_token_count: int | None = None
     tool_use_prompt_token_count: int | None = None
     cached_content_token_count: int | None = None
@@ -76,7 +76,7 @@ class _Usage(_Part):
     thoughts_token_count: int | None = None
 
 
-class _Chunk(_Part):
+class _Chunk(_CamelCase):
     candidates: list[_Candidate] | None = None
     prompt_feedback: _Feedback | None = None
     usage_metadata: _Usage | None = None
