@@ -12,7 +12,8 @@ from newt_toolhost.servers import Server
 from newtcore.codec import JsonObject, encode
 from newtcore.ports.tools import CallGroup, ToolRequest
 
-# These describe the server's own tool. The other fields reach the application's pages, timers and replies.
+# Any server may set these, since they only describe its own tool. The other fields act on the application's
+# pages, timers and replies.
 _OPEN_TO_ALL = ("newt/retention", "newt/idempotent", "newt/approval", "newt/approval_seconds", "newt/summary")
 
 

@@ -20,7 +20,7 @@ from newtcore.workspace.pages import check_pages
 log = logging.getLogger(__name__)
 
 _READS_AT_ONCE = 8
-_NOT_FOUND = (INVALID_PARAMS, -32002)  # The first code replaced the second in 2026-07-28.
+_NOT_FOUND = (INVALID_PARAMS, -32002)  # MCP 2026-07-28 replaced the second code with the first.
 
 
 class _Tags(Answer):

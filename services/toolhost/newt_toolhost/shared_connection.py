@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from types import TracebackType
 
 from newt_toolhost.connection import Connection, connect, until_modern
 from newt_toolhost.servers import Server
@@ -35,7 +34,7 @@ class SharedConnection:
         self._users += 1
         return self.connection
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Broken | Unreached) and not isinstance(error, Throttled | Refused):
             self.mark_lost()
         self._release()

@@ -46,17 +46,14 @@ class SkillCatalog:
         return [skill.model_dump(exclude={"meta"}) for skill in self._skills.values()]
 
     async def read(self, connection: Connection, name: str, file: str | None) -> str:
-        files = _files(self._skills[name])
-        path = file or MAIN_FILE
+        skill, path = self._skills[name], file or MAIN_FILE
+        files = _files(skill)
         if {"", ".", ".."} & set(path.split("/")):
             raise Invalid(f"{path!r} is not a plain path inside the skill")
         if path not in files:
             raise Invalid(f"skill {name!r} has no file {path!r}")
-        text = self._verified.get((name, path))
-        if text is None:
-            text = self._verified[name, path] = await _fetch(
-                connection, self._skills[name], path, files[path]
-            )
+        if (text := self._verified.get((name, path))) is None:
+            text = self._verified[name, path] = await _fetch(connection, skill, path, files[path])
         others = "".join(f"- {other}\n" for other in sorted(files) if other != MAIN_FILE)
         if path != MAIN_FILE or not others:
             return text

@@ -22,7 +22,7 @@ class Task(Answer):
     status: str
     status_message: str | None = None
     poll_interval_ms: float | None = None
-    poll_interval: float | None = None  # This is its name in 2025-11-25.
+    poll_interval: float | None = None  # MCP 2025-11-25 has this name for `poll_interval_ms`.
     result: Result | None = None
     error: _Failure | None = None
 

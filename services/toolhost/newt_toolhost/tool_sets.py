@@ -32,8 +32,7 @@ async def load(clients: ServerClients, servers: Servers, credentials: Mapping[st
         with client, errors_named_for(client):
             if not client.server.per_session:
                 return await _list(client)
-            # Such a server may list tools only for a person's token, so use a connection just for this
-            # listing.
+            # This server may need a person's token to list tools, so the listing gets its own connection.
             with clients.temporary(client, credentials.get(client.name, "")) as temporary:
                 listed = await _list(temporary)
             client.known_catalog = listed.catalog or client.known_catalog
@@ -65,7 +64,7 @@ async def _list(client: ServerClient) -> _Listed:
 
 
 def _tools(catalogs: Sequence[Catalog]) -> tuple[Tool, ...]:
-    """Join the servers' tools, and refuse a repeated name. `build_prefix` drops an optional server's."""
+    """Join the servers' tools. A repeated name is an error, unless one of the two servers is optional."""
     tools = tuple(tool for catalog in catalogs for tool in catalog.tools.values())
     required: dict[str, Tool] = {}
     for tool in tools:
