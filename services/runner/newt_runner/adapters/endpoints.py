@@ -36,8 +36,7 @@ class HttpEndpoints:
         except aiohttp.ClientError as error:
             # Its message may quote the URL's query, or what the server sent.
             raise Unavailable(f"the request failed ({type(error).__name__})") from None
-        # The answer's body stays out of the error too, since servers echo the token and the text that they
-        # got.
+        # The answer's body stays out of the error too, since a server may echo the token or the message.
         if 300 <= status < 400:
             raise Unavailable(f"the endpoint answered {status}, and newt follows no redirect")
         if not 200 <= status < 300:

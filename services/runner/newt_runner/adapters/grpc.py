@@ -1,4 +1,4 @@
-"""The runner's ports to provider-client and toolhost, when those run apart."""
+"""These adapters call the provider-client and the toolhost over gRPC, when those run as other processes."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -30,7 +30,7 @@ from newtinfra.rpc.methods import (
 from newtinfra.settings import Settings
 
 _HEAR_OUT_SECONDS = 1
-# An attempt with no route is one that we never heard of.
+# An attempt with no route tells the listener that a request may have been sent without our hearing of it.
 _MAY_HAVE_BEGUN = Attempt(0, 0, "", "", "interrupted")
 
 

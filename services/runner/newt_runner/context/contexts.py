@@ -63,7 +63,7 @@ class Contexts:
     async def for_turn(
         self, session: str, tenant: str | None, parent: Parent | None
     ) -> tuple[Prefix, TurnContext]:
-        # The second round is for two replicas of the app that disagree, and for a token that was refused.
+        # Ask once more if two replicas of the app disagree on the version, or if a token was refused.
         for last_round in (False, True):
             context = await self.ask(session, tenant, parent)
             if (loaded := self._loaded.get(context.version)) and _could_list_more(loaded[0], context):
@@ -96,7 +96,7 @@ class Contexts:
         return prefix
 
     def note_refused_servers(self, prefix: Prefix, servers: tuple[str, ...]) -> None:
-        """Spare later turns with the same model and tools the trials that found these servers."""
+        """Remember whose tools the host refused, so that later turns need no trials to find that out."""
         self._refused[_model_and_tools(prefix)] = servers
 
     def refused_servers(self, prefix: Prefix) -> tuple[str, ...]:

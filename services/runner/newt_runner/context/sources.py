@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import Protocol
 
 from newt_runner.context.pages import Fetch, Pages
@@ -47,29 +46,23 @@ class ProviderSource:
 
 class McpSource:
     def __init__(self, agent: str, url: str, model: str, toolhost: Toolhost) -> None:
-        self._servers = Servers(agent, "", (McpServer(agent, url, auth="agent_token"),))
+        self.servers = Servers(agent, "", (McpServer(agent, url, auth="agent_token"),))
+        self.toolhost = toolhost
+        # This is true while the server confirms subscriptions promptly, so it pays to subscribe first.
+        self.subscribes = True
         self._model = model
-        self._subscriptions = _Subscriptions()
-        self._toolhost = toolhost
 
     async def turn(self, session: str, tenant: str | None, parent: Parent | None) -> TurnContext:
         return TurnContext(_MCP_VERSION)
 
     async def load(self, credentials: dict[str, str]) -> tuple[Servers, Bootstrap, ToolSet]:
-        toolset = await self._toolhost.load(self._servers, credentials)
+        toolset = await self.toolhost.load(self.servers, credentials)
         if not toolset.instructions.strip():
             raise Invalid("its MCP server gives no instructions")
-        return self._servers, Bootstrap(_MCP_VERSION, toolset.instructions, self._model), toolset
+        return self.servers, Bootstrap(_MCP_VERSION, toolset.instructions, self._model), toolset
 
     def fetcher(self, session: str, tenant: str | None) -> Fetch:
-        return _Resources(self._toolhost, self._servers, session, tenant, self._subscriptions).fetch
-
-
-@dataclass
-class _Subscriptions:
-    """This remembers from turn to turn whether an MCP server supports subscriptions."""
-
-    subscribes: bool = True  # The server confirms them promptly, so it pays to subscribe before reading.
+        return _Resources(self, session, tenant).fetch
 
 
 class _Resources:
@@ -78,20 +71,16 @@ class _Resources:
     A page that was read before the subscription began may have changed, so it is read again or marked stale.
     """
 
-    def __init__(
-        self, toolhost: Toolhost, servers: Servers, session: str, tenant: str | None, server: _Subscriptions
-    ) -> None:
-        self._toolhost = toolhost
-        self._servers = servers
+    def __init__(self, source: McpSource, session: str, tenant: str | None) -> None:
+        self._source = source
         self._session = session
         self._tenant = tenant
-        self._server = server
         self._keys: dict[str, Key] | None = None
         self._watching: asyncio.Task[None] | None = None
         self._cuts = 0
 
     async def fetch(self, pages: Pages, keys: tuple[Key, ...]) -> tuple[Page, ...]:
-        if self._keys is None and self._server.subscribes and self._cuts < _MAX_CUTS:
+        if self._keys is None and self._source.subscribes and self._cuts < _MAX_CUTS:
             await self._read(pages, ())  # With no keys, this only lists and subscribes.
         for _ in range(_MAX_READS):
             found, too_early = await self._read(pages, keys)
@@ -104,7 +93,8 @@ class _Resources:
 
     async def _read(self, pages: Pages, keys: tuple[Key, ...]) -> tuple[tuple[Page, ...], bool]:
         """Return the pages, and whether a new subscription has begun since they were read."""
-        resources = await self._toolhost.read_resources(self._servers, self._session, keys, self._tenant)
+        source = self._source
+        resources = await source.toolhost.read_resources(source.servers, self._session, keys, self._tenant)
         listed = {resource.uri: resource.key for resource in resources.listed}
         if listed == self._keys or self._cuts >= _MAX_CUTS:
             return resources.pages, False
@@ -113,9 +103,9 @@ class _Resources:
         self._keys = listed
         begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._watching = pages.tasks.spawn(self._watch(pages, listed, begun))
-        if self._server.subscribes:
+        if source.subscribes:
             await asyncio.wait([begun, self._watching], timeout=_BEGIN_SECONDS, return_when="FIRST_COMPLETED")
-            self._server.subscribes = begun.done()
+            source.subscribes = begun.done()
         if begun.cancel():
             return resources.pages, False
         workspace = pages.workspace
@@ -123,14 +113,17 @@ class _Resources:
         return resources.pages, True
 
     async def _watch(self, pages: Pages, keys: dict[str, Key], begun: asyncio.Future[None]) -> None:
+        source = self._source
         try:
-            changes = self._toolhost.watch_resources(self._servers, self._session, tuple(keys), self._tenant)
+            changes = source.toolhost.watch_resources(
+                source.servers, self._session, tuple(keys), self._tenant
+            )
             async with aclosing(changes):
                 async for uri in changes:
-                    self._server.subscribes = True
+                    source.subscribes = True
                     if not begun.done():
                         begun.set_result(None)
-                    # None is a changed list, or a subscription that began late.
+                    # None means that the list has changed, or that the subscription began late.
                     elif uri is None or uri in keys:
                         pages.workspace.invalidate(EVERY_PAGE if uri is None else (keys[uri],))
         except Unavailable:

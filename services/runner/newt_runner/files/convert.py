@@ -63,11 +63,10 @@ def _text(data: bytes, wanted: Wanted) -> Converted:
     guess = None
     try:
         text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:  # Only now is it guessed, since a guess can misread even valid UTF-8.
+    except UnicodeDecodeError as error:  # UTF-8 comes first, since a guess can misread even valid UTF-8.
         import chardet
 
-        # The detector reads only a little, so it starts near the first bad byte. Rounding keeps UTF-16
-        # aligned.
+        # The detector reads little, so it starts near the first bad byte. Rounding keeps UTF-16 aligned.
         telling = data[max(error.start - 1000, 0) // 4 * 4 :]
         era = chardet.EncodingEra.MODERN_WEB
         guess = chardet.detect(telling, encoding_era=era, prefer_superset=True)["encoding"]
@@ -107,12 +106,10 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
     image.draft("RGB", (max(int(width * scale), 1), max(int(height * scale), 1)))
     if width * height > _MAX_DECLARED_PIXELS or image.width * image.height > _MAX_PIXELS:
         return Converted(problem=f"the image is too large, at {width} by {height} pixels")
-    # The decoder paints what is missing of a JPEG in middle grey.
-    if may_be_cut and set(image.crop((image.width - 1, image.height - 1, *image.size)).tobytes()) <= {
-        127,
-        128,
-    }:
-        raise OSError("the JPEG ends before its last pixel")
+    if may_be_cut:
+        last_pixel = image.crop((image.width - 1, image.height - 1, *image.size)).tobytes()
+        if set(last_pixel) <= {127, 128}:  # The decoder paints what is missing of a JPEG in middle grey.
+            raise OSError("the JPEG ends before its last pixel")
     if image.mode.startswith("I;16"):  # Converting it as it is would clip nearly every grey to white.
         image = image.convert("I").point(lambda value: value / 256)
     mode = "RGBA" if image.has_transparency_data else "RGB"

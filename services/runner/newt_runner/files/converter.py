@@ -121,8 +121,7 @@ async def _process(wanted: Wanted) -> AsyncIterator[Process]:
 
 
 async def _exchange(process: Process, chunks: AsyncGenerator[bytes, None]) -> Converted:
-    assert process.stdin is not None
-    assert process.stdout is not None
+    assert process.stdin and process.stdout
     async with aclosing(chunks):
         async for chunk in chunks:
             if process.stdin.is_closing():
