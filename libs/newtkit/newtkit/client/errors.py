@@ -1,9 +1,5 @@
 """The client raises these errors."""
 
-import httpx
-import msgspec
-
-from newtapi.responses import Error
 from newtkit.client.frame import Frame
 
 
@@ -46,16 +42,3 @@ class EventGone(ClientError):
 
     def __str__(self) -> str:
         return f"no turn will take event {self.event_id!r}: it was withdrawn, filed, erased or never sent"
-
-
-def refusal(response: httpx.Response) -> ApiError:
-    try:
-        message = msgspec.json.decode(response.content, type=Error).error
-    except msgspec.DecodeError:  # The body may be a proxy's own error page.
-        message = response.reason_phrase
-    wait = response.headers.get("retry-after", "")
-    return ApiError(response.status_code, message, float(wait) if wait.isdecimal() else None)
-
-
-def unreachable(error: httpx.TransportError) -> Unreachable:
-    return Unreachable(f"newt did not answer: {str(error) or type(error).__name__}")

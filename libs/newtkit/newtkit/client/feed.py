@@ -4,11 +4,13 @@ import asyncio
 import logging
 import random
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
 import httpx
 
-from newtkit.client.errors import ApiError, refusal
+from newtkit.client.errors import ApiError
 from newtkit.client.frame import Frame
+from newtkit.client.requester import Requester
 
 log = logging.getLogger(__name__)
 
@@ -17,17 +19,16 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.1, 10.0
 _SILENCE = httpx.Timeout(10, read=60)
 
 
-async def follow(
-    http: httpx.AsyncClient, url: str, headers: dict[str, str], after: int | None
-) -> AsyncGenerator[Frame, None]:
+async def follow(api: Requester, path: str, after: int | None) -> AsyncGenerator[Frame, None]:
     wait = _FIRST_WAIT
     while True:
         resume = {} if after is None else {"last-event-id": str(after)}
         try:
-            async with http.stream(
-                "GET", url, headers=headers | resume, timeout=_SILENCE, follow_redirects=False
-            ) as response:
-                await _check(response)
+            async with aclosing(await api.open("GET", path, resume, timeout=_SILENCE)) as response:
+                if not response.headers.get("content-type", "").startswith("text/event-stream"):
+                    raise ApiError(
+                        response.status_code, "the answer is not an event stream: is this newt's URL?"
+                    )
                 async for frame in _frames(response.aiter_bytes()):
                     after, wait = after if frame.seq is None else frame.seq, _FIRST_WAIT
                     yield frame
@@ -40,14 +41,6 @@ async def follow(
             log.warning("the live feed broke (%s); resuming", type(error).__name__)
         await asyncio.sleep(wait * random.uniform(1, 1.5))
         wait = min(wait * 2, _LONGEST_WAIT)
-
-
-async def _check(response: httpx.Response) -> None:
-    if not response.is_success:
-        await response.aread()
-        raise refusal(response)
-    if not response.headers.get("content-type", "").startswith("text/event-stream"):
-        raise ApiError(response.status_code, "the answer is not an event stream: is this newt's URL?")
 
 
 async def _frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:

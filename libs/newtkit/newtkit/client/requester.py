@@ -1,13 +1,15 @@
 """Send HTTP requests to one agent's part of the API, and decode the responses."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from newtkit.client.errors import ApiError, refusal, unreachable
+from newtapi.responses import Error
+from newtkit.client.errors import ApiError, Unreachable
 
 T = TypeVar("T")
 
@@ -25,9 +27,21 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
 
 class Requester:
     def __init__(self, http: httpx.AsyncClient, url: str, token: str) -> None:
-        self.http = http
-        self.url = url
-        self.headers = {"authorization": f"Bearer {token}"}
+        self._http = http
+        self._url = url
+        self._headers = {"authorization": f"Bearer {token}"}
+
+    async def open(self, method: str, path: str, headers: dict[str, str], **options: Any) -> httpx.Response:
+        """Return a successful response, which the caller must read and close, or raise `ApiError`."""
+        request = self._http.build_request(
+            method, self._url + path, headers=self._headers | headers, **options
+        )
+        response = await self._http.send(request, stream=True, follow_redirects=False)
+        if response.is_success:
+            return response
+        async with aclosing(response):
+            await response.aread()
+        raise _refusal(response)
 
     async def send(self, method: str, path: str, body: dict[str, Any] | None = None, **query: Any) -> bytes:
         """Make one request. Fields that are None are left out, so that newt's defaults apply."""
@@ -40,20 +54,11 @@ class Requester:
     async def _request(
         self, method: str, path: str, content: bytes | None, media_type: str, query: dict[str, Any]
     ) -> bytes:
-        try:
-            response = await self.http.request(
-                method,
-                self.url + path,
-                params=_given(query),
-                content=content,
-                headers=self.headers | {"content-type": media_type},
-                follow_redirects=False,
-            )
-        except httpx.TransportError as error:
-            raise unreachable(error) from error
-        if not response.is_success:
-            raise refusal(response)
-        return response.content
+        headers = {"content-type": media_type}
+        with _reaching_newt():
+            response = await self.open(method, path, headers, params=_given(query), content=content)
+            async with aclosing(response):
+                return await response.aread()
 
     async def get(self, path: str, kind: type[T], /, **query: Any) -> T:
         return _decode(await self.send("GET", path, **query), kind)
@@ -65,17 +70,10 @@ class Requester:
         return _decode(await self.send("PUT", path, body), kind)
 
     async def stream(self, path: str) -> AsyncGenerator[bytes, None]:
-        try:
-            async with self.http.stream(
-                "GET", self.url + path, headers=self.headers, follow_redirects=False
-            ) as response:
-                if not response.is_success:
-                    await response.aread()
-                    raise refusal(response)
+        with _reaching_newt():
+            async with aclosing(await self.open("GET", path, {})) as response:
                 async for chunk in response.aiter_bytes():
                     yield chunk
-        except httpx.TransportError as error:
-            raise unreachable(error) from error
 
     async def pages(self, path: str, kind: type[T], /, **query: Any) -> AsyncIterator[T]:
         """Yield the items of every page of a list. A page holds them under the last word of the path."""
@@ -86,6 +84,23 @@ class Requester:
                 yield msgspec.convert(item, kind)
             if (cursor := page["next"]) is None:
                 return
+
+
+@contextmanager
+def _reaching_newt() -> Iterator[None]:
+    try:
+        yield
+    except httpx.TransportError as error:
+        raise Unreachable(f"newt did not answer: {str(error) or type(error).__name__}") from error
+
+
+def _refusal(response: httpx.Response) -> ApiError:
+    try:
+        message = msgspec.json.decode(response.content, type=Error).error
+    except msgspec.DecodeError:  # The body may be a proxy's own error page.
+        message = response.reason_phrase
+    wait = response.headers.get("retry-after", "")
+    return ApiError(response.status_code, message, float(wait) if wait.isdecimal() else None)
 
 
 def _decode(content: bytes, kind: type[T]) -> T:

@@ -37,9 +37,9 @@ async def output_of(session: "Session", event_id: str) -> Any:
                 record = await _record(session, frame.turn)
                 if record is None:
                     raise EventGone(event_id)
-                if record.output_for == event_id and record.outcome != "completed":
-                    raise TurnFailed(frame)
                 if record.output_for == event_id:
+                    if record.outcome != "completed":
+                        raise TurnFailed(frame)
                     return record.output
             frame = await anext(later)
 

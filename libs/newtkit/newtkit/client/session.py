@@ -88,7 +88,7 @@ class Session:
 
     def live(self, after: int | None = None) -> AsyncGenerator[Frame, None]:
         """Yield the frames after number `after`, or all stored ones. The feed reconnects and never ends."""
-        return follow(self._api.http, f"{self._api.url}{self._path}/live", self._api.headers, after)
+        return follow(self._api, f"{self._path}/live", after)
 
     async def wait(self, event_id: str, after: int | None = None, *, outages: bool = True) -> Frame:
         """Wait for the turn that takes this event, through any retries, and return its `turn_completed`.

@@ -77,8 +77,8 @@ class Wait:
         except Unreachable:
             pass  # The next silence will check again.
         except ApiError as error:
-            # Stop waiting if the session is erased. A session token may not read the inbox, so it trusts a
-            # failure.
+            # Stop waiting if the session is erased. A session token may not read the inbox, so for such a
+            # caller a failure on the feed is final.
             if error.status == 404 or (self._failure and error.status in (401, 403)):
                 self._last = self._read
 
