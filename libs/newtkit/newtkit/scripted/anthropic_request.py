@@ -267,13 +267,9 @@ class _Reader(PromptReader):
 
     def markers(self) -> None:
         seen = self.seen
-        lifetimes = [block.ttl for block in seen.blocks if block.ttl]
         if self.request.cache_control and not seen.blocks[-1].ttl:
-            seen.automatic_marker, seen.automatic_ttl = (
-                len(seen.blocks) - 1,
-                lifetime(self.request.cache_control),
-            )
-            lifetimes.append(seen.automatic_ttl)
+            seen.automatic_marker = {len(seen.blocks) - 1: lifetime(self.request.cache_control)}
+        lifetimes = [*seen.markers.values(), *seen.automatic_marker.values()]
         require(
             len(lifetimes) <= MAX_MARKERS,
             f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided. Found {len(lifetimes)}.",

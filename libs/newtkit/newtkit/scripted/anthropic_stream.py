@@ -37,7 +37,7 @@ def error_event(failure: Failure) -> StreamEvent:
 
 def _written_for_an_hour(seen: Seen) -> int:
     """Count the newly cached tokens that come before the last marker that asks for an hour."""
-    end = max((at + 1 for at, block in enumerate(seen.blocks) if block.ttl == 3600), default=0)
+    end = max((at + 1 for at, ttl in seen.markers.items() if ttl == 3600), default=0)
     tokens = estimate_tokens(sum(len(block.data) for block in seen.blocks[:end]))
     return min(max(tokens - seen.usage.cached_tokens, 0), seen.usage.cache_write_tokens)
 

@@ -79,17 +79,9 @@ class PromptCache:
         return Usage(seen.input_tokens, read)
 
 
-def _markers(seen: Seen) -> dict[int, int]:
-    return {index: block.ttl for index, block in enumerate(seen.blocks) if block.ttl}
-
-
-def _automatic(seen: Seen) -> dict[int, int]:
-    return {} if seen.automatic_marker is None else {seen.automatic_marker: seen.automatic_ttl}
-
-
 def _anthropic_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
     """Return the positions where the request may read the cache, and those it writes, with lifetimes."""
-    writes, blocks = _automatic(seen) | _markers(seen), seen.blocks
+    writes, blocks = seen.automatic_marker | seen.markers, seen.blocks
     reads = set()
     for marker in writes:
         for index in range(marker, -1, -1):
@@ -100,7 +92,7 @@ def _anthropic_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
 
 
 def _responses_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
-    markers, implicit = list(_markers(seen).items()), _automatic(seen)
+    markers, implicit = list(seen.markers.items()), seen.automatic_marker
     writes = implicit | dict(markers[len(implicit) - _MARKERS_WRITTEN :])
     reads = {*writes, *(index for index, _ in markers[-_MARKERS_READ:])}
     if implicit:

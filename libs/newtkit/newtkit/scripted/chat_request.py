@@ -1,7 +1,6 @@
 """Read and check a request to Chat Completions, as OpenAI or a compatible host would."""
 
 import re
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -23,7 +22,7 @@ from newtkit.scripted.seen import Seen, Tool
 
 _IGNORED = IGNORED | {"frequency_penalty", "n", "presence_penalty", "response_format", "seed", "stop"}
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
-FOREIGN_CALL = "skip_thought_signature_validator"
+_FOREIGN_CALL = "skip_thought_signature_validator"
 GEMINI_OVERFLOW = "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
 _OVERFLOW = {
     "gemini": GEMINI_OVERFLOW,
@@ -158,6 +157,11 @@ def thought_signature(tool_name: str) -> str:
     return digest("thought", tool_name)
 
 
+def check_thought_signature(signature: str | None, tool_name: str) -> None:
+    require(signature, "Function call is missing a thought_signature.")
+    require(signature in (thought_signature(tool_name), _FOREIGN_CALL), "Corrupted thought signature.")
+
+
 def reasoning_details(text: str) -> list[dict[str, Any]]:
     return [
         {"type": "reasoning.text", "text": text, "index": 0},
@@ -197,33 +201,37 @@ class _Reader(PromptReader):
             self.block(function)
         last_user = max((at for at, turn in enumerate(request.messages) if type(turn) is User), default=-1)
         for at, turn in enumerate(request.messages):
-            written, attached = _split(turn.content)
+            previous = request.messages[at - 1] if at else None
+            parts = turn.content if isinstance(turn.content, list) else [Text(turn.content or "")]
+            require(parts, "content: must not be an empty array.")
+            written = [part for part in parts if isinstance(part, Text)]
             text = self.text(written)
             if self.rules.alternate_roles:
-                self.alternates(turn, request.messages[at - 1] if at else None)
+                self.alternates(turn, previous)
             match turn:
-                case System(content=list(parts)) if self.host == "openrouter":
-                    for part in parts:
+                case System() if self.host == "openrouter":
+                    for part in written:
                         self.system(part.text)
-                        self.block(("system", part.text), _ttl([part]))
+                        self.block(("system", part.text), anthropic_request.lifetime(part.cache_control))
                 case System():
                     self.system(text)
                     self.block(("system", text))
                 case User():
-                    if self.host == "mistral" and at and type(request.messages[at - 1]) is ToolMessage:
+                    if self.host == "mistral" and type(previous) is ToolMessage:
                         raise Refusal("Unexpected role 'user' after role 'tool'")
                     self.message("user").texts.append(text)
                     self.block(("user", text))
-                    for each in attached:
-                        self.attach(each)
+                    for each in parts:
+                        if not isinstance(each, Text):
+                            self.attach(each)
                 case Assistant():
                     self.assistant(turn, text, in_this_turn=at > last_user)
                 case ToolMessage():
                     self.result(turn.tool_call_id, text)
                     self.block(("tool", turn.tool_call_id, text))
-            seen.blocks[-1].ttl = _ttl(written)
-        markers = sum(bool(block.ttl) for block in seen.blocks)
-        require(markers <= anthropic_request.MAX_MARKERS, "Too many blocks with cache_control.")
+            if written:
+                seen.blocks[-1].ttl = anthropic_request.lifetime(written[-1].cache_control)
+        require(len(seen.markers) <= anthropic_request.MAX_MARKERS, "Too many blocks with cache_control.")
         if seen.blocks:
             seen.blocks[0].salt = encode(seen.effort)
         return self.finish(_OVERFLOW.get(self.host, _USUAL_OVERFLOW))
@@ -245,14 +253,11 @@ class _Reader(PromptReader):
             for name in ("store", "prompt_cache_key", "prompt_cache_options"):
                 require(getattr(request, name) is None, f'Unknown name "{name}": Cannot find field.')
 
-    def text(self, content: str | list[Text] | None) -> str:
-        if not isinstance(content, list):
-            return content or ""
-        require(content, "content: must not be an empty array.")
-        for part in content:
+    def text(self, parts: list[Text]) -> str:
+        for part in parts:
             check_cache_control(part.prompt_cache_breakpoint, self.rules)
             require(not part.cache_control or self.host == "openrouter", "Unknown field `cache_control`.")
-        return "\n".join(part.text for part in content)
+        return "\n".join(part.text for part in parts)
 
     def attach(self, part: Attached) -> None:
         require(self.host != "deepseek", "Unknown variant of a content part: expected `text`.")
@@ -301,23 +306,8 @@ class _Reader(PromptReader):
             require(turn.reasoning_content is not None, "Missing reasoning_content on an assistant message.")
         elif self.host == "gemini" and calls and in_this_turn:
             extra = calls[0].extra_content
-            signature = extra.google.thought_signature if extra else None
-            require(signature, "Function call is missing a thought_signature.")
-            genuine = thought_signature(calls[0].function.name)
-            require(signature in (genuine, FOREIGN_CALL), "Corrupted thought signature.")
+            check_thought_signature(extra.google.thought_signature if extra else None, calls[0].function.name)
         elif self.host == "openrouter" and turn.reasoning_details:
             text = str(turn.reasoning_details[0].get("text", ""))
             require(turn.reasoning_details == reasoning_details(text), "reasoning_details were changed.")
         return text
-
-
-def _ttl(content: str | list[Text] | None) -> int:
-    return anthropic_request.lifetime(content[-1].cache_control) if isinstance(content, list) else 0
-
-
-def _split(content: str | Sequence[Text | Attached] | None) -> tuple[str | list[Text] | None, list[Attached]]:
-    if content is None or isinstance(content, str):
-        return content, []
-    attached = [part for part in content if not isinstance(part, Text)]
-    texts = [part for part in content if isinstance(part, Text)]
-    return texts if texts or not attached else "", attached

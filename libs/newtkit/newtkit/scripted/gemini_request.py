@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from newtapi.base import JsonObject, encode
 from newtkit.scripted import media
-from newtkit.scripted.chat_request import FOREIGN_CALL, GEMINI_OVERFLOW, thought_signature
+from newtkit.scripted.chat_request import GEMINI_OVERFLOW, check_thought_signature
 from newtkit.scripted.rules import PromptReader, Rules, Strict, parse, require
 from newtkit.scripted.seen import Seen, Tool
 
@@ -146,9 +146,7 @@ class _Reader(PromptReader):
                 "function response turn.",
             )
             if in_this_turn and not message.calls:
-                require(part.thought_signature, "Function call is missing a thought_signature.")
-                genuine = thought_signature(call.name)
-                require(part.thought_signature in (genuine, FOREIGN_CALL), "Corrupted thought signature.")
+                check_thought_signature(part.thought_signature, call.name)
             self.call(call.id or f"call_{len(self.seen.blocks)}_{len(message.calls)}", call.name, call.args)
 
 

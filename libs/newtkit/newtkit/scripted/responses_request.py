@@ -1,5 +1,6 @@
 """Read and check a request to OpenAI's Responses API. Nothing is stored, as with `store: false`."""
 
+from itertools import zip_longest
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -175,8 +176,8 @@ class _Reader(PromptReader):
             self.system(request.instructions)
             self.block(("instructions", request.instructions))
         items = _items(request.input)
-        for index, item in enumerate(items, 1):
-            self.item(item, items[index] if index < len(items) else None)
+        for item, following in zip_longest(items, items[1:]):
+            self.item(item, following)
         if seen.blocks:
             seen.blocks[0].salt = effort
         return self.finish("Your input exceeds the context window of this model.")
@@ -228,8 +229,7 @@ class _Reader(PromptReader):
             else:
                 self.block((part.text,) if index else (label, part.text), ttl, same_step=index > 0)
         if self.options.mode == "implicit" and label not in ("developer", "system"):
-            self.seen.automatic_marker = len(self.seen.blocks) - 1
-            self.seen.automatic_ttl = LIFETIMES[self.options.ttl]
+            self.seen.automatic_marker = {len(self.seen.blocks) - 1: LIFETIMES[self.options.ttl]}
         return [part.text for part in parts if isinstance(part, InputText)]
 
     def output_id(self, item: Output) -> None:

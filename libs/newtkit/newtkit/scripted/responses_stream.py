@@ -87,6 +87,7 @@ class _Stream:
     def reasoning(self, text: str) -> Events:
         item: JsonObject = {"id": f"rs_{self.step}", "type": "reasoning", "summary": []}
         whole = dict(item)
+        # The binding is empty unless the request asked for encrypted reasoning.
         for account in self.answer.seen.binding:
             whole["encrypted_content"] = encrypt(account, item["id"])
             # Like the real API's, this early copy is incomplete.

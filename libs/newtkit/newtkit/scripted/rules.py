@@ -96,10 +96,10 @@ class PromptReader:
         self._unanswered: dict[str, str] = {}
         self._ids: set[str] = set()
 
-    def block(self, content: object, ttl: int = 0, *, same_step: bool = False, salt: bytes = b"") -> None:
+    def block(self, content: object, ttl: int = 0, *, same_step: bool = False) -> None:
         blocks = self.seen.blocks
         step = blocks[-1].step + (not same_step) if blocks else 0
-        blocks.append(Block(encode(content), ttl, step, salt))
+        blocks.append(Block(encode(content), ttl, step))
 
     def effort(self, effort: str | None) -> None:
         require(

@@ -87,9 +87,8 @@ class Seen:
 
     # The remaining fields are for the simulated cache and for writing the answer.
     blocks: list[Block] = field(default_factory=list, repr=False)
-    # This is the index in `blocks` at which the host puts a cache marker by itself.
-    automatic_marker: int | None = field(default=None, repr=False)
-    automatic_ttl: int = field(default=0, repr=False)
+    # If the host puts a cache marker by itself, this maps its index in `blocks` to its lifetime.
+    automatic_marker: dict[int, int] = field(default_factory=dict, repr=False)
     cache_key: str = field(default="", repr=False)
     wants_usage: bool = field(default=True, repr=False)
     # The signature of new reasoning depends on these values.
@@ -106,6 +105,11 @@ class Seen:
     @property
     def input_tokens(self) -> int:
         return estimate_tokens(sum(len(block.data) for block in self.blocks))
+
+    @property
+    def markers(self) -> dict[int, int]:
+        """Map the index in `blocks` of each of the request's own cache markers to its lifetime."""
+        return {index: block.ttl for index, block in enumerate(self.blocks) if block.ttl}
 
     @property
     def trial(self) -> bool:

@@ -65,7 +65,7 @@ class ScriptedModel:
         self._keep_seen = keep_seen
         self._cache = PromptCache(self.rules, clock) if (keep_seen if cache is None else cache) else None
         self._arrived = asyncio.Event()
-        self._answering: dict[asyncio.Task[object] | None, Seen] = {}
+        self._answering: set[asyncio.Task[object] | None] = set()
         self._error: Exception | None = None
         self._open = AsyncExitStack()
 
@@ -77,8 +77,8 @@ class ScriptedModel:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        # The dict is emptied first, so that these requests do not look like clients that hung up.
-        answering, self._answering = self._answering, {}
+        # The set is emptied first, so that these requests do not look like clients that hung up.
+        answering, self._answering = self._answering, set()
         for task in filter(None, answering):
             task.cancel()
         await self._open.aclose()
@@ -117,7 +117,7 @@ class ScriptedModel:
             self.seen.append(seen)
             self._arrived.set()
         task = asyncio.current_task()
-        self._answering[task] = seen
+        self._answering.add(task)
         try:
             return await self._play(request, seen, await self._ask(seen))
         except asyncio.CancelledError:
@@ -128,7 +128,7 @@ class ScriptedModel:
             seen.hung_up.set()
             return web.Response()
         finally:
-            self._answering.pop(task, None)
+            self._answering.discard(task)
 
     async def _transcription(self, request: web.Request) -> web.Response:
         form = await request.post()

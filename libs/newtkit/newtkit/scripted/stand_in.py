@@ -28,11 +28,13 @@ def stand_in(seen: Seen) -> Reply:
     """
     if "<compaction>" in seen.last_user_text:
         return Reply(calls=[Call("checkpoint", {"memory": ["The person has been trying out tools."]})])
-    if seen.step == 0 and (answered := _ANSWERED.search(seen.last_user_text)):
-        return _answer(seen, f"{answered['tool']} says: {answered['result']}")
     if seen.step == 0:
-        call = _wanted(seen)
-        return Reply(calls=[call]) if call else _answer(seen, _introduction(seen))
+        if answered := _ANSWERED.search(seen.last_user_text):
+            return _answer(seen, f"{answered['tool']} says: {answered['result']}")
+        name, _, rest = _STAMP.split(seen.last_user_text)[-1].strip().partition(" ")
+        if name in seen.tools:
+            return Reply(calls=[Call(name, _arguments(seen.tools[name], rest.strip()))])
+        return _answer(seen, _introduction(seen))
     result = seen.last_results[-1]
     if result.name in (_SEND, "end_turn"):
         return Reply(calls=[Call("end_turn")])
@@ -59,14 +61,6 @@ def stand_in_app() -> "ASGIApp":
         return Response(render(seen, stand_in(seen), cache=cache), media_type="text/event-stream")
 
     return Router([Route("/chat/completions", complete, methods=["POST"])])
-
-
-def _wanted(seen: Seen) -> Call | None:
-    prompt = seen.last_user_text
-    name, _, rest = _STAMP.split(prompt)[-1].strip().partition(" ")
-    if name in seen.tools:
-        return Call(name, _arguments(seen.tools[name], rest.strip()))
-    return None
 
 
 def _arguments(tool: Tool, text: str) -> Any:

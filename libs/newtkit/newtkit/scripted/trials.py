@@ -1,4 +1,4 @@
-"""After a refusal, newt sends trial requests to find its cause. A list of answers need not foresee them."""
+"""Answer the trial requests by which newt finds the cause of a refusal, so that a script need not."""
 
 from newtkit.scripted.script import Failure, Reply
 from newtkit.scripted.seen import Seen
