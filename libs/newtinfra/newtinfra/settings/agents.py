@@ -8,7 +8,7 @@ from newtapi.content import Approver
 from newtapi.tenants import Budget
 from newtinfra.settings.base import Table, Url, secret
 
-# The last two are offered whether they are named or not.
+# `end_turn` and `checkpoint` are offered even if `builtin_tools` leaves them out.
 _BuiltinTool = Literal[
     "read_file", "glob", "grep", "remember", "batch", "search_history", "end_turn", "checkpoint"
 ]

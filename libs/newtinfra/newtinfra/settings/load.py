@@ -85,16 +85,15 @@ def _parse(text: str, complaint: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text.removeprefix("\N{BYTE ORDER MARK}"))
     except tomllib.TOMLDecodeError as error:
-        # Web pages and chats insert these.
+        # Text that is pasted from a web page or a chat may hold these look-alike spaces and quotes.
         pasted = re.search("[\u00a0\u200b\u2018\u2019\u201c\u201d]", text)
         hint = f". The file has a {unicodedata.name(pasted[0]).lower()}: retype it" if pasted else ""
         raise SettingsError(f"{complaint}: {error}{hint}") from None
 
 
-def _table(table: object, kind: type[msgspec.Struct], key: str) -> Any:
+def _table(value: object, kind: type[msgspec.Struct], key: str) -> Any:
     """Check a table key by key, because msgspec's own errors leave out the name in `[routes.NAME]`."""
-    table = _convert(table, dict[str, Any], key)
-    assert isinstance(table, dict)
+    table = _convert(value, dict[str, Any], key)
     fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
     prefix = f"{key}." if key else ""
     for name in table:

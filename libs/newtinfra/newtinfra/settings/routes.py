@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import fields
 
 from newtapi.records import Usage
 from newtinfra.settings.base import Count, Seconds, Table, Url
@@ -164,8 +165,7 @@ class Route(Table, frozen=True, kw_only=True):
             raise ValueError(f"`host` must be one of {', '.join(HOSTS)}")
         if self.credentials != "key" and self.key_env:
             raise ValueError("set either `key_env` or a cloud's `credentials`, and not both")
-        names = self.__struct_fields__
-        defaults = dict(zip(reversed(names), reversed(self.__struct_defaults__), strict=False))
+        defaults = {field.name: field.default for field in fields(self)}
         for name, protocols in _ONLY_FOR.items():
             if self.protocol not in protocols and getattr(self, name) != defaults[name]:
                 raise ValueError(f"`{name}` is only for {' and '.join(protocols)} routes")

@@ -24,9 +24,10 @@ def _id(span: "Span") -> int:
 
 
 class Calling:
-    """The client wraps a call in `with Calling(path) as scope:`. It sets no context, so a generator may too.
+    """The client wraps a call in `with Calling(path) as scope:`, and sends the scope, which names the turn.
 
-    The scope, which names the turn, is sent even with tracing off, because the other service logs it.
+    It does so even with tracing off, because the other service logs the turn. No context variable is set, so
+    a generator may yield inside the block.
     """
 
     def __init__(self, path: str) -> None:
