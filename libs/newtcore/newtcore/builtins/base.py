@@ -70,10 +70,13 @@ class Builtin(Value, frozen=True):
     tool: ClassVar[str]
     description: ClassVar[str]
     durable: ClassVar[bool] = False  # If it is true, history keeps the call.
+    needs_timers: ClassVar[bool] = False  # If it is true, only an agent that may set timers gets the tool.
 
     @classmethod
     def definition(cls, prefix: "Prefix") -> ToolDefinition | None:
         """Describe the tool to the model, or return None if this agent does not get it."""
+        if cls.needs_timers and not prefix.options.timers:
+            return None
         return ToolDefinition(cls.tool, cls.description, _schema(_type_info(cls)))
 
     async def run(self, call_id: str, scope: Scope) -> Returned:
@@ -85,9 +88,7 @@ class Builtin(Value, frozen=True):
         raise NotImplementedError(f"the turn settles {self.tool} by itself")
 
 
-@cache
-def _type_info(kind: type[Builtin]) -> inspect.Type:
-    return inspect.type_info(kind)
+_type_info = cache(inspect.type_info)
 
 
 def _schema(kind: inspect.Type) -> JsonObject:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from newtcore.builtins.base import Builtin, Scope
 from newtcore.codec import JsonObject, encode
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 2  # A child may delegate, and a grandchild may not.
 MAX_RUNNING = 10
-MAX_A_DAY = 100  # Each report starts a turn that could delegate again, without end.
+MAX_A_DAY = 100  # Without a limit, each report could start a turn that delegates again, for ever.
 _SMALL_SCHEMA_BYTES = 200
 
 
@@ -47,11 +46,10 @@ class Delegate(Builtin, frozen=True):
 
     @classmethod
     def definition(cls, prefix: "Prefix") -> ToolDefinition | None:
-        if not prefix.options.delegates or not (plain := super().definition(prefix)):
+        if not prefix.options.delegates or not (definition := super().definition(prefix)):
             return None
-        agent = {"type": "string", "enum": list(prefix.options.delegates)}
-        properties = plain.schema["properties"] | {"agent": agent}
-        return replace(plain, schema=plain.schema | {"properties": properties})
+        definition.schema["properties"]["agent"]["enum"] = list(prefix.options.delegates)
+        return definition
 
     async def run(self, call_id: str, scope: Scope) -> Returned:
         turn, delegates = scope.turn, scope.turn.prefix.options.delegates

@@ -30,7 +30,7 @@ class ReadFile(Builtin, frozen=True):
     offset: Annotated[int, Meta(ge=0, description="First line, from 1.")] = 1
     limit: Annotated[int, Meta(ge=1, description="Number of lines.")] | None = None
 
-    # A session that has only photos and recordings pays for no more than this in each later prompt.
+    # A session whose only files are photos and recordings gets this definition, which costs fewer tokens.
     for_media: ClassVar = ToolDefinition(
         tool,
         "Show a file again.",

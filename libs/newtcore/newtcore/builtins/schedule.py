@@ -12,13 +12,11 @@ from newtcore.builtins.base import Builtin, Scope
 from newtcore.builtins.unschedule import timer_changes
 from newtcore.codec import stamp
 from newtcore.errors import Invalid
-from newtcore.prompt.layers import ToolDefinition
 from newtcore.session.events import Event
 from newtcore.session.timers import daily_firings, first_occurrence
 from newtcore.turn.journal import Returned
 
 if TYPE_CHECKING:
-    from newtcore.prompt.prefix import Prefix
     from newtcore.turn.machine import Turn
 
 MAX_A_DAY = 100
@@ -35,6 +33,7 @@ class Schedule(Builtin, frozen=True):
         "unless the turn's context gives it as <now>."
     )
     durable = True
+    needs_timers = True
 
     text: Annotated[str, Meta(pattern=r"\S", max_length=1000, description="What you will need to know then.")]
     at: Annotated[
@@ -45,10 +44,6 @@ class Schedule(Builtin, frozen=True):
         Meta(max_length=200, description="To repeat, in place of `at`: five fields, such as 0 9 * * MON."),
     ] = ""
     timezone: Annotated[str, Meta(description="With `cron`: an IANA name, such as Europe/Lisbon.")] = ""
-
-    @classmethod
-    def definition(cls, prefix: "Prefix") -> ToolDefinition | None:
-        return super().definition(prefix) if prefix.options.timers else None
 
     async def run(self, call_id: str, scope: Scope) -> Returned:
         turn, zone = scope.turn, scope.turn.opened.choices.zone

@@ -6,12 +6,10 @@ from msgspec import Meta
 
 from newtcore.builtins.base import Builtin, Scope
 from newtcore.errors import Invalid
-from newtcore.prompt.layers import ToolDefinition
 from newtcore.session.events import Event
 from newtcore.turn.journal import Returned
 
 if TYPE_CHECKING:
-    from newtcore.prompt.prefix import Prefix
     from newtcore.turn.machine import Turn
 
 
@@ -19,12 +17,9 @@ class Unschedule(Builtin, frozen=True):
     tool = "unschedule"
     description = "Remove a timer that repeats, or has not fired."
     durable = True
+    needs_timers = True
 
     id: Annotated[str, Meta(description="The timer's id.")]
-
-    @classmethod
-    def definition(cls, prefix: "Prefix") -> ToolDefinition | None:
-        return super().definition(prefix) if prefix.options.timers else None
 
     async def run(self, call_id: str, scope: Scope) -> Returned:
         added, removed = timer_changes(scope.turn)

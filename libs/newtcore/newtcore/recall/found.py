@@ -14,7 +14,7 @@ class Found(NamedTuple):
     seq: int
     turn: str
     message: Message
-    at: datetime | None  # The event before it in its turn arrived then. A staff reply has no event.
+    at: datetime | None  # This is when the turn's latest event before it arrived. A staff reply has none.
 
 
 class Results(NamedTuple):

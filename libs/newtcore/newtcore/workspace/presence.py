@@ -7,7 +7,7 @@ from newtcore.session.state import SessionState
 
 
 def has_workspace(context: TurnContext, prefix: Prefix, state: SessionState, history: History) -> bool:
-    """Return True if the session needs those tools. It stays so, since a change of tools misses the cache."""
+    """Return True if the session needs those tools. It then keeps them, since a change misses the cache."""
     if state.has_workspace or context.pages is None or context.pages or prefix.changes_pages:
         return True
     # A fork has its source's history and files, but not its state.
