@@ -3,7 +3,8 @@
 import asyncio
 import binascii
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, Protocol
 from urllib.parse import unquote_to_bytes
 
 from newt_gateway.access import Browser
@@ -13,7 +14,7 @@ from newt_gateway.names import SessionName
 from newt_gateway.sessions import Sessions
 from newtapi.files import FILE_ID, File
 from newtcore.errors import Invalid
-from newtinfra.postgres.files import CHUNK_BYTES, Gone, PostgresFiles, TooManyUnused
+from newtinfra.postgres.files import CHUNK_BYTES, Gone, Source, TooManyUnused
 from newtinfra.settings.tables import Limits
 
 
@@ -28,10 +29,21 @@ class Download(NamedTuple):
     content: AsyncGenerator[bytes, None]
 
 
+class FileStore(Protocol):
+    async def save(
+        self, session_id: int, name: str, media: str, data: AsyncIterator[bytes], by: Source, room: int, /
+    ) -> File:
+        """Store a file. Raises `Gone` if the session is deleted, and `TooManyUnused` if `room` is full."""
+
+    async def use(self, session_id: int, ids: Sequence[str], uploads_only: bool) -> dict[str, File]: ...
+
+    async def find(self, session_id: int, file_id: str, uploads_only: bool) -> File | None: ...
+
+    def content(self, session_id: int, file_id: str) -> AsyncGenerator[bytes, None]: ...
+
+
 class Files:
-    def __init__(
-        self, store: PostgresFiles, sessions: Sessions, allowances: Allowances, limits: Limits
-    ) -> None:
+    def __init__(self, store: FileStore, sessions: Sessions, allowances: Allowances, limits: Limits) -> None:
         self._store = store
         self._sessions = sessions
         self._allowances = allowances
@@ -41,28 +53,20 @@ class Files:
 
     async def upload(self, session: SessionName, name: str, upload: Upload, browser: Browser | None) -> File:
         self._check_size(upload.size or 0)
-        limits = self._limits.session_token if browser else self._limits
+        room = (self._limits.session_token if browser else self._limits).unused_files
         if browser:
             self._allowances.count_file(browser.session_id, upload.size or 0)
         async with self._starting:
             session_id = browser.session_id if browser else await self._sessions.ensure(session)
         content = self._bounded(upload, browser)
+        source: Source = "browser" if browser else "app"
         try:
-            return await self._store.save(
-                session_id,
-                name,
-                upload.content_type,
-                content,
-                "browser" if browser else "app",
-                limits.unused_files,
-            )
+            return await self._store.save(session_id, name, upload.content_type, content, source, room)
         except Gone:
             raise no_session() from None
         except TooManyUnused:
             setting = f"limits.{'session_token.' if browser else ''}unused_files"
-            raise TooMany(
-                f"the session has {limits.unused_files} files that no event names ({setting})", 60
-            ) from None
+            raise TooMany(f"the session has {room} files that no event names ({setting})", 60) from None
 
     async def _bounded(self, upload: Upload, browser: Browser | None) -> AsyncIterator[bytes]:
         size = 0
@@ -103,25 +107,21 @@ class Files:
     ) -> tuple[int, tuple[File, ...]]:
         """Return the session's id and the files that an event attaches, and mark the files as used."""
         ids = list(dict.fromkeys(ids))
-        try:
+        with suppress(NotFound):  # A session that does not exist has no files either.
             session_id = await self._session_id(session, browser)
-        except NotFound:
-            raise Invalid("`files` names a file that this session does not have: upload it first") from None
-        valid = all(map(FILE_ID.fullmatch, ids))
-        found = await self._store.use(session_id, ids, uploads_only=bool(browser)) if valid else {}
-        if len(found) < len(ids):
-            raise Invalid("`files` names a file that this session does not have: upload it first")
-        return session_id, tuple(found[file_id] for file_id in ids)
+            valid = all(map(FILE_ID.fullmatch, ids))
+            found = await self._store.use(session_id, ids, uploads_only=bool(browser)) if valid else {}
+            if len(found) == len(ids):
+                return session_id, tuple(found[file_id] for file_id in ids)
+        raise Invalid("`files` names a file that this session does not have: upload it first")
 
     async def download(self, session: SessionName, file_id: str, browser: Browser | None) -> Download:
         """Open a file for download. A session token sees no tool results, and so none of their files."""
         session_id = await self._session_id(session, browser)
-        file = (
-            await self._store.find(session_id, file_id, bool(browser)) if FILE_ID.fullmatch(file_id) else None
-        )
-        if file is None:
-            raise NotFound("there is no such file")
-        return Download(file, self._store.content(session_id, file_id))
+        valid = FILE_ID.fullmatch(file_id)
+        if valid and (file := await self._store.find(session_id, file_id, uploads_only=bool(browser))):
+            return Download(file, self._store.content(session_id, file_id))
+        raise NotFound("there is no such file")
 
     async def _session_id(self, session: SessionName, browser: Browser | None) -> int:
         return browser.session_id if browser else (await self._sessions.head(session)).session_id

@@ -17,6 +17,7 @@ from newtapi.content import Parent, Text
 from newtapi.requests import Fork, HistoryQuery, NewToken, SearchQuery, SessionsQuery
 from newtapi.responses import (
     EntryEvent,
+    ExportRecord,
     Forked,
     HistoryEntry,
     HistoryList,
@@ -95,6 +96,10 @@ class Sessions:
             if shown := list(filter(None, map(shown_entry, page)) if browser else page)[:room]:
                 room -= len(shown)
                 yield shown
+
+    async def export(self, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
+        async for page in self._store.export(session):
+            yield [ExportRecord(*row) for row in page]
 
     async def search(self, session: SessionName, query: SearchQuery, browser: Browser | None) -> HistoryList:
         head, view = await self.head(session, browser), _SHOWN if browser else WHOLE

@@ -12,7 +12,6 @@ from uuid import UUID
 from newt_gateway.names import SessionName
 from newtapi.content import EventState
 from newtapi.records import TurnRecord, WebhookBody
-from newtapi.responses import ExportRecord
 from newtcore.ports.live import Frames
 from newtcore.recall.found import Results, View
 from newtcore.session.events import Event
@@ -21,6 +20,8 @@ T = TypeVar("T")
 
 Place = str | tuple[datetime, str]  # A list of sessions starts after this key, or this time and key.
 Counters = Mapping[str, Any]  # This maps column names to a session's state and counts, or to sums of usage.
+# An exported row is its session as `agent/key`, the kind of row, and its columns.
+ExportedRow = tuple[str, str, dict[str, Any]]
 # An event is "held" if it is open, its session is paused, and no turn is open.
 Progress = Literal["open", "held", "consumed", "dead"]
 
@@ -166,7 +167,7 @@ class SessionStore(Protocol):
 
     async def delete(self, session: SessionName, force: bool, forks: bool = False) -> None: ...
 
-    def export(self, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
+    def export(self, session: SessionName) -> AsyncGenerator[list[ExportedRow], None]:
         """Yield all that is stored for the session and its descendants, in pages that are never empty."""
 
     async def cancel(self, session: SessionName) -> None: ...

@@ -107,7 +107,7 @@ async def export_session(
     gateway: Gateway, caller: Caller
 ) -> AsyncGenerator[list[responses.ExportRecord], None]:
     """Export all that is stored for the session and its children."""
-    return gateway.store.export(caller.session)
+    return gateway.sessions.export(caller.session)
 
 
 @route("GET", SESSION + "/history", 200, 404, streams="history", browsers=True)

@@ -13,7 +13,7 @@ from asyncpg import Record
 from newt_gateway.adapters.postgres.calls import session_row
 from newt_gateway.errors import NotFound
 from newt_gateway.names import SessionName
-from newtapi.responses import ExportRecord
+from newt_gateway.store import ExportedRow
 from newtcore.codec import JsonObject, restore
 from newtinfra.postgres.compression import decompress
 from newtinfra.postgres.database import Database
@@ -42,22 +42,22 @@ _FILES = "SELECT id FROM files WHERE session_id = $1 AND id IS NOT NULL ORDER BY
 _PAGE_BYTES = 256 << 10
 
 
-async def export(database: Database, session: SessionName) -> AsyncGenerator[list[ExportRecord], None]:
+async def export(database: Database, session: SessionName) -> AsyncGenerator[list[ExportedRow], None]:
     """Yield the export in pages. No connection is held between them, so a slow reader blocks nobody."""
     (root,) = await session_row(database, "id", session)
     for (member,) in await database.fetch("SELECT session_family($1)", root):
         if (own := await database.fetchrow("SELECT * FROM sessions WHERE id = $1", member)) is None:
             continue
         name = f"{own['agent']}/{own['key']}"
-        yield [ExportRecord(name, "session", _data(own))]
+        yield [(name, "session", _data(own))]
         for table, (kind, order, _) in TABLES.items():
             after: list[object] = []
             while rows := await database.fetch(_page(table, bool(after)), member, *after):
-                yield [ExportRecord(name, kind, _data(row)) for row in rows]
+                yield [(name, kind, _data(row)) for row in rows]
                 after = [rows[-1][column] for column in order]
         for (file_id,) in await database.fetch(_FILES, member):
             async for chunk in PostgresFiles(database).content(member, file_id):
-                yield [ExportRecord(name, "file_chunk", {"id": file_id, "base64": b64encode(chunk).decode()})]
+                yield [(name, "file_chunk", {"id": file_id, "base64": b64encode(chunk).decode()})]
     if not await database.fetchval("SELECT true FROM sessions WHERE id = $1", root):
         # Without this error, a partial export would look complete.
         raise NotFound("the session was deleted during its export")
