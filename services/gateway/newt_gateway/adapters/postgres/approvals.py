@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from asyncpg import Record
 
 from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.adapters.postgres.pages import next_cursor, page_of
 from newt_gateway.approvals import OpenQuestion
 from newt_gateway.names import SessionName
 from newt_gateway.store import Listed
@@ -25,21 +26,15 @@ SELECT inbox_id, received_at, body FROM events
 WHERE session_id = ANY (ARRAY(SELECT session_family($1))) AND id = $2
 """
 
-# A question may be large, and gRPC clients accept only 4 MiB, so a page also ends after 1 MiB.
 _OF_AGENT = f"""
-SELECT * FROM (
-    SELECT found.*, lead(number) OVER by_number IS NOT NULL AS more,
-           sum(octet_length(memory)) OVER by_number - octet_length(memory) AS bytes_before
-    FROM unnest($3::text[], $2::text[]) wanted (agent, approver), LATERAL (
-        {_SELECT} AND a.agent = wanted.agent AND a.approver = wanted.approver AND a.number > $4
-          AND (a.agent = $1 OR key_under(s, $1) IS NOT NULL) AND NOT s.rehearsal
-          AND {{state}} AND {{tenant}}
-        ORDER BY a.number LIMIT $5::integer + 1
-    ) found
-    WINDOW by_number AS (ORDER BY number)
-    ORDER BY number LIMIT $5::integer
-) page WHERE bytes_before < 1 << 20 ORDER BY number
+SELECT asked.* FROM unnest($3::text[], $2::text[]) wanted (agent, approver), LATERAL (
+    {_SELECT} AND a.agent = wanted.agent AND a.approver = wanted.approver AND a.number > $4
+      AND (a.agent = $1 OR key_under(s, $1) IS NOT NULL) AND NOT s.rehearsal
+      AND {{state}} AND {{tenant}}
+    ORDER BY a.number LIMIT $5::integer + 1
+) asked
 """
+_OF_AGENT_PAGE = page_of(_OF_AGENT, order="number", limit="$5::integer", size="octet_length(memory)")
 _BY_ANSWERED = {
     None: "true",
     False: "NOT answer_waits(a)",
@@ -74,11 +69,11 @@ class PostgresApprovals:
     ) -> Listed[OpenQuestion]:
         agents, approvers = [each[0] for each in askers], [each[1] for each in askers]
         # Each choice of filters is a statement of its own, because each needs a different plan.
-        statement = _OF_AGENT.format(
+        statement = _OF_AGENT_PAGE.format(
             state=_BY_ANSWERED[answered], tenant="$6::text IS NULL" if tenant is None else "s.tenant = $6"
         )
         rows = await self._database.fetch(statement, agent, approvers, agents, after, limit, tenant)
-        return Listed(_questions(rows), rows[-1]["number"] if rows and rows[-1]["more"] else None)
+        return Listed(_questions(rows), next_cursor(rows, "number"))
 
     async def clear_answer(self, session: SessionName, question_id: str) -> None:
         await change(self._database, "clear_answer", session, question_id)
@@ -91,7 +86,7 @@ def _questions(rows: Sequence[Record]) -> list[OpenQuestion]:
     memories = {row["session_id"]: row["memory"] for row in rows}
     states = {key: read_stored(data, SessionState, "the session's state") for key, data in memories.items()}
     return [
-        OpenQuestion(question, *(row[0], row[1], row[2], row[3]), SessionName(*row[4:6]), row["session_id"])
+        OpenQuestion(question, row[0], row[1], row[2], row[3], SessionName(*row[4:6]), row["session_id"])
         for row in rows
         for question in states[row["session_id"]].questions
         if question.id == row["id"]

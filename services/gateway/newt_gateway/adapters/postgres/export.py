@@ -11,6 +11,7 @@ import msgspec
 from asyncpg import Record
 
 from newt_gateway.adapters.postgres.calls import session_row
+from newt_gateway.adapters.postgres.pages import page_of
 from newt_gateway.errors import NotFound
 from newt_gateway.names import SessionName
 from newt_gateway.store import ExportedRow
@@ -67,18 +68,14 @@ def _page(table: str, follows: bool) -> str:
     _, columns, size = TABLES[table]
     order = ", ".join(columns)
     after = ", ".join(f"${number}" for number, _ in enumerate(columns, 2))
-    return f"""
-        SELECT * FROM (
-            SELECT *, sum({size}) OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) - {size} AS bytes_before
-            FROM {table} WHERE session_id = $1 {f"AND ({order}) > ({after})" if follows else ""}
-            ORDER BY {order} LIMIT 200
-        ) page WHERE bytes_before < {_PAGE_BYTES} ORDER BY {order}
-    """
+    later = f"AND ({order}) > ({after})" if follows else ""
+    rows = f"SELECT * FROM {table} WHERE session_id = $1 {later}"
+    return page_of(rows, order=order, limit="200", size=size, page_bytes=_PAGE_BYTES)
 
 
 def _data(row: Record) -> JsonObject:
-    columns = (each for each in row.items() if each[0] not in ("session_id", "bytes_before"))
-    return {column: _value(column, value) for column, value in columns}
+    hidden = ("session_id", "more", "bytes_before")
+    return {column: _value(column, value) for column, value in row.items() if column not in hidden}
 
 
 def _value(column: str, value: object) -> object:

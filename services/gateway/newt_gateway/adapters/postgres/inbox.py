@@ -6,6 +6,7 @@ from contextlib import suppress
 from asyncpg import Record
 
 from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.adapters.postgres.pages import next_cursor, page_of
 from newt_gateway.adapters.postgres.readable import check_readable
 from newt_gateway.errors import InboxFull, NotFound, no_session, other_tenant
 from newt_gateway.names import SessionName
@@ -31,19 +32,12 @@ SELECT id FROM events WHERE session_id = $1 AND state = 'open' AND starts_with(i
 ORDER BY inbox_id DESC LIMIT 1
 """
 
-# An event may be as large as a request, and gRPC clients accept only 4 MiB, so a page also ends after 1 MiB.
 _EVENTS = """
-SELECT * FROM (
-    SELECT inbox_id, received_at, error, body,
-           lead(inbox_id) OVER by_id IS NOT NULL AS more,
-           sum(octet_length(body)) OVER by_id - octet_length(body) AS bytes_before
-    FROM events
-    WHERE session_id = $1 AND state = '{state}' AND shown_state(state, deliver_at) = $2 AND inbox_id > $3
-      AND NOT (starts_with(id, 'newt/expiry/') AND $2 = 'scheduled')  -- the approvals' list shows these
-    WINDOW by_id AS (ORDER BY inbox_id)
-    ORDER BY inbox_id LIMIT $4
-) page WHERE bytes_before < 1 << 20 ORDER BY inbox_id
+SELECT inbox_id, received_at, error, body FROM events
+WHERE session_id = $1 AND state = '{state}' AND shown_state(state, deliver_at) = $2 AND inbox_id > $3
+  AND NOT (starts_with(id, 'newt/expiry/') AND $2 = 'scheduled')  -- the approvals' list shows these
 """
+_EVENTS_PAGE = page_of(_EVENTS, order="inbox_id", limit="$4", size="octet_length(body)")
 
 _WITH_DEAD_EVENTS = """
 SELECT id, key FROM sessions
@@ -109,14 +103,13 @@ class PostgresInbox:
     ) -> Listed[KeptEvent]:
         session_id, taken = await session_row(self._database, "id, taken", session)
         # The state is a literal, so that a prepared plan can use the state's partial index.
-        statement = _EVENTS.format(state="dead" if state == "dead" else "open")
+        statement = _EVENTS_PAGE.format(state="dead" if state == "dead" else "open")
         rows = await self._database.fetch(statement, session_id, state, after, limit)
-        cursor = rows[-1]["inbox_id"] if rows and rows[-1]["more"] else None
         kept = [
             KeptEvent(row[0], row[1], row[2], read_stored(row[3], Event, "an event"), row[0] in taken)
             for row in rows
         ]
-        return Listed(kept, cursor)
+        return Listed(kept, next_cursor(rows, "inbox_id"))
 
     async def withdraw(self, session: SessionName, event_id: str) -> None:
         await change(self._database, "withdraw_event", session, event_id)

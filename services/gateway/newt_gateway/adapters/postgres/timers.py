@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.adapters.postgres.pages import next_cursor, page_of
 from newt_gateway.errors import InboxFull, NotFound
 from newt_gateway.names import SessionName
 from newtcore.session.events import Arrival, Event
@@ -11,20 +12,13 @@ from newtcore.storage import read_stored
 from newtinfra.postgres.database import Database
 from newtinfra.postgres.timers import timer_row
 
-# As with events, a page also ends after 1 MiB.
 _UPCOMING = """
-SELECT micros || '_' || inbox_id AS cursor, more, body FROM (
-    SELECT *, lead(inbox_id) OVER soonest IS NOT NULL AS more,
-           sum(octet_length(body)) OVER soonest - octet_length(body) AS bytes_before
-    FROM (
-        SELECT (extract(epoch FROM deliver_at) * 1000000)::bigint AS micros, inbox_id, body FROM events
-        WHERE session_id = $1 AND state = 'open' AND timer <> ''
-    ) timers
-    WHERE (micros, inbox_id) > ($2::bigint, $3::bigint)
-    WINDOW soonest AS (ORDER BY micros, inbox_id)
-    ORDER BY micros, inbox_id LIMIT $4
-) page WHERE bytes_before < 1 << 20 ORDER BY micros, inbox_id
+SELECT *, micros || '_' || inbox_id AS cursor FROM (
+    SELECT (extract(epoch FROM deliver_at) * 1000000)::bigint AS micros, inbox_id, body FROM events
+    WHERE session_id = $1 AND state = 'open' AND timer <> ''
+) timers WHERE (micros, inbox_id) > ($2::bigint, $3::bigint)
 """
+_UPCOMING_PAGE = page_of(_UPCOMING, order="micros, inbox_id", limit="$4", size="octet_length(body)")
 _DUE = """
 SELECT inbox_id, deliver_at, body FROM events
 WHERE session_id = $1 AND state = 'open' AND timer = $2 AND timer <> '' AND deliver_at <= now()
@@ -56,6 +50,5 @@ class PostgresTimers:
     async def upcoming(self, session: SessionName, cursor: str, limit: int) -> tuple[list[Event], str | None]:
         (session_id,) = await session_row(self._database, "id", session)
         after = map(int, cursor.split("_")) if cursor else (-(2**62), 0)
-        rows = await self._database.fetch(_UPCOMING, session_id, *after, limit)
-        events = [read_stored(row["body"], Event, "a timer") for row in rows]
-        return events, rows[-1]["cursor"] if rows and rows[-1]["more"] else None
+        rows = await self._database.fetch(_UPCOMING_PAGE, session_id, *after, limit)
+        return [read_stored(row["body"], Event, "a timer") for row in rows], next_cursor(rows, "cursor")

@@ -3,23 +3,18 @@
 import re
 
 from newt_gateway.adapters.postgres.calls import change, session_row
+from newt_gateway.adapters.postgres.pages import next_cursor, page_of
 from newt_gateway.names import SessionName
 from newt_gateway.store import Listed, QueuedWebhook
 from newtapi.records import WebhookBody
 from newtcore.storage import read_stored
 from newtinfra.postgres.database import Database
 
-# A body holds its events' `meta`, so a page also ends after about 4 MiB of them.
 _UNDELIVERED = """
-SELECT * FROM (
-    SELECT number, attempts, last_error, due_at, body,
-           lead(number) OVER by_number IS NOT NULL AS more,
-           sum(octet_length(body)) OVER by_number - octet_length(body) AS bytes_before
-    FROM webhooks WHERE session_id = $1 AND number > $2::bigint
-    WINDOW by_number AS (ORDER BY number)
-    ORDER BY number LIMIT $3
-) page WHERE bytes_before < 4 << 20 ORDER BY number
+SELECT number, attempts, last_error, due_at, body FROM webhooks WHERE session_id = $1 AND number > $2::bigint
 """
+# The list shows little of a body, most of which is its events' `meta`, so a page may read more bytes.
+_PAGE = page_of(_UNDELIVERED, order="number", limit="$3", size="octet_length(body)", page_bytes=4 << 20)
 
 # This skips locked rows, which are being sent or removed, and so it cannot deadlock.
 _RETRY = """
@@ -41,12 +36,12 @@ class PostgresWebhooks:
 
     async def undelivered(self, session: SessionName, after: int, limit: int) -> Listed[QueuedWebhook]:
         (session_id,) = await session_row(self._database, "id", session)
-        rows = await self._database.fetch(_UNDELIVERED, session_id, after, limit)
+        rows = await self._database.fetch(_PAGE, session_id, after, limit)
         queued = [
             QueuedWebhook(row[0], row[1], row[2], row[3], read_stored(row[4], WebhookBody, "a webhook"))
             for row in rows
         ]
-        return Listed(queued, rows[-1]["number"] if rows and rows[-1]["more"] else None)
+        return Listed(queued, next_cursor(rows, "number"))
 
     async def retry(self, session: SessionName) -> int:
         (session_id,) = await session_row(self._database, "id", session)
