@@ -10,7 +10,7 @@ from newt_gateway.feeds import Feeds
 from newt_gateway.files import Files
 from newt_gateway.inbox import Inboxes
 from newt_gateway.sessions import Sessions
-from newt_gateway.store import SessionStore, WaitStore, WebhookStore
+from newt_gateway.store import SessionStore, WebhookStore
 from newt_gateway.takeover import Takeover
 from newt_gateway.tenants import Tenants
 from newt_gateway.timers import Timers
@@ -31,6 +31,5 @@ class Gateway(NamedTuple):
     files: Files
     # An operation that has no rules of its own calls one of these stores directly.
     store: SessionStore
-    waits: WaitStore
     webhooks: WebhookStore
     ledger: Ledger

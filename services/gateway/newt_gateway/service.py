@@ -13,7 +13,6 @@ from newt_gateway.adapters.postgres.ledger import PostgresLedger
 from newt_gateway.adapters.postgres.sessions import PostgresSessions
 from newt_gateway.adapters.postgres.tenants import PostgresTenants
 from newt_gateway.adapters.postgres.timers import PostgresTimers
-from newt_gateway.adapters.postgres.waits import PostgresWaits
 from newt_gateway.adapters.postgres.webhooks import PostgresWebhooks
 from newt_gateway.adapters.telemetry import gauges, observed
 from newt_gateway.allowances import Allowances
@@ -67,7 +66,6 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
         Timers(PostgresTimers(database, settings.limits.pending_events), sessions),
         files,
         session_store,
-        PostgresWaits(database),
         PostgresWebhooks(database),
         PostgresLedger(database),
     )

@@ -174,6 +174,14 @@ class SessionStore(Protocol):
 
     async def dismiss_error(self, session: SessionName) -> None: ...
 
+    async def end_waits(self, session: SessionName) -> int:
+        """Make the session's turn and compaction due now if they wait for a retry, and return how many did.
+
+        This also tells runners to stop throttling the agent.
+        """
+
+    async def end_all_waits(self, agent: str) -> int: ...
+
     async def children(self, session: SessionName, before: int | None, limit: int) -> Listed[Counters]: ...
 
     async def set_paused(self, session: SessionName, paused: bool) -> None: ...
@@ -191,15 +199,6 @@ class SessionStore(Protocol):
 
     async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
         """Read a few blocks before this one, newest first. With None, start at the end of history."""
-
-
-class WaitStore(Protocol):
-    """Each method returns how many waits it ended, and also tells runners to stop throttling the agent."""
-
-    async def end_waits(self, session: SessionName) -> int:
-        """End the waits of the session's turn and of its failed compaction."""
-
-    async def end_all_waits(self, agent: str) -> int: ...
 
 
 class WebhookStore(Protocol):

@@ -183,7 +183,7 @@ async def cancel_turn(gateway: Gateway, caller: Caller) -> None:
 @route("POST", SESSION + "/retry", 202, 404)
 async def retry_session(gateway: Gateway, caller: Caller) -> responses.Retried:
     """Retry the session's turn, compaction and webhook now, if they wait for a retry."""
-    ended = await gateway.waits.end_waits(caller.session)
+    ended = await gateway.store.end_waits(caller.session)
     return responses.Retried(ended + await gateway.webhooks.retry(caller.session))
 
 
@@ -337,7 +337,7 @@ async def get_usage(gateway: Gateway, caller: Caller, query: requests.UsageQuery
 @route("POST", AGENT + "/retry", 202)
 async def retry_agent(gateway: Gateway, caller: Caller) -> responses.Retried:
     """Retry now all of the agent's turns, compactions and webhooks that wait for a retry."""
-    ended = await gateway.waits.end_all_waits(caller.agent)
+    ended = await gateway.store.end_all_waits(caller.agent)
     return responses.Retried(ended + await gateway.webhooks.retry_all(caller.agent))
 
 

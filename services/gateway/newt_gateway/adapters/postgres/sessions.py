@@ -1,12 +1,14 @@
 """Implement `SessionStore` on Postgres."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from newt_gateway.adapters.postgres.calls import change, session_row
 from newt_gateway.adapters.postgres.export import export
 from newt_gateway.adapters.postgres.readable import check_readable
 from newt_gateway.adapters.postgres.statuses import STATUS, list_statuses
+from newt_gateway.errors import NotFound
 from newt_gateway.names import SessionName
 from newt_gateway.store import Counters, ForkOptions, FramePage, HistoryBlock, Listed, SessionHead
 from newtapi.records import TurnRecord
@@ -29,6 +31,12 @@ ORDER BY id DESC LIMIT $3
 _TURNS = """
 SELECT number, record FROM turns WHERE session_id = $1 AND number < $2::bigint ORDER BY number DESC LIMIT $3
 """
+
+_WAITING = """
+SELECT key FROM sessions
+WHERE agent = $1 AND due_at IS NOT NULL AND (retry_at > now() OR compact_at > now())
+"""
+_END_THROTTLE = "SELECT pg_notify('newt_retry', $1)"
 
 # The LIMIT makes Postgres use one index lookup for each name, however many sessions there are.
 _HEADS = """
@@ -118,6 +126,20 @@ class PostgresSessions:
     async def cancel(self, session: SessionName) -> None:
         await change(self._database, "cancel_turn", session)
 
+    async def end_waits(self, session: SessionName) -> int:
+        row = await change(self._database, "end_waits", session)
+        await self._database.execute(_END_THROTTLE, session.agent)
+        return int(row["ended"])
+
+    async def end_all_waits(self, agent: str) -> int:
+        """End the waits one session at a time, so that no lock is held for long."""
+        ended = 0
+        for (key,) in await self._database.fetch(_WAITING, agent):
+            with suppress(NotFound):  # The session may have been deleted meanwhile.
+                ended += (await change(self._database, "end_waits", SessionName(agent, key)))["ended"]
+        await self._database.execute(_END_THROTTLE, agent)
+        return ended
+
     async def set_paused(self, session: SessionName, paused: bool) -> None:
         await change(self._database, "pause_session", session, paused)
 
@@ -153,7 +175,5 @@ class PostgresSessions:
     async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
         # The newest block is usually the one that is wanted, so it is read alone.
         before, count = (2**62, 1) if block is None else (block, 32)
-        return [
-            HistoryBlock(*row)
-            for row in await self._database.fetch(_BLOCKS_BEFORE, session_id, before, count)
-        ]
+        rows = await self._database.fetch(_BLOCKS_BEFORE, session_id, before, count)
+        return [HistoryBlock(*row) for row in rows]
