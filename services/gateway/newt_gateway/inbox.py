@@ -1,7 +1,8 @@
 """Accept events into a session's inbox, and list, withdraw or retry those that wait there."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
@@ -27,34 +28,20 @@ from newtapi.timers import YEARS
 from newtcore.errors import Invalid
 from newtcore.session.events import Event
 from newtinfra.bus.wakeups import Waker
-from newtinfra.settings import Settings
+from newtinfra.settings.agents import Agent
 
 Accept = Callable[[Posting], Awaitable[Stored | Duplicate]]
 
 
+@dataclass
 class Inboxes:
-    def __init__(
-        self,
-        store: InboxStore,
-        accept: Accept,
-        sessions: Sessions,
-        feeds: Feeds,
-        waker: Waker,
-        files: Files,
-        settings: Settings,
-    ) -> None:
-        """`accept` is the store's method of that name, which may be wrapped to record metrics."""
-        self._accept = accept
-        self._store = store
-        self._sessions = sessions
-        self._feeds = feeds
-        self._waker = waker
-        self._files = files
-        self._collect_time = {
-            name: timedelta(seconds=agent.collect_seconds)
-            for name, agent in settings.agents.items()
-            if agent.collect_seconds
-        }
+    _store: InboxStore
+    _accept: Accept  # This is the store's `accept`, which may be wrapped to record metrics.
+    _sessions: Sessions
+    _feeds: Feeds
+    _waker: Waker
+    _files: Files
+    _agents: Mapping[str, Agent]
 
     async def post(self, session: SessionName, new: NewEvent, browser: Browser | None) -> Accepted:
         """Check an event from an application or a browser, and accept it."""
@@ -63,14 +50,11 @@ class Inboxes:
             check_text(new.text)
         if browser:
             check_plain(new)
-            event = Event(BROWSER_PREFIX + new.id, new.text, policy=new.policy)
-            if new.files:
-                event = replace(event, files=(await self._files.use(session, new.files, browser))[1])
-            return await self.accept(session, event, only_in=browser.session_id)
-        if new.id.startswith(RESERVED_PREFIXES):
+        elif new.id.startswith(RESERVED_PREFIXES):
             raise Invalid(f"`id` must not start with any of: {', '.join(RESERVED_PREFIXES)}")
         due = _in_utc(new.deliver_at) if new.deliver_at else None
-        event = Event(new.id, new.text, new.kind, new.policy, new.priority, new.meta, due)
+        event_id = BROWSER_PREFIX + new.id if browser else new.id
+        event = Event(event_id, new.text, new.kind, new.policy, new.priority, new.meta, due)
         if new.output_schema is not None:
             # The import is late because jsonschema is slow to load.
             from newtcore.schemas import check_schema
@@ -78,11 +62,13 @@ class Inboxes:
             await asyncio.to_thread(check_schema, new.output_schema, "`output_schema`")
             event = replace(event, output_schema=new.output_schema)
         check_tenant(new.tenant)
-        # Tie the event to this rehearsal's id. Otherwise a delete just now would let it start a live session.
-        only_in = await self._sessions.ensure(session, rehearsal=True) if new.rehearsal else None
-        # Tie the event to the session that has the files, and not to a later one with the same key.
+        # `only_in` ties the event to one session's id. Otherwise, if that session were deleted just now, the
+        # event would start a new live one, which has no files and which the browser's token does not open.
+        only_in = browser.session_id if browser else None
+        if new.rehearsal:
+            only_in = await self._sessions.ensure(session, rehearsal=True)
         if new.files:
-            only_in, files = await self._files.use(session, new.files, None)
+            only_in, files = await self._files.use(session, new.files, browser)
             event = replace(event, files=files)
         return await self.accept(session, event, only_in, tenant=new.tenant)
 
@@ -91,7 +77,8 @@ class Inboxes:
     ) -> Accepted:
         """Store the event, publish its `received` frame, and wake a runner if the session needs one."""
         policy = "queue" if event.deliver_at or event.needs_own_turn else event.policy
-        hold = self._collect_time.get(session.agent) if policy == "collect" else None
+        agent = self._agents.get(session.agent) if policy == "collect" else None
+        hold = timedelta(seconds=agent.collect_seconds) if agent and agent.collect_seconds else None
         result = await self._accept(Posting(session, event, policy == "steer", hold, only_in, tenant))
         if isinstance(result, Duplicate):
             differs = (result.event.text, result.event.files) != (event.text, event.files)

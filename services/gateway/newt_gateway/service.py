@@ -50,9 +50,9 @@ async def open_gateway(settings: Settings, database: Database, bus: Bus) -> Asyn
     feeds = Feeds(session_store, bus, settings.limits.queued_frames)
     sessions = Sessions(session_store, feeds, access, settings.models)
     files = Files(PostgresFiles(database), sessions, allowances, settings.limits)
-    waker = Waker(bus)
-    inbox = Inboxes(inbox_store, observed(inbox_store.accept), sessions, feeds, waker, files, settings)
-    approvals = OpenApprovals(PostgresApprovals(database), inbox, settings.agents)
+    waker, agents = Waker(bus), settings.agents
+    inbox = Inboxes(inbox_store, observed(inbox_store.accept), sessions, feeds, waker, files, agents)
+    approvals = OpenApprovals(PostgresApprovals(database), inbox, agents)
     gateway = Gateway(
         access,
         allowances,
