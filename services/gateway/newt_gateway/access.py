@@ -77,7 +77,6 @@ class Access:
         return browser
 
     async def confirm(self, session: SessionName, browser: Browser) -> None:
-        browser.check_time()
         head = (await self._store.heads([session])).get(session)
         if head is None or head.session_id != browser.session_id:
             raise Unauthorized("the session token's session was deleted")

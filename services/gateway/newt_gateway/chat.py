@@ -9,6 +9,7 @@ chat. Replies after that answer the later message, so a window that waits for bo
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -77,22 +78,14 @@ class _Answer:
             self._turn = None
 
 
+@dataclass
 class Chats:
-    def __init__(
-        self,
-        store: SessionStore,
-        events: InboxStore,
-        sessions: Sessions,
-        inbox: Inboxes,
-        approvals: OpenApprovals,
-        feeds: Feeds,
-    ) -> None:
-        self._store = store
-        self._events = events
-        self._sessions = sessions
-        self._inbox = inbox
-        self._approvals = approvals
-        self._feeds = feeds
+    _store: SessionStore
+    _events: InboxStore
+    _sessions: Sessions
+    _inbox: Inboxes
+    _approvals: OpenApprovals
+    _feeds: Feeds
 
     async def send(
         self, session: SessionName, request: ChatRequest, files: tuple[str, ...], browser: Browser | None
@@ -163,7 +156,7 @@ class Chats:
             answer.writer.status("held")
         elif state is None:
             answer.code = "cancelled"
-        elif state != "open":
+        elif answer.over:
             turns = (await self._store.turns(session, None, _RECENT_TURNS)).items
             answer.code = next((turn.code for turn in turns if answer.event_id in turn.event_ids), None)
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator, Container, Iterator
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import msgspec
 
@@ -30,8 +29,6 @@ from newtcore.errors import Invalid, Unavailable
 from newtcore.prompt.layers import read_block
 from newtcore.prompt.messages import Message, Reasoning, replies_in
 from newtcore.recall.found import WHOLE, Found, View
-
-T = TypeVar("T")
 
 _HEALTH_SECONDS = 3
 _TIME = "%Y%m%dT%H%M%S.%fZ"
@@ -64,7 +61,7 @@ class Sessions:
         return (await self.head(session)).session_id
 
     async def status(self, session: SessionName) -> Status:
-        return _with_usage(await self._store.status(session), Status)
+        return _status(await self._store.status(session))
 
     async def of_agent(self, agent: str, query: SessionsQuery) -> SessionList:
         check_storable(query.cursor, "`cursor`")
@@ -74,10 +71,10 @@ class Sessions:
         place = _place(query.cursor) if recent else query.cursor
         found = await self._store.statuses(agent, query.state, place, query.limit + 1, query.tenant, query.q)
         read = found[: query.limit]
-        page = [_with_usage(counters, Status) for counters in read if not counters.get("unwanted")]
+        page = [_status(counters) for counters in read if not counters.get("unwanted")]
         if len(found) == len(read) and not (read and read[-1].get("gave_up")):
             return SessionList(page, None)
-        last = _with_usage(read[-1], Status)
+        last = _status(read[-1])
         return SessionList(page, f"{last.last_active_at:{_TIME}}/{last.key}" if recent else last.key)
 
     async def history(
@@ -147,10 +144,10 @@ def _place(cursor: str) -> tuple[datetime, str]:
         raise Invalid("`cursor` is not the `next` of a list with `order=recent`") from None
 
 
-def _with_usage(counters: Counters, kind: type[T]) -> T:
-    """Convert a row to `kind`. The nested `usage` gets the whole row, and picks its token counts by name."""
+def _status(counters: Counters) -> Status:
+    """Convert a row. The nested `usage` gets the whole row, and picks its token counts by name."""
     parent = Parent(*names) if (names := counters.get("parent")) else None
-    return msgspec.convert({**counters, "parent": parent, "usage": counters}, kind)
+    return msgspec.convert({**counters, "parent": parent, "usage": counters}, Status)
 
 
 def _entries(block: HistoryBlock) -> Iterator[HistoryEntry]:

@@ -13,13 +13,14 @@ Stream = Literal["frames", "history", "export", "chat"]  # "chat" is served only
 
 
 class Caller(NamedTuple):
-    """This holds a request's token, and the agent, session, id and tenant that its path names."""
+    """This holds a request's token, and the value of each `{placeholder}` in its operation's path."""
 
     token: bytes
     agent: str
-    key: str
-    id: str
-    tenant: str
+    key: str = ""
+    id: str = ""
+    name: str = ""
+    tenant: str = ""
     browser: Browser | None = None  # This is set if the token is a session token.
 
     @property
@@ -37,6 +38,7 @@ class Operation(NamedTuple):
     browsers: bool  # If this is set, a session token may call it, and the handler must pass `browser` on.
     body: Any
     query: Any
+    returns: Any
     # The handler's docstring and return type appear in the OpenAPI document.
     handler: Callable[..., Awaitable[Any]]
 
@@ -47,7 +49,7 @@ class Operation(NamedTuple):
 
     @property
     def gives_file(self) -> bool:
-        return self.handler.__annotations__["return"] is Download
+        return self.returns is Download
 
 
 async def admit(gateway: Gateway, operation: Operation, caller: Caller) -> Caller:

@@ -33,11 +33,10 @@ def route(
     method: str, path: str, status: int, *refusals: int, streams: Stream | None = None, browsers: bool = False
 ) -> Callable[[Handler], Handler]:
     def add(handler: Handler) -> Handler:
-        body, query = map(handler.__annotations__.get, ("body", "query"))
+        body, query, returns = map(handler.__annotations__.get, ("body", "query", "return"))
+        name = handler.__name__
         OPERATIONS.append(
-            Operation(
-                handler.__name__, method, path, status, refusals, streams, browsers, body, query, handler
-            )
+            Operation(name, method, path, status, refusals, streams, browsers, body, query, returns, handler)
         )
         return handler
 
@@ -159,7 +158,7 @@ async def retry_event(gateway: Gateway, caller: Caller) -> responses.Retried:
 @route("PUT", SESSION + "/timers/{name}", 200, 404, 409, 429)
 async def set_timer(gateway: Gateway, caller: Caller, body: timers.TimerRequest) -> timers.Timer:
     """Set or move a timer. The session is created if need be."""
-    return await gateway.timers.set(caller.session, caller.id, body)
+    return await gateway.timers.set(caller.session, caller.name, body)
 
 
 @route("GET", SESSION + "/timers", 200, 404)
@@ -171,7 +170,7 @@ async def list_timers(gateway: Gateway, caller: Caller, query: timers.TimersQuer
 @route("DELETE", SESSION + "/timers/{name}", 204, 404)
 async def delete_timer(gateway: Gateway, caller: Caller) -> None:
     """Remove a timer."""
-    await gateway.timers.remove(caller.session, caller.id)
+    await gateway.timers.remove(caller.session, caller.name)
 
 
 @route("POST", SESSION + "/cancel", 202, 404, 409, browsers=True)

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 SERVICE = events_pb2.DESCRIPTOR.services_by_name["EventService"]
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
-_PATH_FIELDS = {"agent": "{agent}", "session": "{key}", "id": "{id}", "name": "{name}", "tenant": "{tenant}"}
+# This maps a request's fields to the placeholders in the HTTP path that hold the same values.
+_PATH_FIELDS = {"agent": "agent", "session": "key", "id": "id", "name": "name", "tenant": "tenant"}
 _STREAMED: dict[str | None, Any] = {
     "frames": tuple[int | None, KnownFrame | Unknown],
     "history": HistoryEntry,
@@ -53,7 +54,7 @@ class Method:
         self._limits = limits
         self._method = SERVICE.methods_by_name[method_name(operation)]
         self._request = GetMessageClass(self._method.input_type)
-        self._in_path = [name for name, mark in _PATH_FIELDS.items() if mark in operation.path]
+        self._in_path = [name for name, mark in _PATH_FIELDS.items() if "{" + mark + "}" in operation.path]
 
     def _parse(self, data: bytes) -> Any:
         try:
@@ -67,10 +68,8 @@ class Method:
             (value for name, value in context.invocation_metadata() or () if name == "authorization"), ""
         )
         token = bearer(str(header).encode(errors="replace"))
-        fields_in_path = "session", "name" if "name" in self._in_path else "id", "tenant"
-        key, item, tenant = (getattr(request, name, "") for name in fields_in_path)
-        named = Caller(token, request.agent, key, item, tenant)
-        return request, await admit(self._gateway, self._operation, named)
+        names = {_PATH_FIELDS[field]: getattr(request, field) for field in self._in_path}
+        return request, await admit(self._gateway, self._operation, Caller(token, **names))
 
     async def _write(self, context: Context, data: bytes) -> None:
         try:
@@ -104,7 +103,7 @@ class PublicMethod(Method):
     def __init__(self, operation: Operation, gateway: Gateway, limits: Limits) -> None:
         super().__init__(operation, gateway, limits)
         self._input = Converter(_request_type(operation, self._in_path), self._method.input_type)
-        answer = _STREAMED.get(operation.streams) or operation.handler.__annotations__["return"]
+        answer = _STREAMED.get(operation.streams) or operation.returns
         self._output: Converter[Any] = Converter(answer, self._method.output_type)
 
     def handler(self) -> "grpc.RpcMethodHandler[bytes, bytes]":

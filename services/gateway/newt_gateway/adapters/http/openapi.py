@@ -79,11 +79,7 @@ def _describe(operation: Operation, schemas: JsonObject) -> JsonObject:
         responses["200"] = {"description": _STREAMS[operation.streams], "content": {EVENT_STREAM: {}}}
     elif operation.gives_file:
         responses["200"] = {"description": "The file.", "content": _ANY_FILE}
-    elif (
-        answer := _DOCUMENTS[operation.streams]
-        if operation.streams
-        else operation.handler.__annotations__["return"]
-    ):
+    elif answer := _DOCUMENTS[operation.streams] if operation.streams else operation.returns:
         responses[str(operation.status)]["content"] = _content(answer, schemas)
     refusals = {400, 401, 403, 503, *operation.refusals}
     described: JsonObject = {
