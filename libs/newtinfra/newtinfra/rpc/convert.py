@@ -9,7 +9,8 @@
 | Literal["a", "b"]       | an enum of NAME_UNSPECIFIED, NAME_A and NAME_B, or a string      |
 | tuple[A, ...], list[A]  | a repeated field                                                 |
 | dict[str, str]          | a repeated message of two strings, which keeps the order         |
-| JsonObject, Any         | bytes of JSON, or google.protobuf.Struct and Value               |
+| JsonObject              | bytes of JSON, or google.protobuf.Struct                         |
+| Any                     | google.protobuf.Value                                            |
 | tuple[Struct, ...]      | also bytes of JSON, where speed matters more than a schema       |
 | datetime                | google.protobuf.Timestamp                                        |
 | A or None               | a field with presence, or an enum                                |
@@ -266,8 +267,6 @@ def _value(kind: inspect.Type, field: FieldDescriptor, default: Any = NODEFAULT)
         case inspect.VarTupleType(item_type=inspect.StructType(cls=item)) if field.type == field.TYPE_BYTES:
             items = tuple[item, ...]  # type: ignore[valid-type]
             return _Pair(encode, lambda data: decode(data or b"[]", items))
-        case inspect.AnyType() if field.type == field.TYPE_BYTES:
-            return _Pair(encode, lambda data: decode(data or b"null", object))
     if field.type not in _SCALARS.get(type(kind), ()):
         raise _mismatch(kind, field.full_name)
     return _Pair(_same, _same)

@@ -47,9 +47,6 @@ class Outbox:
         self._linger: asyncio.TimerHandle | None = None
         self._taken_at = 0.0
 
-    def __bool__(self) -> bool:
-        return bool(self._waiting)
-
     def put(self, call: int, kind: Kind, data: bytes = b"", *, urgent: bool = True) -> None:
         """Add a piece. Unless it is urgent, it waits a few milliseconds for company."""
         pieces = self._waiting.setdefault(call, deque())

@@ -97,12 +97,10 @@ class _TokenGuard(grpc.GenericRpcHandler):
     ) -> "grpc.RpcMethodHandler[Any, Any] | None":
         if (handler := self._handlers.get(handler_call_details.method)) is None:
             return None
-        offered = str(dict(handler_call_details.invocation_metadata).get("authorization")).encode(
-            errors="replace"
-        )
-        return (
-            handler if any(hmac.compare_digest(offered, token) for token in self._accepted) else self._refusal
-        )
+        headers = dict(handler_call_details.invocation_metadata)
+        offered = str(headers.get("authorization")).encode(errors="replace")
+        known = any(hmac.compare_digest(offered, token) for token in self._accepted)
+        return handler if known else self._refusal
 
 
 async def _refuse(_requests: object, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
