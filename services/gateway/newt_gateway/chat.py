@@ -116,12 +116,11 @@ class Chats:
         """Stream the answer to the chat's last message, or return None if that has been answered."""
         check_storable(chat_id, "the chat's id")
         prefix = _chat_prefix(chat_id, browser)
-        head = (await self._store.heads([session])).get(session)
-        if head is None or (browser and browser.session_id != head.session_id):
-            return None
-        if (event_id := await self._events.last_open(head.session_id, prefix)) is None:
-            return None
-        return self._follow(session, head.session_id, head.live_seq, _Answer(event_id, prefix))
+        with suppress(NotFound):
+            head = await self._sessions.head(session, browser)
+            if event_id := await self._events.last_open(head.session_id, prefix):
+                return self._follow(session, head.session_id, head.live_seq, _Answer(event_id, prefix))
+        return None
 
     async def _follow(self, session: SessionName, session_id: int, cursor: int, answer: _Answer) -> Chunks:
         writer, first = answer.writer, True

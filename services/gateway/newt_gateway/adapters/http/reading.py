@@ -22,15 +22,13 @@ from newtinfra.settings.tables import Limits
 
 def read_caller(request: Request, operation: Operation) -> Caller:
     # Bytes that are not UTF-8 become lone surrogates, which no name may hold.
-    names: dict[str, Any] = {
-        name: unquote(value, errors="surrogateescape") for name, value in request.path_params.items()
-    }
+    names = {name: unquote(value, errors="surrogateescape") for name, value in request.path_params.items()}
     token = bearer(request.headers.get("authorization", "").encode("latin-1"))
     if not token and operation.streams == "frames" and "token" in request.query_params:
         token = request.query_params["token"].encode()  # A browser's EventSource cannot set a header.
         if not is_session_token(token):
             raise Unauthorized("`token` in the query takes only a session token: URLs end up in logs")
-    return Caller(token, **names)
+    return Caller(token, **names, browser=None)
 
 
 async def read_input(request: Request, operation: Operation, limits: Limits) -> list[Any]:
