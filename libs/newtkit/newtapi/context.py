@@ -9,8 +9,8 @@ from newtapi.base import Value
 from newtapi.records import Effort
 
 Retention = Literal["ephemeral", "durable", "outward"]
-# An app's tools may never have these names. Any other built-in takes its name only from agents that get it,
-# so a new one is not listed here.
+# An app's tools may never have these names. The name of any other built-in is reserved only for the agents
+# that get it, so a new built-in is not listed here.
 RESERVED_TOOLS = frozenset(
     ("batch", "checkpoint", "end_turn", "glob", "grep", "load_skill", "read_file", "remember")
 )

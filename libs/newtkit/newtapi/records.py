@@ -31,7 +31,7 @@ class Usage(Value, frozen=True):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0  # This includes reasoning.
-    hour_write_tokens: int = 0  # So many of the cache writes last an hour, which costs more.
+    hour_write_tokens: int = 0  # These are the cache writes that last an hour, which cost more.
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(

@@ -28,7 +28,7 @@ class Allowances:
         self._limits = limits
         # For each session and limit, this holds the time at which all use so far will have been paid off.
         # That is at most a minute away, so an entry can expire then.
-        self._whole_at: TTLCache[tuple[int, str], float] = TTLCache(_COUNTS, _MINUTE)
+        self._paid_off_at: TTLCache[tuple[int, str], float] = TTLCache(_COUNTS, _MINUTE)
         self._open = Counter[Hashable]()
 
     def count_request(self, session_id: int) -> None:
@@ -54,7 +54,7 @@ class Allowances:
             raise TooMany(reason, _FEED_RETRY_SECONDS)
 
     async def counted(self, group: Hashable, stream: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
-        """Count the stream as open from its first read. One that is never read would never be counted out."""
+        """Count the stream as open from its first read, since `finally` never runs for an unread one."""
         async with aclosing(stream):
             self.check_room(group)
             self._open[group] += 1
@@ -73,11 +73,11 @@ class Allowances:
         """
         now, spent, waits = monotonic(), {}, {}
         for name, amount in amounts.items():
-            owed = max(self._whole_at.get((session_id, name), now) - now, 0)
+            owed = max(self._paid_off_at.get((session_id, name), now) - now, 0)
             owed += _MINUTE * amount / getattr(self._limits, name)
             spent[session_id, name], waits[name] = now + owed, round(owed - _MINUTE, 6)
         name = max(waits, key=waits.__getitem__)
         if waits[name] > 0:
             reason = f"the session's tokens are over their limit (limits.session_token.{name})"
             raise TooMany(reason, math.ceil(waits[name]))
-        self._whole_at.update(spent)
+        self._paid_off_at.update(spent)

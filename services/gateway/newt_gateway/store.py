@@ -43,7 +43,7 @@ class Stored(NamedTuple):
     session_id: int
     created: bool  # This is true if the event created its session.
     received: Frames
-    wakes: bool  # This is true if a runner must be woken, because the session may be due and none knows it.
+    wakes: bool  # This is true if the session may have become due, so that a runner must be woken.
 
 
 class Duplicate(NamedTuple):

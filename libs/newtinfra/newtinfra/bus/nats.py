@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _BUFFER_BYTES = 8 << 20  # This bounds the messages waiting to be sent, and each subject's undelivered ones.
 _ENTRY_BYTES = 200  # A waiting message uses this much memory beside its data.
 _RETRY_SECONDS = 0.25
-_IDENTITY_SECONDS = 2  # The bus notices this soon that Postgres has restarted or failed over.
+_IDENTITY_SECONDS = 2  # The bus checks this often whether Postgres has restarted or failed over.
 _TIMEOUT_SECONDS = 1  # Opening, subscribing and closing wait at most this long for NATS.
 
 
@@ -150,7 +150,7 @@ class _Link:
         self._outbox: list[tuple[str, bytes]] = []
         self._outbox_bytes = 0
         self._to_review: set[str] = set()
-        # It is set while someone waits for the broker to catch up.
+        # This event exists only while someone waits for the broker to catch up.
         self._settled: asyncio.Event | None = None
         self._work = asyncio.Event()
         self._fault: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()

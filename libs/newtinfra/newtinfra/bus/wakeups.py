@@ -24,7 +24,7 @@ _CONFIRMED = "newt.woken.{}"
 _CONFIRM_SECONDS = 0.1
 _IN_A_ROW = 16  # One runner gets this many wake-ups, before the bus picks again.
 
-_Received = dict[int, list[int]]  # It holds the numbers of the wake-ups from each waker.
+_Received = dict[int, list[int]]  # This maps each waker's id to the numbers of its wake-ups.
 
 
 class Waker:
@@ -34,7 +34,7 @@ class Waker:
         self._bus = bus
         self._id = secrets.randbits(64)
         self._numbers = count(1)
-        self._unconfirmed: dict[int, float] = {}  # It holds when each was sent, the oldest first.
+        self._unconfirmed: dict[int, float] = {}  # This maps numbers to their send times, oldest first.
         self._sent = asyncio.Event()
         self._favourite: int | None = None  # The runner with this id gets the next wake-ups.
         self._in_a_row = 0

@@ -46,7 +46,7 @@ class Call(Generic[Response]):
         self._peer = peer
         self._load = method.response.load
         self._answers = answers
-        self.cancel = partial(stream.cancel, number)  # The responses go on until the server has stopped it.
+        self.cancel = partial(stream.cancel, number)  # Responses may come until the server stops the call.
 
     def __aiter__(self) -> Self:
         return self

@@ -38,7 +38,7 @@ class Responses(Generic[Response]):
     _dump: Callable[[Response], bytes]
 
     def put(self, response: Response, *, urgent: bool = False) -> None:
-        """Unless it is urgent, send it within a few milliseconds, or when the call ends if that is sooner."""
+        """Send the response: at once if it is urgent, and otherwise within a few milliseconds."""
         self._outbox.put(self._call, RESPONSE, self._dump(response), urgent=urgent)
 
 
@@ -52,7 +52,7 @@ class Endpoints:
         self._request_bytes = request_limit(settings)
         self._replica = secrets.token_hex(8)
         self._methods: dict[str, tuple[Method[Any, Any], _Work]] = {}
-        self._streams: dict[_Stream, str] = {}  # It holds each stream's path.
+        self._streams: dict[_Stream, str] = {}  # This maps each open stream to its path.
         self._work = Tasks()
         self._stopping = False
 
@@ -73,13 +73,13 @@ class Endpoints:
         self.services.add(method.service)
 
     def begin_stopping(self) -> None:
-        """Send callers elsewhere, and fail their watches, which would never end."""
+        """Tell callers to use another replica, and fail their watches, which never end by themselves."""
         self._stopping = True
         for stream, path in self._streams.items():
             stream.begin_stopping(end_calls=path == WATCHES)
 
     async def unwound(self) -> None:
-        """Wait for the calls that gRPC has cut. gRPC says that it has stopped before they clean up."""
+        """Wait for cancelled calls to clean up, since gRPC reports that it has stopped before they do."""
         if self._work:
             await asyncio.wait(self._work, timeout=_UNWIND_SECONDS)
 
@@ -163,7 +163,7 @@ class _Stream:
             try:
                 request = method.request.load(start.request)
             except Invalid as error:
-                # The caller is another version of newt. That passes, and so it must not fail a turn.
+                # The caller is another version of newt, as during an upgrade, so its turn must not fail.
                 raise NotSent(f"{method.path} cannot read its request: {error}") from None
             if method.kept and start.kept:
                 request = method.kept.put(request, self._kept[start.kept - 1])

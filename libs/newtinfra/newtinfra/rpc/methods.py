@@ -33,13 +33,13 @@ def _only(argument: type[A]) -> type[tuple[A]]:
 
 
 def _union(union: object) -> Any:
-    """Return the union unchanged. mypy takes none as a `type`, so its method needs an annotation."""
+    """Hide a union from mypy, which refuses it as a `type`. Its `Method` then needs an annotation."""
     return union
 
 
 @dataclass(frozen=True)
 class Kept(Generic[Request]):
-    """This part repeats in many requests, so it crosses each stream once, and the server keeps it."""
+    """This gets and sets a part that many requests repeat. It is sent once, and the server keeps it."""
 
     get: Callable[[Request], bytes]
     put: Callable[[Request, bytes], Request]

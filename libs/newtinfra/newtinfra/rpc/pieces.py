@@ -19,12 +19,12 @@ CLOSING = multiplex_pb2.Piece.KIND_CLOSING
 
 NO_CALL = 0
 PIECE_BYTES = 256 << 10
-_BATCH_BYTES = 512 << 10  # The piece that passes this is its message's last.
-_ENVELOPE_BYTES = 20  # A piece takes at most this beside its data.
+_BATCH_BYTES = 512 << 10  # A message ends with the piece that takes it past this size.
+_ENVELOPE_BYTES = 20  # A piece adds at most this many bytes to its data.
 MESSAGE_BYTES = _BATCH_BYTES + PIECE_BYTES + _ENVELOPE_BYTES
 
-# After a message the sender pauses, so that the next one holds more. The pause grows with the calls that
-# are open, since a call that is alone would wait for nothing.
+# After a message the sender pauses, so that the next one holds more. The pause grows with the number of open
+# calls, since a single call gains nothing by waiting.
 _PAUSE_SECONDS_PER_CALL = 0.0002
 _SHORTEST_PAUSE_SECONDS = 0.001  # The event loop has no shorter timer.
 _LONGEST_PAUSE_SECONDS = 0.005
@@ -42,13 +42,13 @@ class Outbox:
     def __init__(self, open_calls: Sized) -> None:
         self._open_calls = open_calls
         self._loop = asyncio.get_running_loop()
-        self._waiting: dict[int, deque[_Piece]] = {}  # It holds each call's pieces, the next in turn first.
+        self._waiting: dict[int, deque[_Piece]] = {}  # The call whose turn is next comes first.
         self._due = asyncio.Event()
         self._linger: asyncio.TimerHandle | None = None
         self._taken_at = 0.0
 
     def put(self, call: int, kind: Kind, data: bytes = b"", *, urgent: bool = True) -> None:
-        """Add a piece. Unless it is urgent, it waits a few milliseconds for company."""
+        """Add a piece. Unless it is urgent, it waits a few milliseconds to share a message with others."""
         pieces = self._waiting.setdefault(call, deque())
         for start in range(0, len(data) or 1, PIECE_BYTES):
             end = start + PIECE_BYTES
@@ -88,7 +88,7 @@ class Outbox:
             self.hurry()
         else:
             self._due.clear()
-            self._taken_at = self._loop.time()  # Only a message with room to spare earns a pause.
+            self._taken_at = self._loop.time()  # We pause only after a message that emptied the outbox.
         if self._linger:
             self._linger.cancel()
             self._linger = None

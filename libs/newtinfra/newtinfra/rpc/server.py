@@ -18,7 +18,7 @@ from newtinfra.settings.cluster import Tls
 Probe = Callable[[], Awaitable[bool]]
 
 _OPTIONS: Options = {
-    "grpc.so_reuseport": 0,  # or a second server on the port would start, and take half the calls
+    "grpc.so_reuseport": 0,  # Otherwise a second server could start on the port, and take half the calls.
     "grpc.http2.max_ping_strikes": 0,
     "grpc.enable_channelz": 0,
     # gRPC sheds calls once 1,000 wait for the event loop, which a runner's reconnection can exceed.

@@ -65,7 +65,7 @@ class Stream:
         if call in self.calls:
             if self._outbox.withdraw(call):
                 self._end(call, None)
-            self._outbox.put(call, CANCEL)  # Even then, since the server may hold the start's first pieces.
+            self._outbox.put(call, CANCEL)  # The server may hold the first pieces of a withdrawn start.
 
     def retire(self) -> None:
         """Take no more calls, and close when the open ones have ended."""

@@ -16,7 +16,7 @@ from newtinfra.tasks import Tasks
 
 # A replica that has been silent for this long may be frozen, and a tool call sent to it would be in doubt.
 _SILENCE_SECONDS = 0.25
-# While openings lead to replicas that we have already, the pause between them doubles, up to the longest.
+# The pause before we open another stream doubles for as long as new streams lead only to known replicas.
 _FIRST_PAUSE_SECONDS = 0.004
 _LONGEST_PAUSE_SECONDS = 0.5
 _AGE_SECONDS = 5  # No stream takes calls for longer, so that a balancer can take a replica out, or stop.
@@ -34,7 +34,8 @@ class Streams:
         self._opening = 0
         self._opened_at = 0.0
         self._pause = _FIRST_PAUSE_SECONDS
-        self._next: asyncio.Future[Stream | NotSent] = self._loop.create_future()  # The next opening ends so.
+        # This gets the outcome of the next attempt to open a stream.
+        self._next: asyncio.Future[Stream | NotSent] = self._loop.create_future()
         self._tasks = Tasks()
 
     async def choose(self) -> Stream:
@@ -50,15 +51,15 @@ class Streams:
                 if all(loads.values()) and self._loop.time() - self._opened_at >= self._pause:
                     self._open_another()
                 chosen = min(loads, key=loads.__getitem__)
-                self._replicas[chosen] = streams = self._replicas.pop(chosen)  # It loses the next tie.
+                self._replicas[chosen] = streams = self._replicas.pop(chosen)  # Ties now go to the others.
                 return streams[-1]
-            # An opening that takes long may have met a frozen replica, so it does not rule out another.
+            # A stream that is slow to open may have met a frozen replica, so we open another beside it.
             if not self._opening or self._loop.time() - self._opened_at >= _LONGEST_PAUSE_SECONDS:
                 self._open_another()
             opened, _ = await asyncio.wait([self._next], timeout=_LONGEST_PAUSE_SECONDS)
             for outcome in map(asyncio.Future.result, opened):
                 if isinstance(outcome, Stream):
-                    if not outcome.retired:  # We do not ask for more, since our own loop may have stalled.
+                    if not outcome.retired:  # Its silence is ignored, since our own loop may have stalled.
                         return outcome
                 elif not (tries := tries - 1):
                     raise NotSent(str(outcome))

@@ -1,6 +1,6 @@
 """Limit the time and memory that a caller can use by not finishing a request, or not reading a response.
 
-uvicorn has none of them: it waits for ever for headers and bodies, buffers headers of any size, and shows
+uvicorn has no such limits: it waits for ever for headers and bodies, buffers headers of any size, and shows
 an ASGI app nothing until the headers are complete. So `HttpConnection` extends its protocol class, which is
 not a public API, and pyproject.toml pins its version.
 """

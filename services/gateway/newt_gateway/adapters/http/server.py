@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 3
 # libuv accepts one connection from each listener in a pass of the event loop, and a busy process makes few
-# passes. With one listener, a burst of clients would queue behind the turns that its first have started.
+# passes. With one listener, a burst of clients would wait behind the turns that the first few started.
 _LISTENERS = 32
 _UNSENT_BYTES = 128 << 10
 # A Python that was built for old systems, such as conda's, has no name for this option. Linux numbers it 25.

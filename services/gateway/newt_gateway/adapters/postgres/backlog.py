@@ -1,6 +1,6 @@
 """Measure how much work waits in Postgres, each time that the metrics are scraped.
 
-The gateway reads them, since they matter most when no runner is left. Each query walks a partial index,
+The gateway does this, since a backlog matters most when no runner is left. Each query walks a partial index,
 so it costs in proportion to what is due, dead or undelivered, however many sessions are idle.
 """
 
