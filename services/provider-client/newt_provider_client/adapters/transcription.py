@@ -4,6 +4,7 @@ A transcription is a model call whose prompt is one recording. So it shares the 
 and telemetry of every other call.
 """
 
+import asyncio
 from base64 import b64decode
 from collections.abc import AsyncIterator
 from math import ceil
@@ -76,28 +77,30 @@ class TranscriptionHost:
             lambda base: openai_path(base.removesuffix(_PATH), _PATH),
             f"routes.{name}.base_url",
         )
-        self._timeout = aiohttp.ClientTimeout(total=route.first_byte_seconds, connect=route.connect_seconds)
+        self._timeout = aiohttp.ClientTimeout(connect=route.connect_seconds)
+        self._headers = {header.lower(): value for header, value in route.headers.items()}
         self._credentials = open_credentials(name, route, self._url)
 
     async def attempt(self, request: ModelRequest, listener: ModelListener, again: bool) -> ModelReply:
         form = self._form(request)()
         body = await form.as_bytes()
         with watched(body) as stream:
-            headers = {"content-type": form.content_type, "content-length": str(len(body))}
-            return await self._post(stream, headers, again)
+            return await self._post(body, form.content_type, stream, again)
 
-    async def _post(self, stream: AsyncIterator[bytes], headers: dict[str, str], again: bool) -> ModelReply:
-        auth = await self._credentials.headers(b"")
+    async def _post(self, form: bytes, kind: str, stream: AsyncIterator[bytes], again: bool) -> ModelReply:
+        auth = None
         try:
-            async with (self._http.fresh if again else self._http.pooled).post(
-                self._url,
-                data=stream,
-                headers=self._route.headers | auth | headers,
-                proxy=proxy_for(self._url),
-                allow_redirects=False,
-                timeout=self._timeout,
-            ) as response:
-                body = await read_up_to(response, _ANSWER_BYTES)
+            async with asyncio.timeout(self._route.first_byte_seconds):
+                auth = await self._credentials.headers(form)
+                async with (self._http.fresh if again else self._http.pooled).post(
+                    self._url,
+                    data=stream,
+                    headers=self._headers | auth | {"content-type": kind, "content-length": str(len(form))},
+                    proxy=proxy_for(self._url),
+                    allow_redirects=False,
+                    timeout=self._timeout,
+                ) as response:
+                    body = await read_up_to(response, _ANSWER_BYTES)
             if response.status != 200:
                 failure = from_response(response.status, response.headers, body)
                 said = quoted(str(failure), *(value.removeprefix("Bearer ") for value in auth.values()))
@@ -108,7 +111,7 @@ class TranscriptionHost:
                 "transient", describe(error), 0 if dropped(error) else None, free=unsent(error)
             ) from None
         except TimeoutError:
-            raise Failure("transient", "timed out (first_byte_seconds)", 0) from None
+            raise Failure("transient", "timed out (first_byte_seconds)", 0, free=auth is None) from None
         except Invalid:
             raise Failure("garbled", "the answer is not a transcript") from None
         reported = _usage(answer)
