@@ -197,3 +197,8 @@ RESULT = {"parts": [{"functionResponse": {"name": "f", "response": {}}}]}
 def test_refuses_what_gemini_refuses(contents, complaint):
     with pytest.raises(Refusal, match=complaint):
         check("gemini", json.dumps({"contents": contents}).encode())
+
+
+def test_a_field_that_the_scripted_gemini_would_not_read_is_refused():
+    with pytest.raises(Refusal, match="Unknown parameter: 'system_instruction'"):
+        check("gemini", json.dumps({"contents": [], "system_instruction": {"parts": []}}).encode())

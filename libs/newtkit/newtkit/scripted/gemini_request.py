@@ -10,7 +10,7 @@ from newtkit.scripted.chat_request import GEMINI_OVERFLOW, check_thought_signatu
 from newtkit.scripted.rules import PromptReader, Rules, Strict, parse, require
 from newtkit.scripted.seen import Seen, Tool
 
-_IGNORED = {"contents", "generationConfig", "labels", "safetySettings", "systemInstruction", "toolConfig"}
+_IGNORED = {"labels", "safetySettings", "toolConfig"}
 
 
 class Camel(Strict, rename="camel"):

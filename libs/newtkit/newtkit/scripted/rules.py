@@ -12,7 +12,7 @@ from newtapi.base import JsonObject, encode, restore
 from newtkit.scripted.script import Call
 from newtkit.scripted.seen import Block, Message, Result, Role, Seen, Tool
 
-T = TypeVar("T")
+T = TypeVar("T", bound=msgspec.Struct)
 ChatHost = Literal["compatible", "openai", "gemini", "openrouter", "deepseek", "groq", "mistral"]
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -65,9 +65,10 @@ def require(holds: object, message: str, code: str | None = None) -> None:
 
 def parse(body: bytes, kind: type[T], ignored: Collection[str]) -> T:
     """Parse the request as `kind`. Refuse a null field, and an unknown one that is not in `ignored`."""
+    known = kind.__struct_encode_fields__
     try:
         for name, value in restore(body, dict[str, msgspec.Raw]).items():
-            require(name in kind.__annotations__ or name in ignored, f"Unknown parameter: '{name}'.")
+            require(name in known or name in ignored, f"Unknown parameter: '{name}'.")
             require(len(value) != 4 or bytes(value) != b"null", f"{name}: null is not allowed, omit it.")
         return restore(body, kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
