@@ -5,8 +5,9 @@ import os
 
 import pytest
 
+from newtcore.ports.files import CHUNK_BYTES
 from newtinfra.postgres.bulk import BulkLane
-from newtinfra.postgres.files import CHUNK_BYTES, _in_chunks
+from newtinfra.postgres.files import _in_chunks
 from support.clock import idle_clock
 
 

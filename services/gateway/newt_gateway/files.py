@@ -14,7 +14,7 @@ from newt_gateway.names import SessionName
 from newt_gateway.sessions import Sessions
 from newtapi.files import FILE_ID, File
 from newtcore.errors import Invalid
-from newtinfra.postgres.files import CHUNK_BYTES, Gone, Source, TooManyUnused
+from newtcore.ports.files import CHUNK_BYTES, Gone, Source, TooManyUnused
 from newtinfra.settings.tables import Limits
 
 

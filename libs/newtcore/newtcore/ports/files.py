@@ -1,9 +1,22 @@
 """A runner reads and stores sessions' files through this port. Each method may raise `Unavailable`."""
 
 from collections.abc import AsyncGenerator, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from newtapi.files import File
+from newtcore.errors import NewtError
+
+CHUNK_BYTES = 256 << 10
+
+Source = Literal["app", "browser", "tool"]
+
+
+class Gone(NewtError):
+    """The session was deleted while its file was stored."""
+
+
+class TooManyUnused(NewtError):
+    """The session has as many unused uploads as it may."""
 
 
 class FileStore(Protocol):

@@ -4,30 +4,18 @@ import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import suppress
-from typing import Literal
 
 from newtapi.files import File
-from newtcore.errors import NewtError, Unavailable
+from newtcore.errors import Unavailable
 from newtcore.files.naming import file_id, plain_name, plain_type
+from newtcore.ports.files import CHUNK_BYTES, Gone, Source, TooManyUnused
 from newtinfra.postgres.bulk import BulkLane
 from newtinfra.postgres.database import Database
-
-CHUNK_BYTES = 256 << 10
-
-Source = Literal["app", "browser", "tool"]
 
 _FILE = "SELECT id, name, media_type, bytes FROM files WHERE session_id = $1"
 # The lock makes an erasure wait for this chunk, and then delete it too.
 _APPEND = "INSERT INTO file_chunks SELECT upload, $2, $3 FROM files WHERE upload = $1 FOR KEY SHARE"
 _CHUNK = "SELECT data FROM file_chunks WHERE upload = $1 AND number = $2"
-
-
-class Gone(NewtError):
-    """The session was deleted while its file was stored."""
-
-
-class TooManyUnused(NewtError):
-    """The session has as many unused uploads as it may."""
 
 
 class PostgresFiles:

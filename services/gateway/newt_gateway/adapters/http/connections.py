@@ -21,7 +21,7 @@ from uvicorn.server import ServerState
 
 from newtapi.responses import Error
 from newtcore.codec import encode
-from newtinfra.postgres.files import CHUNK_BYTES
+from newtcore.ports.files import CHUNK_BYTES
 from newtinfra.settings.tables import Limits
 
 # This is longer than clients and load balancers keep an idle connection, so we never close one that they are
