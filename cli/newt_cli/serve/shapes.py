@@ -6,12 +6,12 @@ its turns back, and only then do the toolhost, the provider-client and Postgres 
 Imports are inside the functions so that a process loads only what it runs.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 
 from newt_cli.serve.environment import Service, require_secrets
-from newt_cli.serve.probes import Readiness, open_probes
+from newt_cli.serve.probes import Check, open_probes
 from newtinfra.settings import Settings, SettingsError, secret
 from newtinfra.telemetry import open_telemetry
 
@@ -58,7 +58,8 @@ async def open_service(service: Service, settings: Settings) -> AsyncIterator[No
     async with (
         open_probes(settings.health.listen) as readiness,
         open_telemetry(settings, f"newt-{service}"),
-        _SERVICES[service](settings, readiness),
+        _SERVICES[service](settings) as checks,
+        readiness.depends_on(*checks),
     ):
         yield
 
@@ -70,7 +71,7 @@ def _shared_database(settings: Settings) -> str:
 
 
 @asynccontextmanager
-async def _gateway(settings: Settings, readiness: Readiness) -> AsyncIterator[None]:
+async def _gateway(settings: Settings) -> AsyncIterator[list[Check]]:
     from newt_gateway.service import open_gateway
     from newtinfra.bus.nats import NatsBus
     from newtinfra.postgres.database import open_database
@@ -80,13 +81,12 @@ async def _gateway(settings: Settings, readiness: Readiness) -> AsyncIterator[No
         open_database(_shared_database(settings), settings) as database,
         NatsBus(settings.cluster, partial(database_identity, database)) as bus,
         open_gateway(settings, database, bus),
-        readiness.depends_on(database.check_writable),
     ):
-        yield
+        yield [database.check_writable]
 
 
 @asynccontextmanager
-async def _runner(settings: Settings, readiness: Readiness) -> AsyncIterator[None]:
+async def _runner(settings: Settings) -> AsyncIterator[list[Check]]:
     from newt_runner.adapters.grpc import open_remote
     from newt_runner.service import open_runner
     from newtinfra.bus.nats import NatsBus
@@ -98,38 +98,33 @@ async def _runner(settings: Settings, readiness: Readiness) -> AsyncIterator[Non
         NatsBus(settings.cluster, partial(database_identity, database)) as bus,
         open_remote(settings) as remote,
         open_runner(settings, database, bus, remote.models, remote.providers, remote.toolhost, remote.pings),
-        readiness.depends_on(database.check_writable, *remote.pings),
     ):
-        yield
+        yield [database.check_writable, *remote.pings]
 
 
 @asynccontextmanager
-async def _toolhost(settings: Settings, readiness: Readiness) -> AsyncIterator[None]:
+async def _toolhost(settings: Settings) -> AsyncIterator[list[Check]]:
     from newt_toolhost.adapters.grpc import serve_toolhost
     from newt_toolhost.service import open_toolhost
 
-    async with (
-        open_toolhost(settings) as toolhost,
-        serve_toolhost(settings, toolhost),
-        readiness.depends_on(),
-    ):
-        yield
+    async with open_toolhost(settings) as toolhost, serve_toolhost(settings, toolhost):
+        yield []
 
 
 @asynccontextmanager
-async def _provider_client(settings: Settings, readiness: Readiness) -> AsyncIterator[None]:
+async def _provider_client(settings: Settings) -> AsyncIterator[list[Check]]:
     from newt_provider_client.adapters.grpc import serve_provider_client
     from newt_provider_client.service import open_provider_client
 
     async with (
         open_provider_client(settings) as client,
         serve_provider_client(settings, client.models, client.providers),
-        readiness.depends_on(),
     ):
-        yield
+        yield []
 
 
-_SERVICES: dict[Service, Callable[[Settings, Readiness], AbstractAsyncContextManager[None]]] = {
+# Each of these runs one service, and yields the checks that must pass for it to be ready.
+_SERVICES = {
     "gateway": _gateway,
     "runner": _runner,
     "toolhost": _toolhost,

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -63,15 +63,15 @@ async def open_split(settings: Settings) -> AsyncIterator[None]:
             environment[_EMBEDDED_URL] = url
         settings = replace(settings, cluster=cluster, database=database)
 
-        async def keep(name: str, start: Callable[[], Awaitable[Child]]) -> None:
-            await stack.enter_async_context(kept_running(name, await start(), start))
-
-        await keep("nats-server", partial(_start_nats, nats, nats_port, token))
+        await stack.enter_async_context(
+            kept_running("nats-server", partial(_start_nats, nats, nats_port, token))
+        )
         for stage in _STAGES:
             try:
                 async with asyncio.TaskGroup() as group:
                     for service in stage:
-                        group.create_task(keep(service, partial(_start, service, settings, environment)))
+                        child = kept_running(service, partial(_start, service, settings, environment))
+                        group.create_task(stack.enter_async_context(child))
             except* Unavailable as failures:
                 raise failures.exceptions[0] from None
         yield
@@ -89,6 +89,8 @@ async def _start_nats(program: Path, port: int, token: str) -> Child:
 
 
 def _with_own_ports(service: Service, settings: Settings) -> Settings:
+    """Give each service its own ports for health and metrics, counting up from the configured ones."""
+
     def own(listen: str | None) -> str | None:
         if not listen:
             return None

@@ -71,9 +71,10 @@ class EmbeddedPostgres:
         if not self._data.exists():
             await self._create(binaries)
         options = self._options | {"unix_socket_directories": self._sockets}
+        flags = [f"--{name}={value}" for name, value in options.items()]
         with _opened(self._data) as data:
             await self._wait_for_last_server(data)
-            server = self._run(binaries / "postgres", data, self._data, *_flags(options))
+            server = self._run(binaries / "postgres", data, self._data, *flags)
 
         async def ready() -> bool:
             lines = self._pid_file()
@@ -193,7 +194,7 @@ class EmbeddedPostgres:
 async def open_embedded(folder: str | Path) -> AsyncIterator[str]:
     """Run Postgres on `folder` and yield its URL. If the server dies, start it again."""
     with EmbeddedPostgres(folder) as postgres:
-        async with kept_running("Postgres", await postgres.start(), postgres.start, _FAST_SHUTDOWN):
+        async with kept_running("Postgres", postgres.start, _FAST_SHUTDOWN):
             yield postgres.url()
 
 
@@ -208,10 +209,6 @@ def running_url(folder: str | Path) -> str | None:
 
 def _url(sockets: str, port: str, database: str = "postgres") -> str:
     return f"postgresql://newt@/{database}?host={sockets}&port={port}"
-
-
-def _flags(options: Mapping[str, str]) -> list[str]:
-    return [f"--{name}={value}" for name, value in options.items()]
 
 
 def _locked(descriptor: int) -> bool:

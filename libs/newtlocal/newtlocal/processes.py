@@ -105,10 +105,10 @@ class Child:
 
 @asynccontextmanager
 async def kept_running(
-    name: str, first: Child, start: Callable[[], Awaitable[Child]], number: signal.Signals = signal.SIGTERM
+    name: str, start: Callable[[], Awaitable[Child]], number: signal.Signals = signal.SIGTERM
 ) -> AsyncIterator[None]:
-    """Replace the child with a new one from `start` whenever it dies, and stop it with `number` on exit."""
-    child = first
+    """Start a child with `start`, and again whenever it dies. Stop it with the signal `number` on exit."""
+    child = await start()
 
     async def watch() -> None:
         nonlocal child
