@@ -29,6 +29,7 @@ TokenEnv = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for a script to read.")]
+Timeout = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a turn.")]
 
 SessionArgument = Annotated[str, typer.Argument(metavar="AGENT/KEY", help="A session.")]
 ScopeArgument = Annotated[

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from newt_cli.options import Config, SessionArgument, TokenEnv, Url, Where, session_name
+from newt_cli.options import Config, SessionArgument, Timeout, TokenEnv, Url, Where, session_name
 
 
 def chat(
@@ -12,9 +12,7 @@ def chat(
     message: Annotated[
         str | None, typer.Argument(metavar="MESSAGE", help="Send only this, show the answer and exit.")
     ] = None,
-    timeout: Annotated[
-        float, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a turn.")
-    ] = 180,
+    timeout: Timeout = 180,
     config: Config = None,
     url: Url = None,
     token_env: TokenEnv = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from newt_cli.demo.model import Protocol, choose_model
+from newt_cli.options import Timeout
 
 _MODEL = "A real model"
 
@@ -37,9 +38,7 @@ def demo(
     scripted: Annotated[
         bool, typer.Option("--scripted", help="Use the scripted model even if an API key is set.")
     ] = False,
-    timeout: Annotated[
-        float, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a turn.")
-    ] = 180,
+    timeout: Timeout = 180,
 ) -> None:
     """Run a personal assistant on newt and embedded Postgres, and chat with it.
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from newt_cli.report.costs import price_today
 from newtapi.content import Kind, ReplyText, Text, ToolCall, ToolResult
 from newtapi.files import File
 from newtapi.records import Attempt, ModelCallRecord
-from newtinfra.prices import list_price, price_of
 from newtinfra.settings.routes import Route
 from newtkit.client import HistoryEntry, Message, TurnRecord
 
@@ -146,9 +146,7 @@ def cost_of(record: TurnRecord, routes: Mapping[str, Route]) -> float | None:
     total = 0.0
     for each in requests:
         if tokens := each.usage.input_tokens:
-            route = routes.get(each.route)
-            unchanged = route if route and route.model == each.model else None
-            price = price_of(unchanged, tokens) if unchanged else list_price("compatible", each.model, tokens)
+            price = price_today(routes, each.route, each.model, tokens)
             if price is None:
                 return None
             total += price.of(each.usage)

@@ -1,15 +1,23 @@
 """Add up tokens and costs, from an agent's usage ledger or from a session's turn records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 
 from newtapi.records import MissCause, TurnRecord, Usage
 from newtapi.responses import AgentUsage
-from newtinfra.settings.routes import Price
+from newtinfra.prices import list_price, price_of
+from newtinfra.settings.routes import Price, Route
 
 # A pricing function takes a route, its model and a prompt's size in tokens, and returns the price.
 Pricing = Callable[[str, str, int], Price | None]
+
+
+def price_today(routes: Mapping[str, Route], route: str, model: str, input_tokens: int) -> Price | None:
+    """Return the route's price, or the list price if it no longer has this model. "" stands for any model."""
+    if route in routes and model in ("", routes[route].model):
+        return price_of(routes[route], input_tokens)
+    return list_price("compatible", model, input_tokens)
 
 
 class Line(msgspec.Struct):

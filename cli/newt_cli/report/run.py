@@ -10,16 +10,15 @@ from rich.text import Text
 
 from newt_cli.options import Where
 from newt_cli.remote import connect, settings_for
-from newt_cli.report.costs import Line, Pricing, Report, from_ledger
+from newt_cli.report.costs import Line, Pricing, Report, from_ledger, price_today
 from newt_cli.terminal import count, one_line, print_json, say, show, table
 from newtapi.records import MissCause
-from newtinfra.prices import list_price, price_of
+from newtapi.requests import MAX_PAGE
 from newtinfra.settings.routes import Price
 from newtkit.client import ApiError, Client, Session
 
 # The ledger does not say why the cache was missed, so the turns of this many sessions are read for that.
 _SAMPLE = 50
-_PAGE = 1000
 _CAUSES: dict[MissCause, str] = {
     "first_turn": "Nothing was cached yet.",
     "new_instructions": "The instructions changed. Keep what varies in the turn's instructions.",
@@ -52,9 +51,7 @@ async def report(
     def price(route: str, model: str, input_tokens: int) -> Price | None:
         if prices:  # The user's prices may be in another currency, so newt's own are not mixed in.
             return prices.get(route) or prices.get("")
-        if route in routes and model in ("", routes[route].model):
-            return price_of(routes[route], input_tokens)
-        return list_price("compatible", model, input_tokens)
+        return price_today(routes, route, model, input_tokens)
 
     sums = Report()
     async with connect(where, agent) as client:
@@ -65,9 +62,8 @@ async def report(
             sample = await _sample(client, since, price)
             sums = replace(from_ledger(ledger, price, reprice=bool(prices)), misses=sample.misses)
     for route in sorted(prices.keys() - sums.routes.keys() - {""}):
-        say(
-            one_line(f"No call went to the route `{route}`, so its price is not used.", "yellow"), stderr=True
-        )
+        warning = f"No call went to the route `{route}`, so its price is not used."
+        say(one_line(warning, "yellow"), stderr=True)
     if json:
         print_json(_document(sums))
     else:
@@ -78,7 +74,7 @@ async def report(
 
 async def _read_turns(session: Session, since: datetime | None, price: Pricing, sums: Report) -> None:
     counted = False
-    async for record in session.turns(page_size=_PAGE if since is None else None):
+    async for record in session.turns(page_size=MAX_PAGE if since is None else None):
         if since and record.started_at < since:
             break
         sums.add(record, price)

@@ -1,6 +1,6 @@
 """This module declares the options of `newt sessions`, `history`, `follow`, `cancel` and `retry`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,13 +15,12 @@ from newt_cli.options import (
     scope,
     session_name,
 )
+from newtapi.requests import SessionFilter
 
 
 def sessions(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name under \\[agents].")],
-    state: Annotated[
-        Literal["failing", "running", "paused"] | None, typer.Option(help="Only the sessions in this state.")
-    ] = None,
+    state: Annotated[SessionFilter | None, typer.Option(help="Only the sessions in this state.")] = None,
     tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's sessions.")] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list. 0 lists all.")] = 100,
     json: Json = False,

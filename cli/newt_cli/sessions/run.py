@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from itertools import groupby
-from typing import Literal
 
 from rich.text import Text
 
@@ -11,10 +10,8 @@ from newt_cli.options import Where
 from newt_cli.remote import connect
 from newt_cli.sessions.frames import describe
 from newt_cli.terminal import count, one_line, print_json, say, show, table, transcript
+from newtapi.requests import MAX_PAGE, SessionFilter
 from newtkit.client import ApiError, Client, InboxEvent, Session, Status
-
-State = Literal["failing", "running", "paused"]
-_PAGE = 1000
 
 
 async def status_of(session: Session) -> Status | None:
@@ -28,12 +25,12 @@ async def status_of(session: Session) -> Status | None:
 
 
 async def list_sessions(
-    where: Where, agent: str, state: State | None, tenant: str | None, limit: int, json: bool
+    where: Where, agent: str, state: SessionFilter | None, tenant: str | None, limit: int, json: bool
 ) -> None:
     rows = table("session", "state", "turns", "pending", "timers", "dead", "last error", numbers=range(2, 6))
     listed, more = 0, False
     async with connect(where, agent) as client:
-        page_size = min(limit + 1, _PAGE) if limit else _PAGE
+        page_size = min(limit + 1, MAX_PAGE) if limit else MAX_PAGE
         async for status in client.sessions(state, tenant=tenant, page_size=page_size):
             if more := 0 < limit == listed:
                 break
