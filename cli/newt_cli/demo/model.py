@@ -16,8 +16,8 @@ class _Vendor(NamedTuple):
     prefix: str  # The names of the vendor's environment variables start with this.
     url: str
     model: str
-    protocols: tuple[Protocol, ...]  # The preferred protocol comes first.
-    elsewhere: Protocol  # Other hosts that imitate this vendor's API speak this protocol.
+    # The vendor's own host is asked in the first protocol, and a host that imitates it in the last.
+    protocols: tuple[Protocol, ...]
 
     @property
     def key_env(self) -> str | None:
@@ -26,20 +26,8 @@ class _Vendor(NamedTuple):
 
 
 _VENDORS = (
-    _Vendor(
-        "ANTHROPIC",
-        "https://api.anthropic.com",
-        "claude-sonnet-5-5",
-        ("anthropic-messages",),
-        "anthropic-messages",
-    ),
-    _Vendor(
-        "OPENAI",
-        "https://api.openai.com/v1",
-        "gpt-5.6-terra",
-        ("openai-responses", "openai-chat"),
-        "openai-chat",
-    ),
+    _Vendor("ANTHROPIC", "https://api.anthropic.com", "claude-sonnet-5-5", ("anthropic-messages",)),
+    _Vendor("OPENAI", "https://api.openai.com/v1", "gpt-5.6-terra", ("openai-responses", "openai-chat")),
 )
 
 
@@ -53,14 +41,13 @@ def choose_model(
         # The error does not quote the name, in case the key itself was given by mistake.
         raise BadParameter("the variable that it names is not set", param_hint="--key-env")
     if base_url:
-        return _at(base_url, model, protocol, key_env)
+        return _route_to(base_url, model, protocol, key_env)
     for vendor in _VENDORS:
         if vendor.key_env and protocol in (None, *vendor.protocols):
-            # The vendor's SDKs send the key to this URL, so the key may belong to that host and not to the
-            # vendor.
+            # The vendor's SDKs send the key to this URL, so the key may be meant for that host alone.
             url = os.environ.get(f"{vendor.prefix}_BASE_URL", "").strip() or vendor.url
-            usual = vendor.protocols[0] if _origin(url) == _origin(vendor.url) else vendor.elsewhere
-            return _at(url, model or vendor.model, protocol or usual, vendor.key_env)
+            usual = vendor.protocols[0] if _origin(url) == _origin(vendor.url) else vendor.protocols[-1]
+            return _route_to(url, model or vendor.model, protocol or usual, vendor.key_env)
     if model or protocol:
         raise BadParameter(
             "a real model needs --base-url, or its vendor's key: ANTHROPIC_API_KEY, OPENAI_API_KEY"
@@ -68,7 +55,7 @@ def choose_model(
     return None
 
 
-def _at(url: str, model: str | None, protocol: Protocol | None, key_env: str | None) -> Route:
+def _route_to(url: str, model: str | None, protocol: Protocol | None, key_env: str | None) -> Route:
     if vendor := next((each for each in _VENDORS if _origin(each.url) == _origin(url)), None):
         model, protocol = model or vendor.model, protocol or vendor.protocols[0]
         key_env = key_env or vendor.key_env

@@ -8,11 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
 from newt_assistant.agent import open_store
 from newt_assistant.app import create_app
 from newt_assistant.script import script
+from newt_cli.remote import http_for, url_of
 from newt_cli.serve.shapes import open_newt
 from newtinfra.settings.agents import Agent
 from newtinfra.settings.routes import Model, Route
@@ -44,20 +43,15 @@ async def open_stage(route: Route | None) -> AsyncIterator[Stage]:
             route = Route(protocol="openai-chat", model="scripted", base_url=model.base_url("openai-chat"))
         store = open_store(folder / "assistant.db")
         app_url = await stack.enter_async_context(serve(create_app(store, token)))
-        listen = f"127.0.0.1:{free_ports(1)[0]}"
+        agent = Agent(context_provider=f"{app_url}/assistant", token_env=_TOKEN_ENV, schedule=True)
         settings = Settings(
-            server=Server(listen=listen),
+            server=Server(listen=f"127.0.0.1:{free_ports(1)[0]}"),
             database=Database(embedded=str(folder / "newt")),
             routes={"demo": route},
             models={"default": Model(chain=("demo",))},
-            agents={
-                "assistant": Agent(
-                    context_provider=f"{app_url}/assistant", token_env=_TOKEN_ENV, schedule=True
-                )
-            },
+            agents={"assistant": agent},
         )
         await stack.enter_async_context(open_newt(settings))
-        # Ignore any proxy in the environment, since it could not reach this machine's loopback address.
-        http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=30))
-        client = Client(f"http://{listen}", "assistant", token, http=http)
-        yield Stage(client.url, app_url, client.session(PERSON), store)
+        url = url_of(settings.server)
+        client = Client(url, "assistant", token, http=await stack.enter_async_context(http_for(url)))
+        yield Stage(url, app_url, client.session(PERSON), store)
