@@ -79,11 +79,9 @@ def run(
 
     The exit status is 1 if anything failed.
     """
-    load, pace, where = (
-        Load(sessions, turns, feeds, timeout),
-        ModelPace(seconds, tokens, calls),
-        Where(config, url, token_env),
-    )
+    load = Load(sessions, turns, feeds, timeout)
+    pace = ModelPace(seconds, tokens, calls)
+    where = Where(config, url, token_env)
     if agent is None and (any(where) or keep):
         raise typer.BadParameter("--config, --url, --token-env and --keep need AGENT")
     if agent is not None and (pace != _PACE or protocol != "openai-chat" or mcp_only or live_stream or split):

@@ -1,6 +1,6 @@
 """Carry out the commands of `newt loadtest`."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from newt_cli.loadtest.driver import drive
@@ -15,34 +15,31 @@ from newt_cli.serve import lifetime
 from newt_cli.terminal import count, one_line, print_json, progress, say, show, table
 from newtinfra.settings.telemetry import Log
 
+_ROUTE = """\
+[routes.fake]
+protocol = "openai-chat"  # or openai-responses; for anthropic-messages, drop /v1
+model = "fake"
+base_url = "{url}/v1"
+"""
+_AGENT = """\
+[agents.mock]
+context_provider = "{url}"  # or: mcp = "{url}/mcp", and a model
+token_env = "NEWT_TOKEN"
+"""
+
 
 def serve_fake_model(pace: ModelPace, host: str, port: int) -> None:
-    def advice(url: str) -> str:
-        return (
-            "[routes.fake]\n"
-            'protocol = "openai-chat"  # or openai-responses; for anthropic-messages, drop /v1\n'
-            f'model = "fake"\nbase_url = "{url}/v1"'
-        )
-
-    lifetime.run("the fake model", Log(), _announced(open_fake_model(pace, host, port), advice))
+    lifetime.run("the fake model", Log(), _announced(open_fake_model(pace, host, port), _ROUTE))
 
 
 def serve_mock_app(workspace: MockPages, host: str, port: int) -> None:
-    def advice(url: str) -> str:
-        return (
-            f'[agents.mock]\ncontext_provider = "{url}"  # or: mcp = "{url}/mcp", and a model\n'
-            'token_env = "NEWT_TOKEN"'
-        )
-
-    lifetime.run("the mock app", Log(), _announced(open_mock_app(workspace, host, port), advice))
+    lifetime.run("the mock app", Log(), _announced(open_mock_app(workspace, host, port), _AGENT))
 
 
 @asynccontextmanager
-async def _announced(
-    server: AbstractAsyncContextManager[str], advice: Callable[[str], str]
-) -> AsyncIterator[None]:
+async def _announced(server: AbstractAsyncContextManager[str], toml: str) -> AsyncIterator[None]:
     async with server as url:
-        print(f"# For server.toml:\n{advice(url)}", flush=True)
+        print(f"# For server.toml:\n{toml.format(url=url)}", end="", flush=True)
         yield
 
 
