@@ -1,7 +1,7 @@
 """Check an agent by asking its app for all that a turn needs, with the code that a runner uses."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from newtcore.ports.context import ContextProviders
 from newtcore.ports.tools import Toolhost
 from newtcore.prompt.prefix import Options, Prefix, build_prefix, clashes
 from newtinfra.settings import Settings, secret
+from newtinfra.settings.agents import Agent
 from newtinfra.settings.checks import suggestion
 from newtinfra.settings.tables import Database
 
@@ -43,34 +44,10 @@ async def probe_agent(
         require_secrets(alone)
         async with open_provider_client(alone) as client, open_toolhost(alone) as toolhost:
             prefix, left_out = await _load(settings, name, client.providers, toolhost)
-            tokens = count(estimate_tokens(len(prefix.shared)), "token")
-            skills = count(len(prefix.bootstrap.skills) + len(prefix.toolset.skills), "skill")
-            yield Finding(
-                "ok", subject, f"model {prefix.bootstrap.model}, {skills}, about {tokens} of prefix"
-            )
-            yield Finding("ok", "  tools", _tools(prefix))
-            for clash in left_out:
-                yield Finding("note", "  tools", clash, "Give that server a `prefix`.")
-            for server, entry in entries_by_name(agent, prefix.servers.listed).items():
-                told = (
-                    "the session's key" if is_own(agent, entry) else "pseudonyms, and not the session's key"
-                )
-                yield Finding("ok", "  server", f"{server} gets {told}")
-            for state in prefix.toolset.servers:
-                if state.state == "down":
-                    yield Finding(
-                        "note",
-                        "  server",
-                        f"{state.name} is optional, and down",
-                        "Start it, or correct its entry.",
-                    )
-                elif state.state == "needs_token":
-                    yield Finding(
-                        "note", "  server", f"{state.name} lists its tools only with a session's token"
-                    )
-            pages = await _pages(
-                prefix, session, tenant, client.providers if agent.context_provider else None, toolhost
-            )
+            for finding in _describe(subject, agent, prefix, left_out):
+                yield finding
+            providers = client.providers if agent.context_provider else None
+            pages = await _pages(prefix, session, tenant, providers, toolhost)
             yield Finding("ok", "  turn", f"{count(len(pages), 'page')} for the session {session}")
     except EXPECTED as error:
         yield failure(subject, error, fixes)
@@ -97,6 +74,24 @@ async def _load(
             f"its bootstrap names the model {model!r}, not in [models]{suggestion(model, settings.models)}"
         )
     return prefix, clashes(loaded[2], prefix)
+
+
+def _describe(subject: str, agent: Agent, prefix: Prefix, left_out: list[str]) -> Iterator[Finding]:
+    tokens = count(estimate_tokens(len(prefix.shared)), "token")
+    skills = count(len(prefix.bootstrap.skills) + len(prefix.toolset.skills), "skill")
+    yield Finding("ok", subject, f"model {prefix.bootstrap.model}, {skills}, about {tokens} of prefix")
+    yield Finding("ok", "  tools", _tools(prefix))
+    for clash in left_out:
+        yield Finding("note", "  tools", clash, "Give that server a `prefix`.")
+    for server, entry in entries_by_name(agent, prefix.servers.listed).items():
+        told = "the session's key" if is_own(agent, entry) else "pseudonyms, and not the session's key"
+        yield Finding("ok", "  server", f"{server} gets {told}")
+    for state in prefix.toolset.servers:
+        if state.state == "down":
+            fix = "Start it, or correct its entry."
+            yield Finding("note", "  server", f"{state.name} is optional, and down", fix)
+        elif state.state == "needs_token":
+            yield Finding("note", "  server", f"{state.name} lists its tools only with a session's token")
 
 
 def _tools(prefix: Prefix) -> str:

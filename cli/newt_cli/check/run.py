@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import uvloop
@@ -15,7 +15,7 @@ from newt_cli.check.servers import probe_database, probe_gateway, probe_route
 from newt_cli.remote import require_agent
 from newt_cli.terminal import count, one_line, print_json, say, spinner
 from newtinfra.logs import configure_logging
-from newtinfra.settings import Settings, SettingsError
+from newtinfra.settings import SettingsError
 from newtinfra.settings.load import config_file
 
 _MARKS = {"ok": Text("ok  ", "green"), "note": Text("note", "yellow"), "failed": Text("FAIL", "bold red")}
@@ -36,39 +36,31 @@ def check(
         require_agent(settings, agent)
     show(Finding("ok", "configuration", str(config_file(config))))
 
-    async def run() -> int:
-        probes = _probes(settings, agent, session, tenant, call_models)
-        running = {subject: asyncio.create_task(_collect(probe)) for subject, probe in probes.items()}
-        failures = 0
-        for subject, task in running.items():
-            with spinner(f"Trying {subject}"):
-                findings = await task
-            for finding in findings:
-                show(finding)
-                failures += finding.status == "failed"
-        return failures
+    probes = {"the database": probe_database(settings)}
+    for name in settings.routes:
+        probes[f"route {name}"] = probe_route(settings, name, call_models)
+    for name in settings.agents if agent is None else [agent]:
+        probes[f"agent {name}"] = probe_agent(settings, name, session, tenant)
+    probes["newt"] = probe_gateway(settings)
 
-    failures = uvloop.run(run())
+    failures = uvloop.run(_run_probes(probes, show))
     if not json:
-        say(
-            (f"\n{count(failures, 'thing')} to fix.", "bold red") if failures else ("\nAll is well.", "green")
-        )
+        verdict = f"{count(failures, 'thing')} to fix." if failures else "All is well."
+        say((f"\n{verdict}", "bold red" if failures else "green"))
     return 1 if failures else 0
 
 
-def _probes(
-    settings: Settings, agent: str | None, session: str, tenant: str | None, call_models: bool
-) -> dict[str, AsyncIterator[Finding]]:
-    return {
-        "the database": probe_database(settings),
-        **{f"route {name}": probe_route(settings, name, call_models) for name in settings.routes},
-        **{
-            f"agent {name}": probe_agent(settings, name, session, tenant)
-            for name in settings.agents
-            if agent in (None, name)
-        },
-        "newt": probe_gateway(settings),
-    }
+async def _run_probes(probes: dict[str, AsyncIterator[Finding]], show: Callable[[Finding], None]) -> int:
+    """Show the findings of each probe, and return how many of them are failures."""
+    running = {subject: asyncio.create_task(_collect(probe)) for subject, probe in probes.items()}
+    failures = 0
+    for subject, task in running.items():
+        with spinner(f"Trying {subject}"):
+            findings = await task
+        for finding in findings:
+            show(finding)
+            failures += finding.status == "failed"
+    return failures
 
 
 async def _collect(probe: AsyncIterator[Finding]) -> list[Finding]:
@@ -76,12 +68,7 @@ async def _collect(probe: AsyncIterator[Finding]) -> list[Finding]:
 
 
 def _show(finding: Finding) -> None:
-    say(
-        _MARKS[finding.status],
-        "  ",
-        one_line(f"{finding.subject:22}", "bold"),
-        "  ",
-        one_line(finding.detail),
-    )
+    subject = one_line(f"{finding.subject:22}", "bold")
+    say(_MARKS[finding.status], "  ", subject, "  ", one_line(finding.detail))
     if finding.fix:
         say("      ", one_line(f"→ {finding.fix}", "cyan"))
