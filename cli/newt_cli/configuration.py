@@ -26,10 +26,13 @@ def load(path: Path | None) -> Settings:
 def _take_secrets(file: Path, names: set[str]) -> None:
     """Set only these variables from the file. Others, such as a proxy or PGHOST, may be meant for the app."""
     missing = {name for name in names if not os.environ.get(name, "").strip()}
-    if not missing:
-        return
+    if missing:
+        os.environ.update({name: value for name, value in read_dotenv(file).items() if name in missing})
+
+
+def read_dotenv(file: Path) -> dict[str, str]:
+    """Return the variables that have a value in the file, which need not exist."""
     try:
-        values = dotenv_values(file, encoding="utf-8-sig")
+        return {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
     except UnicodeDecodeError:
         raise SettingsError(f"{file}: not UTF-8 text. Save it as UTF-8") from None
-    os.environ.update({name: value for name, value in values.items() if name in missing and value})

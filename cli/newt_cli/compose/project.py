@@ -14,8 +14,6 @@ from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import unquote, urlsplit
 
-from dotenv import dotenv_values
-
 from newt_cli import configuration
 from newt_cli.compose.app import app_service
 from newt_cli.serve.environment import Service, environment_for, require_secrets, variables
@@ -41,9 +39,7 @@ def prepare(config: Path | None, clone: Path | None, starting: bool) -> tuple[li
     if settings.server.tls or settings.cluster.tls:
         raise SettingsError(f"{file}: the stack's Envoy speaks no TLS. Remove [server.tls] and [cluster.tls]")
 
-    dotenv = {
-        name: value for name, value in dotenv_values(folder / ".env", encoding="utf-8-sig").items() if value
-    }
+    dotenv = configuration.read_dotenv(folder / ".env")
     app_port = _app_port(settings) if (folder / "main.py").exists() else None
     shell = dict(os.environ) | _google_credentials(settings)
     environment = _ports(settings) | dotenv | shell | _database(settings)

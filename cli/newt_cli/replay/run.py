@@ -92,11 +92,9 @@ class _Replays(NamedTuple):
     async def _recent(self) -> list[str]:
         keys = []
         async for each in self.old.sessions(order="recent"):
-            if (
-                each.history_entries
-                and each.turns > self.plan.from_turn
-                and not (each.rehearsal or each.parent)
-            ):
+            if each.rehearsal or each.parent:
+                continue
+            if each.history_entries and each.turns > self.plan.from_turn:
                 keys.append(each.key)
                 if len(keys) == self.plan.sample:
                     break
@@ -110,9 +108,8 @@ class _Replays(NamedTuple):
         done: list[Comparison] = []
         old_ids: dict[str, str] = {}
         try:
-            past = past_turns(
-                await source.history(), {record.turn: record async for record in source.turns()}
-            )
+            history = await source.history()
+            past = past_turns(history, {record.turn: record async for record in source.turns()})
             if not (chosen := past[plan.from_turn :][: plan.turns]):
                 return Replayed(name, done)
             async with self._copy(source, past[plan.from_turn - 1].id if plan.from_turn else None) as target:
@@ -142,8 +139,7 @@ class _Replays(NamedTuple):
         if plan.live and (await source.status()).rehearsal:
             raise Invalid("a rehearsal cannot be replayed with --live")
         try:
-            # A live replay from the first turn needs no fork, so it alone can use an agent with another
-            # token.
+            # A fork needs one token for both agents, so it is skipped where a replay can do without it.
             if through_turn or plan.model or not plan.live:
                 await source.fork(
                     target.key,
