@@ -54,7 +54,7 @@ class _Chat:
         self._screen = screen
         self._timeout = timeout
         self._start = status.live_seq if status else None
-        # This numbers the last history entry that is on the screen.
+        # This is the `seq` of the last history entry on the screen, or -1 if there is none.
         self._shown = status.history_entries - 1 if status else -1
         # This is true once a reply of the open turn has been shown from the live feed.
         self._streamed = False
@@ -120,7 +120,7 @@ class _Chat:
         return True
 
     async def _answer(self, fields: str | None) -> bool:
-        """Answer the question on the screen, or else the oldest. Decline it if the answer is None."""
+        """Answer the question on the screen, or else the oldest. Decline it if `fields` is None."""
         approvals = await self._session.approvals()
         if not approvals:
             self._screen.failure("No tool is waiting for an answer.")

@@ -1,7 +1,7 @@
 """Run a past turn again in a new session.
 
-The timers that fired then, and the children's reports, are among the events that are sent again. So the new
-session must not take its own as well, and it is paused except while a turn starts.
+The events that are sent again include the original session's timers and its children's reports. The new
+session must not also take the ones that it causes itself, so it is paused except while a turn starts.
 
 Every request that can create a session says whether it is a rehearsal. Otherwise a rehearsal that
 somebody deleted during the replay would come back as a live session, whose tools run for real.
@@ -89,8 +89,7 @@ async def _answer(session: Session, event: PastEvent, then: Side) -> str | None:
     for call, _ in then.calls:
         for approval in approvals:
             if (approval.tool, approval.arguments) == (call.name, call.arguments):
-                # The event's second line holds the person's answers. History does not keep the answers of
-                # staff.
+                # The event's second line holds the person's answers. History keeps none from staff.
                 given = json.loads(event.text.partition("own words, not the application's:\n")[2] or "{}")
                 await session.answer(approval.id, {name: given.get(name, {}) for name in approval.requests})
                 return ANSWER_PREFIX + approval.id
@@ -98,6 +97,7 @@ async def _answer(session: Session, event: PastEvent, then: Side) -> str | None:
 
 
 async def _start_turn(session: Session, event_id: str, after: int, rehearsal: bool) -> None:
+    """Resume the session until a turn takes the event or meets an outage, and then pause it again."""
     try:
         await session.resume()
         async with aclosing(session.live(after)) as frames:

@@ -118,8 +118,7 @@ class EmbeddedPostgres:
             raise Unavailable(f"{self._folder} holds data of Postgres {version}: {error}") from None
 
     async def _create(self, binaries: Path) -> None:
-        # The data is created under a temporary name, so that an interrupted first start leaves nothing
-        # broken.
+        # The data gets a temporary name at first, so that an interrupted start leaves nothing broken.
         for abandoned in self._folder.glob("initdb-*.tmp"):
             shutil.rmtree(abandoned, ignore_errors=True)
         draft = Path(tempfile.mkdtemp(".tmp", "initdb-", self._folder))
@@ -154,7 +153,7 @@ class EmbeddedPostgres:
         if any(_SOCKETS in line for line in self._pid_file()):
             (self._data / "postmaster.pid").unlink()
         Path(self._sockets, f".s.PGSQL.{self._options['port']}.lock").unlink(missing_ok=True)
-        # This happens when root has restored the data from a copy.
+        # The data has another owner if root has restored it from a copy.
         if self._user and self._data.stat().st_uid != self._user.uid:
             self._give_to_server_user(*self._data.rglob("*"), self._data)
 
