@@ -65,6 +65,20 @@ async def test_a_session_with_a_photo_gets_glob_before_a_compaction_can_hide_its
     assert ["glob" in seen.tools for seen in agent.seen] == [False, False, True]
 
 
+async def test_a_first_photo_in_a_long_session_changes_the_tools_only_once(world):
+    agent = await world.agent(history_budget=16_000)
+    ana = agent.session()
+    await ana.turn("Nice.", files=[await upload(ana, photo())])
+    await ana.turn("OK.")
+    assert agent.seen[0].tools == agent.seen[1].tools
+
+
+async def test_a_table_that_is_declared_a_photo_can_be_searched(ana):
+    file = await upload(ana, b"name,euros\nrent,900\n")
+    turn = await ana.turn(Call("grep", {"pattern": "rent"}), "OK.", files=[file])
+    assert "grep" in turn.seen[0].tools and turn.results == [f"files/{file}/photo.jpg:2:rent,900"]
+
+
 async def test_a_resumed_turn_sends_the_same_photo(agent, ana):
     agent.script(Failure(401, "Down."), "Nice.")
     event = await ana.post("Look.", files=[await upload(ana, photo())])

@@ -14,7 +14,7 @@ from newt_gateway.names import SessionName
 from newt_gateway.sessions import Sessions
 from newtapi.files import FILE_ID, File
 from newtcore.errors import Invalid
-from newtcore.ports.files import CHUNK_BYTES, Gone, Source, TooManyUnused
+from newtcore.ports.files import CHUNK_BYTES, Gone, TooManyUnused, Uploader
 from newtinfra.settings.tables import Limits
 
 
@@ -29,9 +29,9 @@ class Download(NamedTuple):
     content: AsyncGenerator[bytes, None]
 
 
-class FileStore(Protocol):
+class UploadStore(Protocol):
     async def save(
-        self, session_id: int, name: str, media: str, data: AsyncIterator[bytes], by: Source, room: int, /
+        self, session_id: int, name: str, media: str, data: AsyncIterator[bytes], by: Uploader, room: int, /
     ) -> File:
         """Store a file. Raises `Gone` if the session is deleted, and `TooManyUnused` if `room` is full."""
 
@@ -43,7 +43,9 @@ class FileStore(Protocol):
 
 
 class Files:
-    def __init__(self, store: FileStore, sessions: Sessions, allowances: Allowances, limits: Limits) -> None:
+    def __init__(
+        self, store: UploadStore, sessions: Sessions, allowances: Allowances, limits: Limits
+    ) -> None:
         self._store = store
         self._sessions = sessions
         self._allowances = allowances
@@ -59,7 +61,7 @@ class Files:
         async with self._starting:
             session_id = browser.session_id if browser else await self._sessions.ensure(session)
         content = self._bounded(upload, browser)
-        source: Source = "browser" if browser else "app"
+        source: Uploader = "browser" if browser else "app"
         try:
             return await self._store.save(session_id, name, upload.content_type, content, source, room)
         except Gone:

@@ -36,8 +36,8 @@ def plain_name(name: str, media_type: str) -> str:
 
 
 def is_media(file: File) -> bool:
-    """Return True for an image or a recording, which has no lines to read or search."""
-    return file.media_type.startswith(("image/", "audio/"))
+    """Return True if the file's type is that of a photo or a recording, which has no lines to search."""
+    return file.media_type.startswith(("image/", "audio/")) and not file.media_type.endswith("+xml")
 
 
 def marker(file: File, transcript: str = "") -> str:

@@ -1,4 +1,4 @@
-"""A runner reads and stores sessions' files through this port. Each method may raise `Unavailable`."""
+"""This module has the runner's port to sessions' files, and what the gateway's port shares with it."""
 
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, Protocol
@@ -8,7 +8,7 @@ from newtcore.errors import NewtError
 
 CHUNK_BYTES = 256 << 10
 
-Source = Literal["app", "browser", "tool"]
+Uploader = Literal["app", "browser", "tool"]
 
 
 class Gone(NewtError):
@@ -20,6 +20,8 @@ class TooManyUnused(NewtError):
 
 
 class FileStore(Protocol):
+    """Each method may raise `Unavailable`."""
+
     async def find(self, session_id: int, file_id: str) -> File | None: ...
 
     async def listed(self, session_id: int) -> Sequence[File]:
@@ -30,6 +32,8 @@ class FileStore(Protocol):
 
     async def save_result(self, session_id: int, name: str, media_type: str, data: bytes, kept: bool) -> File:
         """Store a file from a tool's result. It is pruned later, unless `kept` says that history has it."""
+
+    async def correct_type(self, session_id: int, file_id: str, media_type: str) -> None: ...
 
     async def transcript(self, session_id: int, file_id: str) -> str | None: ...
 

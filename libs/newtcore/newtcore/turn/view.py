@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from newtapi.files import File
 from newtcore.codec import encode
-from newtcore.files.naming import is_media
 from newtcore.prompt.history import History, Shown, checksum
 from newtcore.prompt.layers import Prompt
 from newtcore.prompt.markers import left_out
@@ -28,9 +27,8 @@ class View:
         self.files = TurnFiles()
         self.has_media = opened.state.has_media
         # A compaction may drop the lines that name the files, and then only `glob` finds them.
-        self.lists_page_tools = opened.choices.page_tools or (
-            self.has_media and opened.choices.compaction_tools
-        )
+        self._may_compact = opened.choices.compaction_tools
+        self.lists_page_tools = opened.choices.page_tools or (self.has_media and self._may_compact)
         prefix = prefix if opened.choices.batch else prefix.without_batch
         self._prefix = prefix if opened.choices.compaction_tools else prefix.without_compaction_tools
         self._suffix = prefix.system_suffix(opened.pinned)
@@ -60,7 +58,7 @@ class View:
 
     def add_files(self, files: Sequence[File]) -> None:
         self._scratch += self.files.take(files)
-        if not all(map(is_media, files)):
+        if files and self._may_compact:
             self.list_page_tools()
         elif files and not (self.has_media or self.lists_page_tools):
             self.has_media = True
@@ -69,6 +67,8 @@ class View:
     def show_file(self, read: FileRead) -> None:
         message, piece = self.files.read(read)
         self._replace(piece, (message, piece))
+        if read.text:  # Only a document has lines to read and search.
+            self.list_page_tools()
 
     def _replace(self, piece: Piece, by: tuple[Message, Piece | None]) -> None:
         self._scratch = [by if entry[1] == piece else entry for entry in self._scratch]

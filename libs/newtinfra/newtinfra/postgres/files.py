@@ -8,7 +8,7 @@ from contextlib import suppress
 from newtapi.files import File
 from newtcore.errors import Unavailable
 from newtcore.files.naming import file_id, plain_name, plain_type
-from newtcore.ports.files import CHUNK_BYTES, Gone, Source, TooManyUnused
+from newtcore.ports.files import CHUNK_BYTES, Gone, TooManyUnused, Uploader
 from newtinfra.postgres.bulk import BulkLane
 from newtinfra.postgres.database import Database
 
@@ -31,7 +31,7 @@ class PostgresFiles:
         name: str,
         content_type: str,
         content: AsyncIterator[bytes],
-        source: Source,
+        source: Uploader,
         most_unused: int | None = None,
     ) -> File:
         """Store a file as it arrives. If the session has these bytes already, return that file."""
@@ -107,6 +107,14 @@ class PostgresFiles:
             if chunk is None:
                 raise Unavailable("a file was deleted while it was read")
             yield chunk
+
+    async def correct_type(self, session_id: int, file_id: str, media_type: str) -> None:
+        await self._database.execute(
+            "UPDATE files SET media_type = $3 WHERE session_id = $1 AND id = $2",
+            session_id,
+            file_id,
+            media_type,
+        )
 
     async def transcript(self, session_id: int, file_id: str) -> str | None:
         text: str | None = await self._database.fetchval(

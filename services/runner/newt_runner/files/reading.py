@@ -12,6 +12,7 @@ from newtapi.content import Text
 from newtapi.files import File
 from newtcore.codec import encode, excerpt
 from newtcore.errors import Invalid, OverBudget, Overflow, Rejected, Unavailable
+from newtcore.files.naming import is_media
 from newtcore.ports.model import ModelListener, ModelReply, ModelRequest, Models
 from newtcore.ports.tools import Attachment
 from newtcore.prompt.layers import Prompt, Shared
@@ -57,6 +58,8 @@ class SessionFiles:
         converted = await self._converted(file)
         media_type, size, native = converted.media_type, len(converted.data), self.turn.files.native
         read = FileRead(file.id, self._start_of(converted.text), problem=converted.problem)
+        if converted.text and is_media(file):  # It is mislabelled, so `grep` would skip it.
+            await self.converter.store.correct_type(self.session_id, file.id, media_type or "text/plain")
         if guess := converted.guessed_encoding:
             doubt = f"[Its encoding was guessed to be {guess}, so signs outside ASCII may be wrong]"
             read = replace(read, text=f"{read.text}\n{doubt}")
