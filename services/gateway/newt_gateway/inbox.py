@@ -63,7 +63,7 @@ class Inboxes:
             event = replace(event, output_schema=new.output_schema)
         check_tenant(new.tenant)
         # `only_in` ties the event to one session's id. Otherwise, if that session were deleted just now, the
-        # event would start a new live one, which has no files and which the browser's token does not open.
+        # event would create a new session: no rehearsal, without the files, and closed to the token.
         only_in = browser.session_id if browser else None
         if new.rehearsal:
             only_in = await self._sessions.ensure(session, rehearsal=True)

@@ -31,7 +31,7 @@ from newtinfra.settings import Settings
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1
-_SPARE = 2  # A woken runner claims this many more sessions than it got wake-ups, for those that had none.
+_SPARE = 2  # A woken runner claims this many extra sessions, to pick up those for which no wake-up came.
 _OTHERS_SECONDS = 0.1  # Other runners get this long to claim their shares, before this one takes the rest.
 _HANDOVER_SECONDS = 2
 _STANDBY_SECONDS = 3  # This is several sweeps, so that any healthy runner with room claims first.
@@ -80,7 +80,7 @@ class Runner:
         self._should_claim.set()
 
     def hand_over(self) -> None:
-        """Leave the running turns to other runners. Each first finishes any call that cannot be repeated."""
+        """Leave the running turns to other runners, once their calls that cannot be repeated have ended."""
         for session in self._sessions.values():
             session.inbox.leave(max(session.inbox.leaving, Leaving.GENTLY))
 

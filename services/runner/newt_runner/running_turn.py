@@ -45,7 +45,7 @@ class RunningTurn:
     timer_room: int  # The session may have this many timers.
     agent: Agent
     claim: Claim
-    # The tools must be listed again. Another toolhost may be the one that would report their change.
+    # The tools must be listed again, since the notice of a change may have gone to another toolhost.
     tools_may_be_stale: bool = False
     _on_feed_already: Step | None = field(init=False)
 

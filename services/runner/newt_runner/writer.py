@@ -123,7 +123,7 @@ class SessionWriter:
                 alarm.cancel()
 
     def store_is_to_blame(self) -> bool:
-        """After `run` has raised, return True if the store's failure lost the lease, and not the turn itself.
+        """After `run` has raised, return True if the lease was lost to an outage, and not to this turn.
 
         A turn can lose the lease with a write that no store would take, or by blocking the process until the
         lease has ended.

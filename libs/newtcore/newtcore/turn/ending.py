@@ -178,7 +178,7 @@ def _with_checkpoint(commit: Commit, turn: Turn) -> Commit:
     assert isinstance(checkpoint, Checkpoint)
     history, shown = turn.history, turn.view.current_pass
     following = shown.following if shown else None
-    # A turn that the model was not shown must stay.
+    # Live history keeps every turn that the compaction's prompt left out.
     kept = len(history.blocks) - shown.replaced if shown else 0
     if following is None:
         # After an overflow, history may be well within a budget that the model cannot hold.

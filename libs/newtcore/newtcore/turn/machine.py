@@ -173,7 +173,7 @@ class Turn:
 
     @property
     def _calls_counted(self) -> int:
-        """Count the model calls, except those whose outward call a steer stopped and must be made again."""
+        """Count the model calls, except for steps that are redone because a steer held their outward call."""
         return len(self.model_steps) - self._holds
 
     def prompt(self) -> Prompt:

@@ -56,7 +56,10 @@ class Watchdog:
 
     @asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
-        """Wrap a statement, to note a full disk or a read-only server. An outage raises `TimeoutError`."""
+        """Wrap a statement. Record a full disk, and drop all connections if the server is read-only.
+
+        If the watchdog finds an outage meanwhile, the statement raises `TimeoutError`.
+        """
         async with asyncio.timeout(None) as statement:
             self._statements.add(statement)
             try:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _ANY_VERSION = ""  # No bootstrap has this version, so asking for it always fetches one.
 _VERSIONS_KEPT = 4  # During an app's rolling deploy, its replicas have different versions.
 _MAX_AGE_SECONDS = 86_400  # A prefix is then stored again, which keeps it from being pruned.
-_REFUSAL_SECONDS = 600  # After this long, a host is offered the tools that it refused again.
+_REFUSAL_SECONDS = 600  # After this long, prompts again list the tools that a host has refused.
 _REFUSALS_KEPT = 1024
 
 

@@ -35,7 +35,7 @@ class WorstCases:
         self._charges: list[Charge] = []
         counted = []
         for name, route in self._routes.items():
-            counter = _counter(route)
+            counter = _count_key(route)
             counted.append(own := [each for each in counts if each.counter == counter])
             prompt = self._size.most_tokens(own)
             if request.model in settings.models:
@@ -64,7 +64,7 @@ class WorstCases:
     def count_in(self, reply: ModelReply) -> PromptCount | None:
         if reply.estimated or (route := self._routes.get(reply.route)) is None or route.model != reply.model:
             return None
-        return self._size.counted(_counter(route), reply.usage.input_tokens)
+        return self._size.counted(_count_key(route), reply.usage.input_tokens)
 
 
 class Reservations:
@@ -138,8 +138,8 @@ def _routes_for(settings: Settings, request: ModelRequest) -> dict[str, Route]:
     return {name: settings.routes[name] for name in names}
 
 
-def _counter(route: Route) -> bytes:
-    """Name the settings that decide how many tokens a prompt has. A count holds only while they stay."""
+def _count_key(route: Route) -> bytes:
+    """Return a digest of the settings that affect token counts. A saved count needs the same digest."""
     model = route.protocol, route.host, route.model
     return short_digest(encode((*model, route.extra_body, route.drop_schema_keywords, route.media)))
 

@@ -54,7 +54,7 @@ async def _commit_intent(
 ) -> bool:
     """Commit the intent of the `new` calls, and return True if all the calls may start."""
     answering = [call for call in calls if call.answer and not call.intended]
-    # An answer is checked before its intent too, since a runner that resumes the turn acts on an intent.
+    # Check that an approval still holds before committing the intent, which a resuming runner would act on.
     if answering:
         await running.writer.flush()
         if refused := await _objection(running, answering):

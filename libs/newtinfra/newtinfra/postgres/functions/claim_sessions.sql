@@ -1,7 +1,7 @@
 -- Leases due sessions to a runner, and returns all that their turns start from.
 --
--- `firsts` and `lasts` give each agent's slice of `holders` and `held`, which `due_by_tenant` describes. An agent's
--- last `reserved` slots go only to tenants that hold none.
+-- `holders` lists the tenants that have sessions running on this runner, and `held` says how many each has. `firsts` and
+-- `lasts` give each agent's slice of both. An agent's last `reserved` slots go only to tenants that hold none.
 --
 -- This and the other hot functions fix their plans, because a plan that was made while the tables were
 -- empty would scan them once they are not.
@@ -49,7 +49,7 @@ BEGIN
                       ORDER BY due_at DESC
                       LIMIT 64)
                      UNION ALL
-                     -- One session of each tenant goes before other probes, since the trouble may be one tenant's.
+                     -- If an agent seems down, one session of each tenant goes first: only one may be failing.
                      SELECT id, l.lane, due_at, 0, ordinality * interval '1 second' - interval '1 day', further
                      FROM due_by_tenant(
                          a.name, l.lane, now() - waited, least(a.room, l.room + reserved + 16), reserved,

@@ -45,7 +45,7 @@ BEGIN
 
     s.turn := NULL;
     s.prefix := NULL;
-    -- A compaction, or a turn that gave way to one, leaves the cancel to the events that it held up.
+    -- If the turn ended no event, as in a compaction, a cancel stays set and applies to the events that waited.
     s.cancel := s.cancel AND cardinality(c.consumed || c.dead) = 0;
     IF cardinality(c.consumed) > 0 THEN  -- a compaction says nothing about the turn that failed before it
         s.last_error := NULL;

@@ -1,5 +1,5 @@
 -- Applies a batch of owners' writes.
--- One that gets no row back is refused. It waits for no session's lock: such a write is marked `locked`,
+-- A refused write returns no row. This function never waits for a session's lock: it marks the write `locked`,
 -- and the caller sends it again.
 CREATE FUNCTION write_sessions(writes session_write[], lease interval, suspect_deaths integer)
 RETURNS TABLE (
@@ -24,7 +24,7 @@ BEGIN
             due_at = CASE WHEN w.renew THEN clock_timestamp() + lease ELSE due_at END,
             turn = coalesce(w.opens, turn),
             prefix = coalesce(w.prefix, prefix),
-            taken = CASE WHEN w.compacts AND NOT cancel THEN '{}' ELSE taken END,  -- it has no use for them
+            taken = CASE WHEN w.compacts AND NOT cancel THEN '{}' ELSE taken END,  -- A compaction takes no events.
             deaths = CASE WHEN w.entries IS NULL THEN deaths ELSE 0 END,
             lane = CASE WHEN w.entries IS NOT NULL AND lane = 2 THEN 0 ELSE lane END
         WHERE ctid = (SELECT ctid FROM sessions WHERE id = w.session_id FOR NO KEY UPDATE SKIP LOCKED)
