@@ -5,8 +5,8 @@ import asyncio
 from newtapi.records import Attempt
 from newtcore.ports.model import ModelListener
 
-# A piece costs the same however long it is. Timers that fire late mean that the process is short of CPU, and
-# then fewer pieces leave more of it for the turns themselves.
+# Passing on a piece costs about the same CPU however long it is. A timer that fires late shows that the
+# process is short of CPU, so we then send fewer pieces, which leaves more CPU for the turns.
 _PAUSE_PER_LATENESS = 50
 _LONGEST_PAUSE_SECONDS = 1
 

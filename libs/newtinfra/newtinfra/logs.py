@@ -1,7 +1,8 @@
 """newt logs to standard error, as text or as JSON.
 
-A log outlives a deleted session, so it holds no text from one. An error's message may quote a person,
-and a library's line may quote anything. Both are cut down here, so that no call site has to remember.
+A log outlives a deleted session, so it must hold no session's text. An error's message may quote a person,
+and a library's line may quote anything. This module strips both, so that no call site has to remember to.
+Only a record's first line starts at the left margin, so no logged value can pass for another record.
 
 Only a record's first line starts at the left margin, so no logged value can pass for another record.
 """
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 _OURS = ("newt_cli", "newt_gateway", "newt_provider_client", "newt_runner", "newt_toolhost", "newtinfra")
 _WITHHELD = "[...]"
-# msgspec's other errors quote values.
+# These msgspec errors name only types and fields, so they are safe to log. Its other errors quote values.
 _ABOUT_TYPES = re.compile(r"Expected `|Object missing required field `")
 
 
@@ -40,7 +41,7 @@ def printable(text: str) -> str:
 
 
 def own_words(error: BaseException) -> str:
-    """Return the part of an error's message that is known to hold nobody's text."""
+    """Return the part of an error's message that is known to quote no session's text."""
     match error:
         case NewtError():
             return error.unquoted
@@ -125,7 +126,7 @@ def configure_logging(level: int = logging.INFO, as_json: bool = False) -> None:
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     for name in _OURS:
         logging.getLogger(name).setLevel(level)
-    # Python's own reports would quote messages, and break a log of JSON.
+    # Python's own reports of warnings and crashes would quote error messages, and would not be JSON.
     warnings.showwarning = lambda message, category, filename, lineno, file=None, line=None: log.warning(
         "%s at %s:%d", category.__name__, filename, lineno
     )

@@ -1,4 +1,4 @@
-"""A route's tokens cost its own `price`, or else the list price that the genai-prices library has."""
+"""A route's price is its `price` setting, or else the list price from the genai-prices library."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from newtinfra.settings.tables import Settings
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-# Where a host bills a transcription by its length, usage counts this many input tokens for an hour of it.
+# If a host bills a transcription by duration, newt counts an hour of audio as this many input tokens.
 TOKENS_IN_AN_HOUR = 60_000
 
 # These hosts have another name in the library.
@@ -27,8 +27,8 @@ _PROVIDERS = {
     "xai": "x-ai",
     "moonshot": "moonshotai",
 }
-# An unknown host may be a proxy, or the operator's own machine. Only models that nobody can run for
-# themselves are taken to cost there what their makers ask.
+# An unknown host may be a proxy, or the operator's own machine, where a model costs nothing. So at such a
+# host we assume the maker's list price only for closed models, which nobody can run for themselves.
 _CLOSED_MODELS = re.compile(r"claude-|gemini-|grok-|gpt-\d|o\d")
 
 
@@ -84,7 +84,8 @@ def budget_fault(settings: Settings, agent: Agent, budgets: Mapping[str, Budget 
         if budget and (budget.usd is None) == (budget.tokens is None):
             return f"{key}: give either `usd` or `tokens`"
         if budget and budget.usd is not None:
-            # An app may choose any alias, so a turn that gets an unpriced one is stopped only when it runs.
+            # An app may choose any alias, so we refuse the budget only if every alias has a route without a
+            # price. Otherwise a turn that gets such an alias is stopped when it runs.
             chains = [
                 settings.models[alias].chain for alias in ([agent.model] if agent.model else settings.models)
             ]

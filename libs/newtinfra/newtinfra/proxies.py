@@ -23,12 +23,12 @@ def proxy_for(address: str | URL) -> URL | None:
         proxy = URL(named if "://" in named else f"http://{named}")
         if proxy.host and proxy.scheme in ("http", "https"):
             return proxy
-    # The value is not repeated, because it may hold a password.
+    # The error does not quote the value, because it may hold a password.
     raise SettingsError(f"{url.scheme.upper()}_PROXY: expected an http:// or https:// URL")
 
 
 def app_proxy_for(settings: Settings, address: str) -> URL | None:
-    """Give the proxy for an app's address, for a client that cannot use `app_middlewares`."""
+    """Return the proxy for an app's address. This is for clients that cannot use `app_middlewares`."""
     return proxy_for(address) if settings.network.proxy_apps else None
 
 

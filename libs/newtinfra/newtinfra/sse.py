@@ -1,4 +1,4 @@
-"""`EventStream` parses server-sent events. It keeps only their data, which names the event's type too."""
+"""`EventStream` parses server-sent events. It skips `event:` lines, since the data names the type too."""
 
 import sys
 from codecs import BOM_UTF8

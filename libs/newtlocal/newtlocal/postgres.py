@@ -6,8 +6,8 @@
 
 The server has no TCP port, only a socket in a private temporary folder.
 
-Postgres refuses to run as root, and the user it runs as instead may not be able to enter FOLDER's parents.
-So it gets the data as an open descriptor, `/proc/self/fd/N`, and no permission has to change.
+Postgres refuses to run as root, and the user it runs as instead may not be able to enter FOLDER's parents. So
+Postgres reaches its data through an open descriptor, `/proc/self/fd/N`, and no permission has to change.
 """
 
 import asyncio
@@ -129,7 +129,7 @@ class EmbeddedPostgres:
             "--no-locale",
             "--auth-local=trust",
             "--auth-host=reject",
-            "--wal-segsize=2",  # Every commit waits while a new segment is filled with zeros.
+            "--wal-segsize=2",  # Segments are small, since commits wait while a new one is zeroed.
         ]
         if self._options.get("fsync") == "off":
             flags.append("--no-sync")

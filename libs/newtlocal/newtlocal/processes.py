@@ -30,10 +30,10 @@ class User(NamedTuple):
 
 
 class Child:
-    """A child runs in its own Unix session, so Ctrl-C reaches only the parent, which stops it in order.
+    """A child has its own Unix session, so Ctrl-C reaches only the parent, which then stops the child.
 
-    Linux sends it the signal `orphaned` when the *thread* that started it ends, so start it from the event
-    loop's thread.
+    Linux sends the child the signal `orphaned` when the *thread* that started it ends, so start it from the
+    event loop's thread.
     """
 
     def __init__(

@@ -24,7 +24,7 @@ def main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(death_signal))
     if os.getppid() != parent:
         return
-    # Python ignores SIGPIPE, and the command would inherit that.
+    # Restore the default for SIGPIPE. Python ignores it, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         os.execv(command[0], command)

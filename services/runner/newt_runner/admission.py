@@ -7,7 +7,8 @@ from typing import NamedTuple
 from newtcore.ports.store import SUSPECT_DEATHS, Claim, ClaimLimits, Lease, Release
 
 _AT_ONCE = 256  # One claim takes at most this many, since it loads their histories and locks their rows.
-# After this many sessions have failed, an agent seems down, and only this many try it each second.
+# After this many of an agent's sessions have failed in a row, the agent is throttled: only this many of its
+# sessions start each second, as probes.
 _PROBES = 3
 _PROBE_PAUSE_SECONDS = 1
 
@@ -20,7 +21,7 @@ class _Share(NamedTuple):
 def fills_a_limit(claims: Sequence[Claim], limits: ClaimLimits) -> bool:
     """Return True if the claims took all the room that was offered to background work or to an agent.
 
-    More may then be due, and turns that ended while the store answered may have made room for it.
+    More sessions may then be due, and turns that ended during the claim may have made room for them.
     """
     by_agent = Counter(claim.agent for claim in claims)
     return 0 < limits.background <= sum(claim.background for claim in claims) or any(
@@ -41,7 +42,7 @@ class Admission:
         self._suspects: set[Lease] = set()
         # These sessions of each agent have failed since its last good turn.
         self._failing: dict[str, set[int]] = {agent: set() for agent in agents}
-        # Each session that is trying a failing agent counts until this time.
+        # This maps each probe's session to the time until which it counts against the throttle.
         self._probes: dict[str, dict[int, float]] = {agent: {} for agent in agents}
 
     def limits(self, now: float) -> ClaimLimits | None:
@@ -90,12 +91,12 @@ class Admission:
         if claim.deaths >= SUSPECT_DEATHS:
             self._suspects.add(claim.lease)
         if self._is_down(claim.agent):
-            # The session counts for a second, and not until it ends, so that a slow tool or model delays
-            # nobody.
+            # A probe counts for one second, and not until its turn ends, so that a slow tool or model does
+            # not hold up the next probes.
             self._probes[claim.agent][claim.lease.session_id] = now + _PROBE_PAUSE_SECONDS
 
     def answered(self, claim: Claim) -> bool:
-        """Note that the agent's app and model have answered. Return True if the agent had seemed down."""
+        """End the agent's throttle, since its app and model have answered. Return True if it had one."""
         was_down = self._is_down(claim.agent)
         self.end_throttle(claim.agent)
         return was_down
@@ -106,7 +107,7 @@ class Admission:
             self._probes[agent].clear()
 
     def advanced(self, claim: Claim) -> bool:
-        """Note the turn's progress. Return True if that frees the one slot for turns that have crashed."""
+        """Stop counting the session as a suspect. Return True if that frees the one slot for suspects."""
         suspected = claim.lease in self._suspects
         self._suspects.discard(claim.lease)
         return suspected

@@ -7,7 +7,7 @@ from uuid import UUID
 
 
 class Clock:
-    """This clock counts on from the database's time at the claim, since the machine's own may be wrong."""
+    """This clock adds elapsed time to the database's time at the claim, since the machine's may be wrong."""
 
     def __init__(self, now: datetime) -> None:
         self._read = asyncio.get_running_loop().time
@@ -15,7 +15,8 @@ class Clock:
         self._zero = now - timedelta(seconds=self._last_reading)
 
     def now(self) -> datetime:
-        # The event loop's clock moves in milliseconds, and a turn asks many times in each.
+        # The result is cached, since the loop's clock moves in milliseconds and a turn asks many times in
+        # each.
         if (reading := self._read()) != self._last_reading:
             self._last_reading, self._now = reading, self._zero + timedelta(seconds=reading)
         return self._now

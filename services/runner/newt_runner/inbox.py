@@ -44,7 +44,7 @@ class Inbox:
         """From now on, collect the steers that are not among the turn's own events."""
         self._known = [arrival.inbox_id for arrival in in_turn]
         if self._has_refreshed:
-            self.refresh()  # No read so far, even one still under way, has asked for steers.
+            self.refresh()  # Earlier reads, even one still under way, did not ask for steers.
 
     def take_steers(self) -> tuple[Arrival, ...]:
         steers, self.steers = tuple(self.steers), []

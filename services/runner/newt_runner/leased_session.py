@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS = 2
 _JITTER = 0.1
-_STUCK_AFTER = 3  # After this many failures in a row, a turn stops relying on the app's earlier choices.
+_STUCK_AFTER = 3  # After this many failures in a row, a turn asks the app again for its model and servers.
 _BUG = Fail("internal", "newt met an error of its own; see its log")
 _CRASHED = Fail("crashed", f"{FATAL_DEATHS} runners in a row died without advancing the turn")
 
@@ -292,7 +292,8 @@ class LeasedSession:
         commit = None
         refuses_prefix = model and model.refusals.refuses_prefix
         if running and refuses_prefix and not running.turn.steps and failures >= _STUCK_AFTER:
-            # An open turn keeps its prefix and pinned text. It ends here, so that the app can correct them.
+            # An open turn cannot change the prefix and pinned text that the host refuses. So the turn ends
+            # here, and the next one gets them from the app again.
             commit = ending.conclude(running.turn, ending.START_OVER, self._clock.now(), webhook=False).commit
         return Release(
             commit,

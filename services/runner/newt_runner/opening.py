@@ -1,4 +1,4 @@
-"""A new turn starts with an `Opened` entry, which fixes everything that a recovery must find unchanged."""
+"""A new turn starts with an `Opened` entry, which records all that must stay the same if the turn resumes."""
 
 from msgspec.structs import replace
 
@@ -28,7 +28,10 @@ def compacts_first(claim: Claim, prefix: Prefix) -> bool:
 
 
 def _lists_batch(settings: Settings, model: str, prefix: Prefix, context: TurnContext) -> bool:
-    """Return False if `batch` would only cost tokens, since each route has parallel calls."""
+    """Return True if the prompt should list the `batch` tool.
+
+    If each route makes parallel calls and the app never mentions `batch`, it would only cost tokens.
+    """
     if prefix.names_batch or "batch" in (context.pinned or "") or model not in settings.models:
         return True
     return not all(settings.routes[name].parallel_calls for name in settings.models[model].chain)

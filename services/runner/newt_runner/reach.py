@@ -1,7 +1,8 @@
 """A runner that cannot reach the toolhosts or the provider-clients leaves sessions to runners that can.
 
-It cannot know whether there are any, so it goes on standby and does not stop. It still claims the sessions
-that have stayed unclaimed for a while. Their turns then fail where people can see it, and are tried again.
+It cannot know whether any other runner can, so it goes on standby and does not stop. It still claims the
+sessions that have stayed unclaimed for a while. Their turns then fail with an error that people can see, and
+are tried again.
 """
 
 import asyncio
@@ -29,7 +30,8 @@ async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
         silent = sum(isinstance(failure, TimeoutError) for failure in failures) == len(pings)
         silent_rounds = silent_rounds + 1 if silent else 0
 
-        # When only one service fails, the cause is more often one of its replicas than our own network.
+        # If all services fail, standby starts at once. If only one does, the cause is more often one of its
+        # replicas than our own network, so we wait for several rounds.
         standby = len(failures) == len(pings) or failed_rounds >= _ROUNDS
         if standby and not runner.standby:
             log.warning("%s; this runner goes on standby", failures[0])
@@ -38,8 +40,9 @@ async def watch_reach(runner: Runner, pings: Sequence[Ping]) -> None:
             log.info("this runner reaches tools and models again")
             runner.set_standby(False)
             handed_over = False
-        # Open calls would hang until gRPC gives up. Turns are handed over only once, so that they can fail if
-        # no runner reaches the services.
+        # Open calls would hang until gRPC gives up, so the turns are handed to other runners. That happens
+        # only once: if no runner reaches the services, the turns must fail, and not be passed around for
+        # ever.
         if silent_rounds >= _ROUNDS and not handed_over:
             runner.hand_over()
             handed_over = True

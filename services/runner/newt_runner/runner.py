@@ -106,7 +106,8 @@ class Runner:
         sweep_at = loop.time()
         while await self._wait_for_work(sweep_at):
             woken, began = self._wakeups.take(), loop.time()
-            # A woken runner takes only its share, or the quickest would take a whole burst.
+            # A woken runner claims about one session for each wake-up that it got. Otherwise the quickest
+            # runner would take a whole burst.
             sharing = woken and self._takes_any and began < sweep_at
             share = sum(map(len, woken.values())) + _SPARE if sharing else None
             earlier, sweep_at = sweep_at, began + _SWEEP_SECONDS  # Any claim does a sweep's work.

@@ -27,7 +27,7 @@ class HandOver(Exception):
 
 @dataclass
 class RunningTurn:
-    """This holds a turn and the means of its I/O. It must not refer back to the loop's parts that use it.
+    """This holds a turn and what it needs for I/O. It must not refer to its users, such as `ModelCalls`.
 
     A reference cycle would keep a finished turn, with all its pages, in memory until the next collection.
     """
@@ -45,12 +45,14 @@ class RunningTurn:
     timer_room: int  # The session may have this many timers.
     agent: Agent
     claim: Claim
-    # The tools must be listed again, since the notice of a change may have gone to another toolhost.
+    # This is True if the tools must be listed again. They may have changed without our hearing of it, since a
+    # server's notice may have gone to another toolhost.
     tools_may_be_stale: bool = False
     _on_feed_already: Step | None = field(init=False)
 
     def __post_init__(self) -> None:
-        # Version 0.1.0 put a step's text on the feed as soon as the model had written it.
+        # Version 0.1.0 put a step's text on the feed as soon as the model had written it. So if that version
+        # opened the turn, the last step's replies are not put there again.
         self._on_feed_already = (
             self.turn.steps[-1] if self.turn.steps and self.turn.opened.format == 1 else None
         )

@@ -12,7 +12,7 @@ from newtcore.storage import Unreadable
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WAIT_SECONDS = 30  # It is short, since a newer runner too must wait before it claims.
+_LONGEST_WAIT_SECONDS = 30  # It is short, because the wait also holds back runners that can read the session.
 _BLOCKS_REMEMBERED = 32_768
 
 _understood: set[int] = set()  # It holds the hashes of readable blocks. Hashing is cheaper than reading.

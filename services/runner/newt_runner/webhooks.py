@@ -1,10 +1,10 @@
 """Webhooks tell an application how each turn ended, at least once and in order within a session.
 
-The store offers only a session's oldest undelivered webhook, and hides it from other runners while one
-tries. So a runner that dies costs a delay and perhaps a repeat, and never the order.
+The store offers only a session's oldest undelivered webhook, and hides it from other runners while one tries
+to send it. So a runner's death causes a delay and perhaps a repeat, but never changes the order.
 
-One session cannot delay another either. Each agent has slots of its own for each `Lane`, and a slow request
-gives its slot to the next one while it goes on waiting for its answer.
+One session cannot delay another. Each agent has slots of its own for each `Lane`, and a slow request gives up
+its slot while it goes on waiting for its answer.
 """
 
 import asyncio
@@ -117,8 +117,8 @@ class Webhooks:
         }
         if not asked:
             return
-        # The time counts from before we ask, so a runner that was paused sends nothing that another has
-        # taken.
+        # The deadline counts from before we take the webhooks. So if this runner is paused until another has
+        # taken them, the deadline has passed and it does not send them.
         deadline = asyncio.get_running_loop().time() + ANSWER_SECONDS
         deliveries = await self._queue.take(asked, _HOLD_SECONDS)
         self._full_lanes -= asked.keys()

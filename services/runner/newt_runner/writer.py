@@ -39,10 +39,10 @@ class SessionWriter:
         self._linger: asyncio.TimerHandle | None = None
         self._written = 0
         self._compaction_wait = compaction_wait_seconds(claim.compaction_failures)
-        # A budget's period ends at midnight UTC.
+        # These are the seconds until midnight UTC, the earliest that a budget's period can end.
         self._day_left = _DAY_SECONDS - claim.now.timestamp() % _DAY_SECONDS
         self._live_seq = claim.live_seq
-        self._lease_ends = 0.0  # by the event loop's clock
+        self._lease_ends = 0.0  # This time is on the event loop's clock.
         # Each write updates this, so that a new budget binds running turns too.
         self.has_budget = claim.has_budget
         self.left_due = False  # The session had more to do when it was released.
@@ -56,7 +56,7 @@ class SessionWriter:
         self._charges += charges
         if settles:
             self._settled.append(settles)
-        if charges or settles:  # Without anything to write, the timer would never be cleared.
+        if charges or settles:  # Only a write clears the timer, so it must not start with nothing to write.
             self._soon()
 
     def frame(self, line: bytes, stored: bool) -> None:

@@ -1,8 +1,8 @@
 """This bus connects processes over NATS.
 
-Callers never touch the connection: they change queues and tables in memory, and one task sends the changes to
-NATS. Each connection is a new client, because the library's own reconnection gives up for good on a refused
-token, and its `publish` waits for a broker that has stopped reading.
+Callers never touch the connection, because nats-py's `publish` blocks if the broker stops reading. They
+change queues and tables in memory, and one task sends the changes to NATS. Each connection uses a new client,
+because nats-py's own reconnection gives up for good on a refused token.
 
 On the broker every subject starts with the database's identity. Session ids repeat from one database to
 the next, so two stacks that share a broker would otherwise show each other's frames.
@@ -37,7 +37,7 @@ _TIMEOUT_SECONDS = 1  # Opening, subscribing and closing wait at most this long 
 
 
 class NatsBus:
-    """This bus opens even if NATS is down. `identify` returns the name of the database."""
+    """This bus opens even if NATS is down. `identify` returns the database's identity, for subjects."""
 
     def __init__(self, cluster: Cluster, identify: Callable[[], Awaitable[str]]) -> None:
         self._cluster = cluster
@@ -132,8 +132,8 @@ class _Client(Client):
     """nats-py has no way to abort a connection, so this overrides a private method. Its version is pinned."""
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
-        # The library first writes its buffer. With a dead or frozen broker it never gets past that, and
-        # leaves the socket and a task for each subscription behind.
+        # The library writes its buffer before it closes. With a dead or frozen broker that write never ends,
+        # which leaks the socket and a task for each subscription. So we mark the buffer as empty.
         self._pending_data_size = 0
         await super()._close(status, do_cbs)
 
@@ -216,7 +216,8 @@ class _Link:
             await self._client.flush(self._keepalive)  # type: ignore[arg-type]
 
     async def _send(self) -> None:
-        # The library swallows a cancellation that finds it waiting to write, so the fault is checked too.
+        # The library swallows a cancellation that comes while it waits to write. So cancelling may not end
+        # this loop, which therefore also stops at the connection's first fault.
         while not self._fault.done():
             await self._work.wait()
             self._work.clear()
@@ -229,7 +230,8 @@ class _Link:
                 with suppress(MaxPayloadError):
                     await self._client.publish(self._prefix + subject, data)
             if settled:
-                for _ in range(2):  # The library writes its first PING ahead of what it has buffered.
+                # We flush twice, because the library's first PING overtakes the messages in its buffer.
+                for _ in range(2):
                     await self._client.flush(self._keepalive)  # type: ignore[arg-type]
                 settled.set()
 

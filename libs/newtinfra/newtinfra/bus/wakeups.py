@@ -1,7 +1,7 @@
 """A gateway wakes only one runner for a new event, so that more runners do not make a turn cost more.
 
 The bus picks the runner without knowing whether it is full, cut off, frozen or dead. So a runner confirms a
-wake-up once it has claimed with room to spare, and a wake-up that nobody confirms goes to all.
+wake-up if it has made its claim and still has room. A wake-up that nobody confirms goes to all runners.
 
 Events that come one by one go to the same runner for a while, because its streams to other services are still
 open and its caches are warm. Events that come faster than they are confirmed spread over all runners.
@@ -28,7 +28,7 @@ _Received = dict[int, list[int]]  # This maps each waker's id to the numbers of 
 
 
 class Waker:
-    """A gateway sends wake-ups through this. Each holds the waker's id, a space and a running number."""
+    """A gateway sends wake-ups through this. A wake-up's text is "WAKER_ID RUNNING_NUMBER"."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
@@ -106,7 +106,7 @@ class Wakeups:
         self._on_wakeup()
 
     def take(self) -> _Received:
-        """Return the wake-ups so far. A claim that starts after this call sees their sessions."""
+        """Return and forget the wake-ups so far. A claim that starts afterwards sees their sessions."""
         received, self._received = self._received, {}
         return received
 

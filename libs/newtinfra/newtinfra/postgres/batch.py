@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_ITEMS = 256
-_MAX_BYTES = 1 << 20  # The item that passes this size is the batch's last.
+_MAX_BYTES = 1 << 20  # A batch ends with the item that takes it past this size.
 _LARGE_BYTES = 64 << 10
 _FIRST_PAUSE_SECONDS = 0.001  # Most locks are held by another batch, which is about to commit.
 _LONGEST_PAUSE_SECONDS = 0.1
@@ -48,7 +48,7 @@ class _Queue(Generic[Item, Result]):
 
 
 class GroupCommit(Generic[Item, Result]):
-    """This sends an item at once when it is idle. Items form a batch only while another is in flight.
+    """This sends an item at once if no batch is in flight. Items that come meanwhile form the next batch.
 
     `send` returns one result for each item, in order. It must be safe to repeat, because an error does not
     prove that nothing was committed.
@@ -57,7 +57,7 @@ class GroupCommit(Generic[Item, Result]):
     def __init__(self, send: Callable[[Sequence[Item]], Awaitable[Sequence[Result | Skipped]]]) -> None:
         self._send = send
         self._queues: dict[Hashable, _Queue[Item, Result]] = {}
-        # The key says whether the lane is for large items.
+        # The sessions wait in two lines: under True if their next item is large, and otherwise under False.
         self._lanes: dict[bool, deque[_Queue[Item, Result]]] = {}
         self._tasks = Tasks()
 
@@ -108,7 +108,8 @@ class GroupCommit(Generic[Item, Result]):
         try:
             await self._settle(entries)
         except Exception:
-            # One item's trouble must not fail its neighbours, nor hold up the next batch.
+            # One bad item must not fail the others or delay the next batch, so each is sent again alone, in
+            # the background.
             for queue in batch:
                 self._tasks.spawn(self._commit_singly(queue))
         else:
@@ -120,7 +121,10 @@ class GroupCommit(Generic[Item, Result]):
         self._go_on(queue)
 
     async def _settle(self, entries: list[_Entry[Item, Result]]) -> None:
-        """Send the items, and give each its result unless it was skipped. A lone item gets any error too."""
+        """Send the items, and give each its result unless it was skipped.
+
+        If sending fails, a single item gets the error as its result. With several items, the error is raised.
+        """
         try:
             results = await self._send([entry.item for entry in entries])
         except Exception as error:
@@ -145,8 +149,8 @@ class GroupCommit(Generic[Item, Result]):
 
     def _put_off(self, queue: _Queue[Item, Result]) -> None:
         loop = asyncio.get_running_loop()
-        # An item fails only if the lock has outlasted all the shorter pauses, however long the item was
-        # queued.
+        # Items time out only once the pause has grown to its longest. So an item that was queued for a long
+        # time does not fail at the first lock that it meets.
         while queue.pause == _LONGEST_PAUSE_SECONDS and queue.waiting:
             if loop.time() - queue.waiting[0].submitted_at < _LOCK_TIMEOUT_SECONDS:
                 break

@@ -1,8 +1,8 @@
-"""A slow lane for statements that move files, so that the statements of turns do not wait behind them.
+"""`BulkLane` paces the statements that write files, so that turns' statements do not wait behind them.
 
-A commit waits until all earlier bytes of the write-ahead log are on disk, whoever wrote them. While files are
-written back to back, every commit therefore waits for one. So they go one at a time, with rests between,
-and they give way while this process runs other statements.
+A commit waits until all earlier bytes of the write-ahead log are on disk, whoever wrote them. If chunks of
+files were written back to back, every commit would wait for a chunk. So the lane writes one chunk at a time,
+rests between chunks, and waits briefly while this process runs other statements.
 """
 
 import asyncio
@@ -12,10 +12,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 _REST = 2  # After a statement, the lane rests for this many times as long as the statement took.
-_SAVED_SECONDS = 0.25  # An idle lane saves up this much rest, so that a lone photo goes at full speed.
-_LONGEST_REST_SECONDS = 0.25  # A statement that was stuck does not hold the others up twice over.
+_SAVED_SECONDS = 0.25  # Up to this much idle time counts as rest, so a single photo goes at full speed.
+_LONGEST_REST_SECONDS = 0.25  # This keeps a statement that was stuck from causing a long rest too.
 _QUIET_SECONDS = 0.003  # One statement of a turn often follows another within this time.
-_GIVE_WAY_SECONDS = 0.01  # A process that is never quiet still moves a chunk this often.
+_GIVE_WAY_SECONDS = 0.01  # A chunk waits at most this long for other statements to pause.
 
 
 class BulkLane:
@@ -28,7 +28,7 @@ class BulkLane:
 
     @asynccontextmanager
     async def enter(self, moved: int) -> AsyncIterator[None]:
-        """Wait for the lane. The file that has `moved` the least goes first, so a small one overtakes."""
+        """Wait for the lane. The file with the fewest bytes `moved` goes first, so small files overtake."""
         loop = asyncio.get_running_loop()
         admitted = loop.create_future()
         heapq.heappush(self._waiting, (moved, next(self._arrivals), admitted))
@@ -50,7 +50,7 @@ class BulkLane:
             loop.call_at(self._rested_at, self._give_way, now)
 
     def _give_way(self, ended: float) -> None:
-        """Wait for a quiet spell if others have used the database since our last statement `ended`."""
+        """Admit the next statement. If others ran since our last one `ended`, first wait for a pause."""
         loop, used = asyncio.get_running_loop(), self._last_used()
         until = min(used + _QUIET_SECONDS, ended + _GIVE_WAY_SECONDS)
         if used > ended and until > loop.time():

@@ -1,6 +1,6 @@
 """Compress the journal and stored frames, which are most of what a turn writes to Postgres's log.
 
-Postgres's own compression skips rows under 2 kB, and leaves about half as much again of the larger ones.
+Postgres's own compression skips rows under 2 kB, and leaves larger rows about 50% bigger than this does.
 """
 
 import zstandard
@@ -8,7 +8,7 @@ import zstandard
 from newtcore.storage import Unreadable
 
 _SMALL_BYTES = 256  # Less than this hardly shrinks.
-# Each keeps its memory between calls, so only the event loop's thread may use them.
+# These two reuse their buffers between calls, so only the event loop's thread may use them.
 _compressor = zstandard.ZstdCompressor(level=1)
 _decompressor = zstandard.ZstdDecompressor()
 
@@ -18,7 +18,7 @@ def compress(document: bytes) -> bytes:
 
 
 def decompress(stored: bytes) -> bytes:
-    """Return the JSON of a stored value, which may be plain: JSON never starts as Zstandard does."""
+    """Return a stored value's JSON. A value without Zstandard's header is plain JSON already."""
     if not stored.startswith(zstandard.FRAME_HEADER):
         return stored
     try:

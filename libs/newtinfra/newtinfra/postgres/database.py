@@ -50,7 +50,7 @@ DO $$ BEGIN
     DELETE FROM prefixes WHERE digest = '';
 END $$
 """
-# After a write has found the disk full, health checks fail for this long without trying.
+# After a write has found the disk full, health checks fail for this long without testing for free space.
 _DISK_FULL_SECONDS = 5
 
 
@@ -68,7 +68,7 @@ class _Translated:
             # The error's full text and its chain are dropped, since a DETAIL line quotes the row and so
             # users' text.
             reason = error.args[0] if isinstance(error, asyncpg.PostgresError) else error
-            # These errors quote the refused value.
+            # These errors quote the refused value, so logs get only their type.
             quotes = isinstance(error, asyncpg.DataError | ValueError)
             unquoted = f"Postgres: {type(error).__name__}" if quotes else None
             failure = Unstorable if isinstance(error, _BAD_STATEMENT) else Unavailable
@@ -191,7 +191,7 @@ class Database:
 
 
 async def _skip_reset(connection: object) -> None:
-    """Skip the pool's reset of a connection. newt leaves no state on one, so it would waste a round trip."""
+    """Skip the pool's reset of a connection. newt leaves no state to reset, so this saves a round trip."""
 
 
 async def connect_directly(
@@ -227,8 +227,8 @@ async def _check_parameters(connection: Direct, lease_ms: int) -> None:
 
 
 def _parameters(lease_ms: int) -> dict[str, str]:
-    # The timeouts are shorter than a lease, so a process that is paused with a lock costs no other session
-    # its lease.
+    # The timeouts are shorter than a lease. If a process is paused while it holds a lock, Postgres then frees
+    # the lock before the leases of the sessions that wait for it run out.
     return dict.fromkeys(_TIMEOUTS, str(lease_ms // 4)) | _ISOLATION | {"jit": "off"}
 
 

@@ -1,4 +1,4 @@
-"""Sessions' files on Postgres, for the gateway and the runner. A file is never in memory whole."""
+"""The gateway and the runner keep sessions' files in Postgres, and move them one chunk at a time."""
 
 import asyncio
 import hashlib
@@ -22,7 +22,7 @@ class PostgresFiles:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._writing = BulkLane(database.last_used)
-        # Reads take turns on few connections, so that events and turns always find one.
+        # Reads use at most two connections, so that they leave the rest of the pool to events and turns.
         self._reading = asyncio.Semaphore(2)
 
     async def save(
@@ -55,13 +55,14 @@ class PostgresFiles:
                 for part in parts:
                     digest.update(part)
                     size += len(part)
-            async with self._writing.enter(moved=0):  # Ending it frees its memory, so it goes first.
+            # The last statement goes first in the lane, because a finished upload frees its memory.
+            async with self._writing.enter(moved=0):
                 row = await self._database.fetchrow(
                     "SELECT * FROM end_upload($1, $2, $3, $4)",
                     *(session_id, upload, file_id(digest.digest()), size),
                 )
         except BaseException:
-            with suppress(Unavailable):  # Pruning then removes it.
+            with suppress(Unavailable):  # If this fails, pruning removes the unfinished upload.
                 async with self._writing.enter(moved=0):
                     await self._database.execute("DELETE FROM files WHERE upload = $1 AND id IS NULL", upload)
             raise
@@ -132,7 +133,7 @@ class PostgresFiles:
 
 
 async def _in_chunks(content: AsyncIterator[bytes]) -> AsyncIterator[list[memoryview]]:
-    """Give each chunk as views of the pieces that came, so that an upload which waits holds no copy."""
+    """Yield each chunk as views of the received bytes, so that a waiting upload holds no second copy."""
     parts: list[memoryview] = []
     room = CHUNK_BYTES
     async for piece in content:

@@ -47,8 +47,8 @@ SELECT first_seq, turn::text, body FROM (
     ) blocks
 ) sized WHERE through - octet_length(body) < $4 ORDER BY first_seq
 """
-# This lock conflicts only with deleting the session's row, which `erase_session` does before it clears
-# the index. So no row outlives its session, and no turn waits.
+# This lock conflicts only with deleting the session's row, which `erase_session` does before it clears the
+# index. So no row of the index outlives its session, and no turn waits for the lock.
 _STORE = """
 INSERT INTO history_terms (session_id, view, bucket, until_seq, terms)
 SELECT s.id, $2, b.number - 1, $3, b.terms
@@ -87,7 +87,7 @@ class HistorySearch:
         """Index the waiting sessions one at a time, so that indexing uses at most one connection."""
         while self._to_index:
             session_id, _ = self._to_index.popitem()
-            with suppress(Unavailable):  # A later turn or a search makes up for it.
+            with suppress(Unavailable):  # A later turn or a search indexes what is missing.
                 async with self._searching.setdefault(session_id, asyncio.Lock()):
                     size = await self._database.fetchval(_INDEXED_UNTIL, session_id, WHOLE.name)
                     while _is_full(blocks := await self._next_segment(session_id, size)):
@@ -104,7 +104,7 @@ class HistorySearch:
     async def search(
         self, session_id: int, queries: Sequence[str], limit: int, around: int = 0, view: View = WHOLE
     ) -> Results:
-        # A session gets one connection and one share of the event loop, however often it searches.
+        # A session's searches run one at a time, so it cannot take over the pool or the event loop.
         async with self._searching.setdefault(session_id, asyncio.Lock()):
             wordings = [query_terms(query) for query in queries]
             if not any(wordings):
@@ -146,7 +146,8 @@ class HistorySearch:
                         _STORE, session_id, view.name, size, await _encoded(postings)
                     )
             except Unavailable:
-                storing = False  # The search can do without. Storing a later segment would leave a gap.
+                # The search goes on, but stores no later segment, which would leave a gap in the index.
+                storing = False
         return size
 
 
@@ -159,7 +160,7 @@ class _Wanted:
         self._families: defaultdict[str, list[str]] = defaultdict(list)
         for term in self.matches:
             self._families[family(term)].append(term)
-        # It says which matches get each indexed term's postings.
+        # This maps each indexed term to the search terms' matches that its postings are added to.
         self._targets: dict[str, list[Postings]] = {}
 
     def among(self, indexed: Iterable[str]) -> list[str]:
@@ -203,7 +204,8 @@ async def _index(blocks: Sequence[Record], view: View) -> tuple[dict[str, Postin
     postings: defaultdict[str, Postings] = defaultdict(dict)
     done = 0
     async for entry in _entries(blocks):
-        # Each part of a long message is weighed separately, so its words count as in a message of one page.
+        # Each part of a long message is weighed separately, so that the message's length does not lower the
+        # weight of its words.
         for piece in pieces(view.text(entry)):
             found = terms(piece)
             seq, once = entry.seq, weight(1, len(found))

@@ -2,8 +2,8 @@
 
 from newtinfra.postgres.database import Database
 
-# Whatever is stored, even the server's system identifier, is the same in a copy made from a disk snapshot.
-# So the server is known by the microsecond at which it started.
+# A copy made from a disk snapshot has all the same stored values, even the server's system identifier. So we
+# identify the server by the microsecond at which it started.
 _IDENTITY = """
 SELECT left(encode(sha256(
     timestamptz_send(pg_postmaster_start_time()) || oidsend(oid) || oidsend('sessions'::regclass)

@@ -9,8 +9,8 @@ import asyncpg
 from newtinfra.postgres import functions
 from newtinfra.settings import SettingsError
 
-# Waiting for another process's migration is fine. Waiting for a table is not: every write of the running
-# services would queue up behind us.
+# We wait without limit for another process's migration, but only 2 s for a table's lock, because every write
+# of the running services would queue up behind that wait.
 _PREAMBLE = f"""
 SET LOCAL lock_timeout = 0;
 SELECT pg_advisory_xact_lock({int.from_bytes(b"newt")});
@@ -63,5 +63,6 @@ async def migrate(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
             script += [f"INSERT INTO newt_migrations VALUES ({version})", known[version].read_text("utf-8")]
         script.append(functions.replacing(names, types))
         with suppress(asyncpg.SerializationError):  # Another process migrated first.
-            # One message is one transaction, which a process that is paused or slow cannot leave open.
+            # The script goes as one message, which Postgres runs as one transaction. So the transaction does
+            # not stay open if this process is paused or slow.
             await connection.execute("\n;\n".join(script))

@@ -1,8 +1,8 @@
 """The watchdog notices when Postgres is silent, read-only or migrated by a newer newt.
 
-A connection whose packets vanish looks like a slow statement, and TCP takes minutes to give it up. So one
-extra connection runs a trivial query each second, which takes no lock and waits in no queue. If that finds
-the server silent or read-only, all connections are dropped.
+A connection whose packets vanish looks like a slow statement, and TCP takes minutes to give it up. So each
+second, one extra connection runs a trivial query that does not wait behind other statements. If that query
+finds the server silent or read-only, all connections are dropped.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ class Watchdog:
         self._own: Direct | None = None
 
     async def admit(self, connection: Direct) -> None:
-        """Raise `Unavailable` if a new connection is read-only, or else track it, to drop it in an outage."""
+        """Track a new connection, so that an outage drops it. Raise `Unavailable` if it is read-only."""
         self._connections.add(connection)
         if await self._is_read_only(connection):
             connection.terminate()
@@ -119,7 +119,7 @@ class Watchdog:
         except TimeoutError:  # This connection is slow or lost, but those of the pool may be fine.
             self._disconnect()
             return self.outage
-        except FAILURES:  # Statements meet such an error themselves, and at once.
+        except FAILURES:  # Statements get such an error at once by themselves, so no outage is declared.
             self._disconnect()
             return None
         self._disconnect()  # The host's name may lead to a writable server next time.

@@ -130,7 +130,7 @@ class Peer:
         data = method.request.dump(request)
         start = Start(method=method.path, request=data, scope=scope, kept=kept).SerializeToString()
         if len(start) > self._limit:
-            # Waiting would not help, and a prompt can be made smaller.
+            # A retry would not help. A model call raises `Overflow`, so that the turn shortens its prompt.
             kind = Overflow if method.path == COMPLETE.path else Invalid
             raise kind(
                 f"a request of {len(start)} bytes is more than the {self._limit} that {self._name} takes"

@@ -17,8 +17,8 @@
 | None                    | an empty message                                                 |
 | any of these            | also a message whose only field is that                          |
 
-Any other pairing is a `TypeError` as the converter is built, so a field or a value that is added on one
-side alone stops the import, and is never silently dropped.
+Any other pairing raises `TypeError` when the converter is built, which is at import. So a field or a value
+that is added on only one side is never silently dropped.
 """
 
 from collections.abc import Callable, Sequence
@@ -202,7 +202,8 @@ def _member(
         first = writer(own[:1], message)
 
         def write(value: Any) -> Any:
-            # A scalar member has room for one field, so a value that sets any other is refused.
+            # A scalar `oneof` member holds only the Struct's first own field, so any other must have its
+            # default.
             if any(getattr(value, field.name) != field.default for field in own[1:]):
                 raise _mismatch(kind, choice.full_name)
             return outer(value) | first(value)
@@ -277,7 +278,8 @@ def _enum(words: Sequence[Any], name: str, enum: EnumDescriptor, default: Any) -
     numbers = {value.name.removeprefix(prefix).lower(): value.number for value in enum.values if value.number}
     if set(numbers) != set(words):
         raise _mismatch(inspect.LiteralType(tuple(words)), enum.full_name)
-    # Reading returns our own string objects, since msgspec recognises a default by identity to omit it.
+    # Reading returns the Literal's own string objects, because msgspec omits a field from JSON only if its
+    # value is the very same object as the default.
     by_number = {numbers[word]: word for word in words}
     if default is not NODEFAULT:
         by_number[0] = default

@@ -144,7 +144,8 @@ class _Stream:
             self._cancel(call)
 
     def _cancel(self, call: int) -> None:
-        if call in self._calls and call not in self._cancelled:  # A repeat would interrupt its cleaning up.
+        # A second cancel would interrupt the cleanup.
+        if call in self._calls and call not in self._cancelled:
             self._cancelled.add(call)
             self._calls[call].cancel()
 

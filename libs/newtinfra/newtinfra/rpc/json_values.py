@@ -9,7 +9,7 @@ from newtcore.codec import JsonObject, encode
 from newtcore.errors import Invalid
 
 _EXACT = 2**53  # A Value's numbers are doubles, which are exact up to here.
-# A level of JSON is three of protobuf, and parsers refuse a message with more than 100.
+# Each level of JSON takes three levels of protobuf, and parsers refuse more than 100 of those.
 _DEEPEST = 24
 
 
@@ -45,7 +45,7 @@ def write_value(value: Any) -> Value:
 
 
 def _fill(target: Value, value: Any, depth: int) -> None:
-    """Set the Value, in half the time that protobuf takes. What it cannot hold becomes a string of JSON."""
+    """Fill the Value, twice as fast as protobuf does. Huge integers and deep nesting become JSON text."""
     if isinstance(value, str):
         target.string_value = value
     elif value is None:

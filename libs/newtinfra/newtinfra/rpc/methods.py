@@ -39,7 +39,7 @@ def _union(union: object) -> Any:
 
 @dataclass(frozen=True)
 class Kept(Generic[Request]):
-    """This gets and sets a part that many requests repeat. It is sent once, and the server keeps it."""
+    """This gets and sets a part that many requests repeat. A stream sends it once, for the server to keep."""
 
     get: Callable[[Request], bytes]
     put: Callable[[Request, bytes], Request]

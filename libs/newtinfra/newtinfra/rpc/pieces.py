@@ -99,7 +99,7 @@ class Joiner:
     """This reads a stream's messages, and joins the data that was cut into several pieces."""
 
     def __init__(self, limit: float = float("inf")) -> None:
-        """Data that is longer than `limit` comes out cut short, but still longer than the limit."""
+        """Data over `limit` is cut short, but stays over the limit, so that the caller can refuse it."""
         self._limit = limit
         self._begun: dict[int, bytearray] = {}
 

@@ -71,7 +71,7 @@ async def running(
 
 
 class _Health(health.aio.HealthServicer):
-    """`Check` also asks the probe whether what the service depends on is there."""
+    """`Check` also calls the probe, and answers NOT_SERVING if something that the service needs is down."""
 
     def __init__(self, probe: Probe | None) -> None:
         super().__init__()
@@ -110,7 +110,7 @@ async def _refuse(_requests: object, context: "grpc.aio.ServicerContext[Any, Any
 def _credentials(tls: Tls) -> grpc.ServerCredentials:
     cert, key = tls.read("cert"), tls.read("key")
     try:
-        # gRPC would only say that it cannot listen.
+        # We check the key here, because with a bad key gRPC would only say that it cannot listen.
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(str(tls.cert), tls.key, password="")
     except ssl.SSLError:
         raise SettingsError("cluster.tls.key: it must be the unencrypted key of cluster.tls.cert") from None

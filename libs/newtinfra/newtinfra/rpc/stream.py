@@ -61,7 +61,7 @@ class Stream:
         return self._kept[data]
 
     def cancel(self, call: int) -> None:
-        """Ask the server to stop the call. Its answers go on until it has."""
+        """Ask the server to stop the call. Answers may still arrive until it has stopped."""
         if call in self.calls:
             if self._outbox.withdraw(call):
                 self._end(call, None)
@@ -111,7 +111,7 @@ class Stream:
                     return  # What stays in the outbox was certainly not sent.
                 if message := self._outbox.take():
                     await self._duplex.write(message)
-            # We do not cancel, since proxies mistake many resets for an attack.
+            # We close the stream and do not cancel it, since proxies mistake many resets for an attack.
             await self._duplex.done_writing()
 
     def _end(self, call: int, error: NewtError | None) -> None:

@@ -1,7 +1,8 @@
 """Keep streams to a service's replicas, and choose one for each call.
 
-A balancer chooses a replica only when a stream opens. So while calls overlap we keep opening streams to see
-where they lead, hold one for each replica, and give a call to the replica that has the fewest of ours.
+A balancer chooses a replica only when a stream opens. So while all known replicas are busy, we keep opening
+streams to discover more. We hold one stream for each replica, and send each call to the replica that is
+running the fewest of our calls.
 """
 
 import asyncio
@@ -14,14 +15,16 @@ from newtinfra.rpc.stream import Duplex, Stream
 from newtinfra.rpc.transport import REPLICA
 from newtinfra.tasks import Tasks
 
-# A replica that has been silent for this long may be frozen, and a tool call sent to it would be in doubt.
+# A stream that has been silent for this long takes no call. Its replica may be frozen, and we could not tell
+# whether a tool call that we sent there had run.
 _SILENCE_SECONDS = 0.25
 # The pause before we open another stream doubles for as long as new streams lead only to known replicas.
 _FIRST_PAUSE_SECONDS = 0.004
 _LONGEST_PAUSE_SECONDS = 0.5
 _AGE_SECONDS = 5  # No stream takes calls for longer, so that a balancer can take a replica out, or stop.
 _ACCEPT_SECONDS = 10
-# As a server begins to stop, gRPC cancels the streams that have arrived and not yet reached a handler.
+# We try this often to open a stream, because a server that begins to stop cancels the streams that have not
+# yet reached a handler.
 _TRIES = 3
 
 
@@ -59,7 +62,8 @@ class Streams:
             opened, _ = await asyncio.wait([self._next], timeout=_LONGEST_PAUSE_SECONDS)
             for outcome in map(asyncio.Future.result, opened):
                 if isinstance(outcome, Stream):
-                    if not outcome.retired:  # Its silence is ignored, since our own loop may have stalled.
+                    # We skip the check for silence, since our own loop may have stalled.
+                    if not outcome.retired:
                         return outcome
                 elif not (tries := tries - 1):
                     raise NotSent(str(outcome))

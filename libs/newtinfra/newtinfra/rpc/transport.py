@@ -25,7 +25,7 @@ _CAUSES: dict[type[NewtError], "Failure.Cause.ValueType"] = {
     Doubtful: Failure.CAUSE_DOUBTFUL,
     Unreserved: Failure.CAUSE_UNRESERVED,
     NotSent: Failure.CAUSE_NOT_SENT,
-    Unavailable: Failure.CAUSE_UNAVAILABLE,  # It comes last, since the three above are kinds of it.
+    Unavailable: Failure.CAUSE_UNAVAILABLE,  # It comes last, since the three above are its subclasses.
 }
 _ERRORS = {cause: kind for kind, cause in _CAUSES.items()}
 _ERROR_CHARS = 4000
@@ -52,13 +52,17 @@ def read_failure(peer: str, data: bytes) -> NewtError:
 
 
 def request_limit(settings: Settings) -> int:
-    """Return a size that fits a group of calls: a model's answer, the servers and a person's answers."""
+    """Return the largest request that a service takes.
+
+    It must fit a group of tool calls, which holds a model's answer, the list of servers and a person's
+    answers.
+    """
     largest = max(settings.limits.answer_bytes, settings.limits.request_bytes)
     return min(max(4 * largest, 16 << 20), 2**31 - 1)
 
 
 def keepalive(settings: Settings) -> Options:
-    """Streams have no timeout, so pings are all that tells a slow peer from a frozen one."""
+    """Return the options for pings. Streams have no timeout, so only pings detect a frozen peer."""
     milliseconds = max(int(settings.cluster.keepalive_seconds * 1000), 1)
     return {
         "grpc.keepalive_time_ms": milliseconds,

@@ -23,7 +23,7 @@ class Tls(Table, frozen=True, kw_only=True):
     ca: str | None = None  # Clients trust this authority, or without it the public ones.
     cert: str | None = None  # The toolhost and the provider-client present this certificate.
     key: str | None = None
-    server_name: str | None = None  # Every server's certificate has this name, if not its address.
+    server_name: str | None = None  # If it is set, certificates must have this name, and not the address.
 
     def read(self, name: Literal["ca", "cert", "key"]) -> bytes:
         path = getattr(self, name)

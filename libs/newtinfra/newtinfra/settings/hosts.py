@@ -23,7 +23,7 @@ class Host:
     address: str  # This pattern matches the URL's host name, with or without its port.
     protocol: str = CHAT
     paths: dict[str, str] = field(default_factory=dict)  # These paths complete a URL, by protocol.
-    habits: dict[str, Habits] = field(default_factory=dict)  # These settings are by protocol too.
+    habits: dict[str, Habits] = field(default_factory=dict)  # These are default settings, by protocol.
     cloud: str | None = None  # A route without a key uses this cloud's credentials.
 
 
@@ -105,7 +105,7 @@ _MODELS: list[tuple[str, str, str, Habits]] = [
     ("", GEMINI, r"gemini-[12]\.|gemma", _NO_EFFORT),
     ("gemini|vertex", CHAT, r"gemini-(1\.|2\.0)|gemma", _NO_EFFORT),
     ("", CHAT, "(mis|mix|minis|magis|codes|devs|pix)tral", _MISTRAL_TEMPLATE),
-    ("moonshot", CHAT, "", {"blank_reasoning": " "}),  # It refuses an empty text as a missing one.
+    ("moonshot", CHAT, "", {"blank_reasoning": " "}),  # Moonshot refuses empty reasoning as missing.
     ("groq|cerebras|ollama", CHAT, "gpt-oss", {"send_effort": True}),
     ("xai", "", r"grok-(3-mini|4\.[3-9])", {"send_effort": True}),
     # These models make several calls in one reply. The second row is for Claude under another name.
@@ -129,7 +129,7 @@ _MODELS: list[tuple[str, str, str, Habits]] = [
 ]
 # Each row has a host's name, a pattern for the model, and the path at which that host serves it.
 _MODEL_PATHS = [("bedrock-mantle", r"\bgpt-\d", "/openai/v1")]
-# A URL that goes on past the host's root may show which protocol is meant.
+# The path of a route's URL may show which protocol is meant.
 _PATH_PROTOCOLS = {
     r"/audio/transcriptions$": TRANSCRIPTION,
     r"/chat/completions$|/v1beta/openai$|/endpoints/openapi$|/openai/deployments/": CHAT,
@@ -157,7 +157,7 @@ def with_habits(route: dict[str, Any]) -> dict[str, Any]:
         habits.pop("send_effort", None)
     if host.cloud and "key_env" not in route:
         habits["credentials"] = host.cloud
-    # A proxy lays out its paths as it likes, so only the host's own address is completed.
+    # We complete the path only if the URL is the host's own, because a proxy may use any paths.
     if name == found and path in ("", "/v1", "/api", "/openai") and protocol in host.paths:
         special = (there for at, models, there in _MODEL_PATHS if at == name and re.search(models, model))
         route = route | {"base_url": url._replace(path=next(special, host.paths[protocol])).geturl()}

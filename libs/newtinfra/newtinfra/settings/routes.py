@@ -73,12 +73,12 @@ class Price(Table, frozen=True, kw_only=True):
 
     input: Rate
     output: Rate
-    cached: Rate | None = None  # These two cost as input does, unless they are given.
+    cached: Rate | None = None  # This and `cache_write` default to the `input` rate.
     cache_write: Rate | None = None
 
     @property
     def rates(self) -> tuple[float, float, float, float, float]:
-        """Return the rates of fresh input, cached input, cache writes, those for an hour, and output."""
+        """Return the rates of fresh input, cached input, cache writes, one-hour cache writes, and output."""
         cached, write = (self.input if rate is None else rate for rate in (self.cached, self.cache_write))
         return self.input, cached, write, max(write, _HOUR_WRITE * self.input), self.output
 

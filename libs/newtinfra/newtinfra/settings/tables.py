@@ -37,9 +37,9 @@ class Database(Table, frozen=True, kw_only=True):
 
 class Runner(Table, frozen=True, kw_only=True):
     max_sessions: Count = 256
-    file_converters: Count = 1  # Each is a process of up to 1 GiB. Slow files share one more.
+    file_converters: Count = 1  # Each is a process of up to 1 GiB. One more process takes the slow files.
     lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 10
-    # With the 2 s of the handover itself, this is under the 10 s that container runtimes allow by default.
+    # This plus the 2 s for handing turns over is under the 10 s that container runtimes allow for a stop.
     drain_seconds: Seconds = 7
 
 

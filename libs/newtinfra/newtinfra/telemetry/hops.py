@@ -26,8 +26,8 @@ def _id(span: "Span") -> int:
 class Calling:
     """The client wraps a call in `with Calling(path) as scope:`, and sends the scope, which names the turn.
 
-    It does so even with tracing off, because the other service logs the turn. No context variable is set, so
-    a generator may yield inside the block.
+    The scope is sent even with tracing off, because the other service names the turn in its logs. No context
+    variable is set, so a generator may yield inside the block.
     """
 
     def __init__(self, path: str) -> None:

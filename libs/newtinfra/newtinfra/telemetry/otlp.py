@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from newtinfra.settings.telemetry import Tracing
 from newtinfra.telemetry.spans import Attributes, Kind, tracer
 
-_BATCH_MS = 1000  # A process that is killed loses at most this much.
+_BATCH_MS = 1000  # A process that is killed loses the spans of about this many milliseconds.
 _FLUSH_SECONDS = 2  # Shutdown waits at most this long for the collector.
 
 

@@ -34,5 +34,6 @@ class Scope:
 
 def current_scope() -> Scope | None:
     scope = _current.get()
-    # A task that outlives the scope it began in, such as a pooled connection's, serves other sessions.
+    # A task may outlive the scope that it began in, as a pooled connection's does. It then serves other
+    # sessions, so a closed scope counts as none.
     return scope if scope and scope._open else None

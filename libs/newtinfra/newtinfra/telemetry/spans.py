@@ -1,6 +1,6 @@
 """This module starts and ends OpenTelemetry's spans, and does not import the library while tracing is off.
 
-No OpenTelemetry provider or span is ever made current. Libraries would join in with spans of their own,
+No OpenTelemetry provider or span is ever made current. If one were, libraries would add spans of their own,
 which hold URLs and error texts, and the MCP SDK would replace the `traceparent` that a tool is sent.
 """
 
@@ -53,7 +53,8 @@ def fail_span(span: "Span", kind: str) -> None:
 
 def end_span(span: "Span", error: BaseException | None) -> None:
     if isinstance(error, Exception):
-        if span.is_recording() and span.status.is_ok:  # Otherwise the span already names its failure better.
+        # A span that has failed already keeps its more exact cause.
+        if span.is_recording() and span.status.is_ok:
             fail_span(span, type(error).__name__)
     elif error:
         span.set_attribute("newt.interrupted", True)

@@ -13,7 +13,8 @@ from newtcore.errors import Unavailable
 from newtinfra.settings import SettingsError
 from newtinfra.settings.agents import Agent
 
-_IDLE_SECONDS = 1.5  # Servers keep idle connections longer, so we never post on one as it closes.
+# This is shorter than servers' idle timeouts, so we never post on a connection as the server closes it.
+_IDLE_SECONDS = 1.5
 
 
 class HttpEndpoints:

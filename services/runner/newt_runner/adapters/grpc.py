@@ -30,7 +30,8 @@ from newtinfra.rpc.methods import (
 from newtinfra.settings import Settings
 
 _HEAR_OUT_SECONDS = 1
-# An attempt with no route tells the listener that a request may have been sent without our hearing of it.
+# An attempt with no route tells the listener that the provider-client may have sent a request to a host
+# without reporting it to us.
 _MAY_HAVE_BEGUN = Attempt(0, 0, "", "", "interrupted")
 
 

@@ -16,7 +16,7 @@ SELECT max(id),
 FROM (SELECT id, parent_id, active_at FROM sessions WHERE id > $1 ORDER BY id LIMIT 5000) page
 """
 _IDLE = "SELECT id FROM sessions s WHERE id = ANY ($1) AND is_idle(s, $2)"
-_PAUSE_SECONDS = 0.05  # A pause between statements leaves Postgres to the turns.
+_PAUSE_SECONDS = 0.05  # A pause between statements keeps this job from slowing the turns.
 
 
 async def erase_idle(database: Database, age: timedelta) -> int:

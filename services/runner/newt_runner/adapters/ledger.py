@@ -30,7 +30,7 @@ _ROLL_UP_ROWS = 50_000
 
 _RESERVE = "SELECT * FROM reserve_attempts($1)"
 _UNPRICED = "SELECT DISTINCT route, model FROM ledger WHERE usd IS NULL"
-# The rows go back through `charges`, whose next roll-up adds them to those that have a price.
+# This prices ledger rows and moves them to `charges`. The next roll-up adds them to the priced totals.
 _PRICE = """
 WITH unpriced AS (
     DELETE FROM ledger WHERE ctid = ANY (ARRAY(
@@ -91,7 +91,7 @@ class PostgresReservations:
     async def reserve(self, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
         wanted = lease.session_id, lease.since, charge_row(worst), encode(defaults).decode()
         if (row := await self._batches.submit(wanted, lease.session_id, size=0)) is None:
-            raise Unavailable("the session has another owner")  # The writer finds that out too.
+            raise Unavailable("the session has another owner")  # The session's next write fails too.
         _, outcome, of_session, cap, spent, seconds_left = row
         if seconds_left is None:
             return "busy" if outcome == "busy" else "reserved"
@@ -103,7 +103,7 @@ class PostgresReservations:
 
 
 async def price_old_rows(database: Database, routes: Mapping[str, Route]) -> None:
-    """Price the spending that has no price, because an upgrade imported it or its route had none then."""
+    """Price the ledger's unpriced rows, which an upgrade imported or whose route had no price then."""
     for name, model in await database.fetch(_UNPRICED):
         route = routes.get(name)
         if route and route.model == model:

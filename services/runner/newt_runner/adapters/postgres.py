@@ -58,8 +58,8 @@ SELECT ARRAY(SELECT body FROM history WHERE session_id = s.id AND position($2 IN
 FROM sessions s WHERE id = $1 AND original_id IS NOT NULL
 """
 _WRITE = "SELECT * FROM write_sessions($1, $2, $3)"
-# Nothing is written unless every prefix in $4 is stored: a turn cannot be resumed without its own.
-# Postgres plans this anew for each call, so a batch that opens no turn goes without it.
+# Nothing is written unless every prefix in $4 is stored, since a turn needs its prefix to be resumed.
+# Postgres plans this statement anew for each call, so a batch that opens no turn uses the cheaper `_WRITE`.
 _WRITE_IF_STORED = f"""
 {_WRITE} WHERE (SELECT count(*) FROM prefixes WHERE digest = ANY ($4::bytea[])) = cardinality($4)
 """
@@ -114,8 +114,8 @@ class PostgresStore:
             self._last_claimed = rows[-1]["clock"]
         claims = [read_claim(row) for row in rows]
         for claim in claims:
-            # An agent searches the history that has left its prompt. A fork may have such history from the
-            # start.
+            # An agent searches the history that compaction has taken out of its prompt, so we index it ahead
+            # of time. A fork may have such history from the start.
             if (compacts := claim.compaction == "due") or claim.history.checkpoint:
                 self._history.index_soon(claim.lease.session_id, has_grown=compacts)
         return claims

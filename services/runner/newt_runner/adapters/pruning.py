@@ -10,7 +10,7 @@ BATCH = 1000
 _FILES_BATCH = 10  # Each file may have a hundred chunks.
 _PREFIX_DAYS = 7  # A runner stores a prefix again on each day that it uses it.
 _BUDGET_DAYS = 40  # No budget's period is longer.
-_PAUSE_SECONDS = 0.05  # A pause between batches leaves Postgres to the turns.
+_PAUSE_SECONDS = 0.05  # A pause between batches keeps this job from slowing the turns.
 
 
 _EXPIRED = {
@@ -18,8 +18,8 @@ _EXPIRED = {
         SELECT ctid FROM events WHERE state = 'consumed' AND consumed_at < now() - $1::interval
         ORDER BY consumed_at LIMIT $2
     """,
-    # All earlier frames go too, so that a reader finds no gap: `at` is when a write began, and may not follow
-    # the order of the frames' numbers.
+    # A session's frames with lower numbers are deleted too, so that a reader finds no gap. They may have a
+    # later `at`, because `at` is the time when a write began.
     "frames": """
         SELECT f.ctid FROM (
             SELECT session_id, max(last_seq) AS through

@@ -1,6 +1,6 @@
 """This adapter keeps the webhook queue in Postgres.
 
-These statements skip locked rows, so they can do without the session's lock and still never deadlock.
+`take` skips locked rows, so it can do without the session's lock and still never deadlock.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from newt_runner.webhooks import AgentLane, Delivery, Lane
 from newtinfra.postgres.database import Database
 
 _TAKE = "SELECT agent, session_id, number, attempts, body, lane FROM take_webhooks($1, $2, $3, $4)"
-# After a failover to a replica that lagged, the number may belong to another turn.
+# The body is compared too, since after a failover to a lagging replica the number may be another turn's.
 _DELIVERED = """
 SELECT webhook_delivered($1, $2)
 WHERE EXISTS (SELECT FROM webhooks WHERE session_id = $1 AND number = $2 AND body = $3)

@@ -1,4 +1,4 @@
-"""While an MCP server is down, its tools stay in the prompt to keep it cached, and a note tells the model."""
+"""While an MCP server is down, a note tells the model. Its tools stay listed, to keep the prompt cached."""
 
 from msgspec.structs import replace
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _ANY_VERSION = ""  # No bootstrap has this version, so asking for it always fetches one.
 _VERSIONS_KEPT = 4  # During an app's rolling deploy, its replicas have different versions.
-_MAX_AGE_SECONDS = 86_400  # A prefix is then stored again, which keeps it from being pruned.
+_MAX_AGE_SECONDS = 86_400  # After this long a prefix is loaded and stored again, so it is not pruned.
 _REFUSAL_SECONDS = 600  # After this long, prompts again list the tools that a host has refused.
 _REFUSALS_KEPT = 1024
 
@@ -96,7 +96,7 @@ class Contexts:
         return prefix
 
     def note_refused_servers(self, prefix: Prefix, servers: tuple[str, ...]) -> None:
-        """Remember whose tools the host refused, so that later turns need no trials to find that out."""
+        """Remember the servers whose tools the host refused, so that later turns need no trials."""
         self._refused[_model_and_tools(prefix)] = servers
 
     def refused_servers(self, prefix: Prefix) -> tuple[str, ...]:
@@ -125,7 +125,7 @@ class Contexts:
         try:
             servers, bootstrap, listed = await self.source.load(credentials)
             last = None
-            if absent_servers(listed):  # Another runner may have listed their tools before this one started.
+            if absent_servers(listed):  # The newest stored prefix may still have the absent servers' tools.
                 with suppress(Unreadable):
                     last = await self._store.newest_prefix(self._agent)
             # The time to live may differ at each load. It is zeroed, or each load would store a new prefix.
@@ -164,6 +164,6 @@ def _model_and_tools(prefix: Prefix) -> tuple[str, int]:
 
 
 def _could_list_more(prefix: Prefix, context: TurnContext) -> bool:
-    """Return True if this session has a token for a server that has not been listed for lack of one."""
+    """Return True if the session has a token for a server whose tools could not be listed without one."""
     servers = prefix.toolset.servers
     return any(server.state == "needs_token" and context.credentials.get(server.name) for server in servers)

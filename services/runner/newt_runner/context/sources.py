@@ -12,9 +12,11 @@ from newtcore.ports.context import ContextProviders
 from newtcore.ports.tools import Servers, Toolhost, ToolSet
 
 _MCP_VERSION = "mcp"
-_MAX_CUTS = 2  # After this many cut subscriptions in a turn, a server counts as offering none.
+_MAX_CUTS = 2  # After this many of its subscriptions have broken, a turn stops subscribing.
 _MAX_READS = 3  # One fetch reads a listing that keeps changing at most this often.
-_BEGIN_SECONDS = 2  # A proxy that buffers streams never reports that a subscription has begun.
+# We wait at most this long for a subscription to begin, since a proxy that buffers streams never passes on
+# the confirmation.
+_BEGIN_SECONDS = 2
 
 
 class Source(Protocol):

@@ -1,7 +1,7 @@
 """This program reads one file on standard input, and writes it in a form that a model accepts.
 
-Decoders are C code that works on strangers' bytes. They run in a process of their own, so a crash, a hang or
-a leak costs only that file. Each library is imported only for a file of its kind.
+Decoders are C code that reads untrusted bytes. They run in a process of their own, so a crash, a hang or a
+leak affects only that file. Each library is imported only for a file of its kind.
 """
 
 import io
@@ -20,17 +20,18 @@ _MEMORY_BYTES = 1 << 30
 _MAX_PIXELS = 80_000_000  # At most this many are decoded. A JPEG is scaled down while it is decoded.
 _MAX_DECLARED_PIXELS = 260_000_000
 _PNG_BYTES = 1 << 20
-_NATIVE_PAGES = 100  # Hosts refuse more.
+_NATIVE_PAGES = 100  # Hosts refuse a PDF with more pages.
 _MAX_TEXT_CHARS = 32 << 20
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "TIFF", "BMP")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
-_LONE_RETURN = re.compile(r"\r(?!\n)")  # Excel for Mac may end a CSV's lines so.
+_LONE_RETURN = re.compile(r"\r(?!\n)")  # Excel for Mac may end a CSV's lines with a lone CR.
 
 # A file's declared type is often wrong, so its first bytes decide.
 _SIGNATURES = {
     "image": rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
     rb"|....ftyp(hei[cxms]|hev[cx]|m[is]f1|avi[fs])",
-    # Readers allow other bytes before a PDF, but a text that only mentions one does not end like one.
+    # A PDF may have other bytes before `%PDF-`. It must then end with `%%EOF`, so that a text which only
+    # mentions `%PDF-` does not match.
     "application/pdf": rb"(\xef\xbb\xbf)?\s*%PDF-|(?>.{0,1024}?%PDF-).*%%EOF\s{0,8}\Z",
     "audio/ogg": rb"OggS\0",
     "audio/wav": rb"RIFF....WAVE",
@@ -66,7 +67,8 @@ def _text(data: bytes, wanted: Wanted) -> Converted:
     except UnicodeDecodeError as error:  # UTF-8 comes first, since a guess can misread even valid UTF-8.
         import chardet
 
-        # The detector reads little, so it starts near the first bad byte. Rounding keeps UTF-16 aligned.
+        # The detector reads only the start of its input, so we give it the text from just before the first
+        # bad byte. Rounding the offset keeps UTF-16 aligned.
         telling = data[max(error.start - 1000, 0) // 4 * 4 :]
         era = chardet.EncodingEra.MODERN_WEB
         guess = chardet.detect(telling, encoding_era=era, prefer_superset=True)["encoding"]
@@ -116,7 +118,7 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
     if image.mode != mode:
         image = image.convert(mode)
     image.thumbnail((wanted.image_edge, wanted.image_edge))
-    # Only the pixels go into the new image, so no place, time or device is left.
+    # Only the pixels go into the new image, so metadata such as the place, time and device is dropped.
     bare = Image.new("RGB", image.size, "white")
     bare.paste(image, mask=image if mode == "RGBA" else None)
     # Cameras write faulty metadata, at which Pillow raises errors of many kinds. The pixels are still good.

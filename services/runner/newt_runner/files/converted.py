@@ -6,7 +6,7 @@ from newtcore.codec import Value
 class Wanted(Value, frozen=True):
     image_edge: int = 1568  # An image's longer side has at most this many pixels.
     data_bytes: int = 0  # Larger media come back without their data.
-    text_chars: int | None = None  # The text may stop anywhere after this many characters.
+    text_chars: int | None = None  # The converter may drop the text after this many characters.
 
 
 class Converted(Value, frozen=True):

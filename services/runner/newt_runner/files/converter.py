@@ -71,7 +71,7 @@ class Converter:
                 return Converted(problem="it takes too long to open")
 
     def room_for(self, size: int) -> AbstractAsyncContextManager[None]:
-        """Wait until the running model calls hold few enough bytes of media. Small files queue apart."""
+        """Wait until model calls may hold `size` more bytes of media. Small files have their own queue."""
         return (self._small if size <= _SMALL_BYTES else self._large).take(size)
 
 

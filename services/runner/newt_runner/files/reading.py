@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 # In base64 this stays under the 20 MB that Gemini allows a request, which is the least among the hosts.
 _TURN_BYTES = 16 << 20
 _TURN_MEDIA = 20
-_RECORDING_BYTES = 20 << 20  # In base64 this fits the internal links' default limit.
+_RECORDING_BYTES = 20 << 20  # In base64 this fits the default limit on requests between services.
 _LEAST_CHARS = 2000
 
 Transcribe = Callable[[ModelRequest], Awaitable[ModelReply]]
@@ -58,7 +58,8 @@ class SessionFiles:
         converted = await self._converted(file)
         media_type, size, native = converted.media_type, len(converted.data), self.turn.files.native
         read = FileRead(file.id, self._start_of(converted.text), problem=converted.problem)
-        if converted.text and is_media(file):  # It is mislabelled, so `grep` would skip it.
+        # The file has text but is labelled as media, so `grep` would skip it.
+        if converted.text and is_media(file):
             await self.converter.store.correct_type(self.session_id, file.id, media_type or "text/plain")
         if guess := converted.guessed_encoding:
             doubt = f"[Its encoding was guessed to be {guess}, so signs outside ASCII may be wrong]"
@@ -74,7 +75,7 @@ class SessionFiles:
         return replace(read, media_type=media_type, bytes=size) if accepted and fits else read
 
     def _start_of(self, text: str) -> str:
-        """Return the start of a file's text. Together, a turn's files may be as long as one tool result."""
+        """Return the start of a file's text. A turn's files share the length limit of one tool result."""
         most = self.turn.prefix.options.result_chars
         room = min(max(most // len(self.turn.files.all), _LEAST_CHARS), most)
         if len(text) <= room:

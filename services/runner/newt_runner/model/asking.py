@@ -62,7 +62,7 @@ class ModelCalls:
             reply = await self._reply(request)
         except (Overflow, Rejected, Doubtful) as error:
             if ask.more_room and not isinstance(error, Doubtful):
-                # The larger cap may be all that the host refuses, and no event is to blame for that.
+                # The host may be refusing only the larger cap, so we ask again with the usual one.
                 return await self._ask(AskModel(ask.effort))
             async with running.inbox.interrupt_if(running.must_stop):
                 return await self.refusals.refused(request, error)
@@ -108,7 +108,11 @@ class ModelCalls:
 
     @contextmanager
     def _attempts_on_record(self) -> Iterator[None]:
-        """Journal a call's attempts only after the block, since any entry resets the count of crashes."""
+        """Journal a call's attempts after the block ends.
+
+        Any journal entry resets the session's count of deaths. Entries written during the block would keep a
+        call that crashes its runner from ever being given up.
+        """
         try:
             yield
         except Unavailable:

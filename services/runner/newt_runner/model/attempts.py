@@ -54,7 +54,7 @@ class Told:
         self._listener = listener
         self.failed: list[Attempt] = []
         self.under_way: Attempt | None = None
-        self.cut_off = False  # Attempts may have begun that it has not heard of.
+        self.cut_off = False  # Attempts may have begun that were not reported to this listener.
 
     def attempt(self, attempt: Attempt) -> None:
         self._listener.attempt(attempt)

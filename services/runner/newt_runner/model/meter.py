@@ -1,8 +1,8 @@
 """`Meter` charges each attempt of a model call to the ledger, and keeps the attempts within their budgets.
 
-Under a budget, the worst case of one attempt is reserved before a call. The provider-client, which cannot
-reach Postgres, then stops after one failed attempt that may have been billed, or before a route that may
-cost more. The call goes on from there under a new reservation.
+Under a budget, the highest possible cost of one attempt is reserved before a call. The provider-client cannot
+reach Postgres to reserve more. So it stops after one failed attempt that may have been billed, or before a
+route that may cost more. `Meter` then makes a new reservation, and continues the call from there.
 """
 
 import asyncio
@@ -72,8 +72,9 @@ class Meter:
                 else:
                     raise
             else:
+                # The token counts of trials and recordings are not kept, since no later prompt repeats them.
                 if request.model in self._settings.models and not request.first_route_only:
-                    reservations.note(cases.count_in(reply))  # Later prompts repeat no trial or recording.
+                    reservations.note(cases.count_in(reply))
                 return reply
 
     async def _call(
@@ -116,7 +117,7 @@ class Meter:
         return Charge(name, model, usage, usd, reserved.reservation if reserved else None)
 
     def _raised_to(self, charge: Charge, reported: Usage) -> Charge:
-        """Raise a broken attempt's charge if its host had already reported more input or more output."""
+        """Increase a failed attempt's charge, if its host reported more input or output than it covers."""
         usage = Usage(
             max(charge.usage.input_tokens, reported.input_tokens),
             output_tokens=max(charge.usage.output_tokens, reported.output_tokens),

@@ -26,8 +26,9 @@ from newtcore.turn.machine import Turn
 
 log = logging.getLogger(__name__)
 
-# A host that fails at random must not look like one that refuses. However often it fails, the chance
-# that it fails the request and passes the trial this many times in a row is below one in a thousand.
+# A host that fails at random must not look like one that refuses. In one round, the host fails the prompt but
+# answers a trial without the session's text. Whatever its failure rate, the chance of this many such rounds
+# in a row is below one in a thousand.
 _ROUNDS = 5
 _TRIES = 4  # A trial that fails this often counts as refused, even if it looks like an outage.
 _NO_ROOM = 16  # An empty reply that is cut before this many tokens hit the end of the model's window.
@@ -43,11 +44,11 @@ def _as_trial(request: ModelRequest, prompt: Prompt) -> ModelRequest:
 
 
 class Refusals:
-    """The methods journal what they decide. Unless one returns a `Fail`, the loop asks the model again."""
+    """This journals how a turn handles a refusal. Unless it returns a `Fail`, the model is asked again."""
 
     def __init__(self, turn: Turn, claim: Claim, models: Models, record: Callable[[Entry], None]) -> None:
         self.refuses_prefix = False
-        self.refused_servers: tuple[str, ...] = ()  # The host refuses their tools in every session.
+        self.refused_servers: tuple[str, ...] = ()  # The host refuses these servers' tools in every session.
         self._turn = turn
         self._models = models
         self._record = record
@@ -55,7 +56,8 @@ class Refusals:
         self._may_compact = claim.compaction != "waiting" and not compacted
         # Most `Doubtful` failures are over after one wait. A compaction is not resumed, so it cannot wait.
         self._has_waited = claim.failures > 0 or turn.opened.compaction
-        # This often the host refused the prompt, but answered it without the session's text.
+        # This counts the rounds in which the host refused the prompt, but answered it without the session's
+        # text.
         self._rounds = 0
         self._erratic = False  # A refusal did not repeat, so one refusal no longer proves anything.
         self._unproven: Cause | None = None
@@ -68,7 +70,8 @@ class Refusals:
             reply = await self._models.complete(request, listener)
         except Overflow:
             if not request.first_route_only and self._turn.view.smaller() is None:
-                # Perhaps only a fallback is too small. If the first route is down, the turn waits for it.
+                # The overflow may have come from a fallback with a smaller window. This trial raises
+                # `Unavailable` if the first route is down, so that the turn waits for that route.
                 with suppress(Overflow, Rejected):
                     await self.complete(_as_trial(request, trial(self._turn.view, ())), Unheard())
             raise
@@ -140,11 +143,14 @@ class Refusals:
         self._prefix_passed = await self._passes(request, bare)
         if self._prefix_passed or not await passes_without(left_out):
             return False
-        for server in view.optional_servers:  # A host may take each list alone, and refuse their sum.
+        # Put back each server that the host accepts. It may accept each server's tools, but not all together.
+        for server in view.optional_servers:
             if await passes_without(others := [each for each in left_out if each != server]):
                 left_out = others
         if left_out:
-            # The trials so far held this session's instructions, which may be what leaves no room.
+            # The trials so far held this session's own instructions, which may have made the prompt too
+            # large. So other sessions lose these servers only if the host also refuses the shared prefix
+            # alone.
             if not await self._passes(request, Prompt(bare.shared, "", (), (user_text(TRIAL_NOTE),))):
                 self.refused_servers += tuple(left_out)
             log.warning("the provider refuses the tools of %s, so turns go without them", ", ".join(left_out))
@@ -169,8 +175,8 @@ class Refusals:
     async def explain_silence(self, request: ModelRequest) -> bool:
         """Search for why the model says nothing, and return True if the prompt was changed as a result.
 
-        Only history or the prompt's size can be the cause. A model may rightly have nothing to say to an
-        event.
+        Only history or the prompt's size is ever blamed. The turn's own events are not, because a model may
+        rightly have nothing to say to one.
         """
         view = self._turn.view
         if self._too_large:

@@ -49,12 +49,12 @@ class WorstCases:
             max(self._charges, key=_dollars),
             usage=max((charge.usage for charge in self._charges), key=tokens),
         )
-        # A fallback that has never counted the session's prompts has a far larger worst case, so it is
-        # reserved for only when it is needed.
+        # A fallback that has reported no token count for this session has a far larger worst case. So once
+        # the first route has reported a count, we start by reserving for that route alone.
         self.to_begin_with = self._charges[0] if counted[0] else self.on_any_route
 
     def uncovered_by(self, reserved: Charge) -> tuple[str, ...]:
-        """Name the routes on which an attempt may cost more than is reserved."""
+        """Return the names of the routes on which an attempt may cost more than is reserved."""
         return tuple(
             charge.route
             for charge in self._charges
@@ -88,29 +88,34 @@ class Reservations:
         return counts_to_keep(self._claim.state.counts, self._of_turn)
 
     def note(self, counted: PromptCount | None) -> None:
-        """Journal a new count, so that a turn which waits at its cap resumes with the same worst case."""
+        """Journal a new token count, so that a resumed turn works out the same worst case."""
         if counted and counted not in self._of_turn:
             self._of_turn.append(counted)
             self._writer.entry(Counted(counted))
 
     async def make(self, worst: Charge) -> Charge:
-        """Wait while only other reservations are in the way. Raises `OverBudget`."""
+        """Reserve `worst`, waiting if only other reservations leave no room for it. Raises `OverBudget`."""
         worst, pause = replace(worst, reservation=next(self._numbers)), _FIRST_PAUSE_SECONDS
         try:
             if worst.reservation != 1:
-                await self._writer.flush()  # This takes our own last reservation out of the way.
+                await self._writer.flush()  # This settles our last reservation, which frees its room.
             while (answer := await self._ask_store(worst)) == "busy":
                 await asyncio.sleep(pause * self._random.uniform(0.5, 1))
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         except BaseException:
-            self._writer.charge((), worst.reservation)  # It may have been made, but nothing was sent.
+            # Settle the reservation at no cost. The store may have made it, but no request went to a host.
+            self._writer.charge((), worst.reservation)
             raise
         if isinstance(answer, Refusal):
             raise OverBudget(_explain(answer, worst), answer.seconds_left, answer.reason == "too_large")
         return worst
 
     async def _ask_store(self, worst: Charge) -> Reserved:
-        """Reserve in the store. If cancelled, still wait, or a late reservation would never be settled."""
+        """Reserve in the store.
+
+        If cancelled, wait briefly for the store's answer. Otherwise the reservation might be made after the
+        caller has settled it, and would stay open.
+        """
         asking = asyncio.create_task(self._store.reserve(self._claim.lease, self._defaults, worst))
         try:
             return await asyncio.shield(asking)

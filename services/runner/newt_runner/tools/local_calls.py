@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 SEARCH_SECONDS = 5  # All the built-in calls of a step together may use this much CPU time.
 
-# Searches have threads of their own, since the loop's default ones resolve host names for everybody.
+# Searches have their own threads, since they could otherwise fill the event loop's default pool, which every
+# session needs for resolving host names.
 _THREADS = ThreadPoolExecutor(8, "search")
 
 
@@ -61,7 +62,8 @@ class LocalCalls:
             finally:
                 self._spent += time.thread_time() - began
 
-        # However many calls a step has, it gets one thread, or one slice for each pass of the event loop.
+        # A step's calls compute one at a time, in one thread or with a pass of the event loop before each. So
+        # a step with many calls cannot stall other sessions.
         async with self._computing:
             if self._spent >= SEARCH_SECONDS:
                 raise Invalid("this step's searches took too long. Make fewer, simpler or narrower ones")

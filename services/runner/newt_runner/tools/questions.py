@@ -39,7 +39,7 @@ async def at_opening(store: Store, claim: Claim, setting: Approver, compaction: 
 
 
 async def objection(store: Store, claim: Claim, opened: Opened, call: PlannedCall) -> Returned | None:
-    """Return the result of a call that must not send its answer after all, or None if it may."""
+    """Return a "not run" result if the call's answer to a question no longer holds, or else None."""
     answer = call.answer
     if answer is None or call.replays or opened.format == 1:
         return None

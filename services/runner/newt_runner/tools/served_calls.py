@@ -151,7 +151,7 @@ class ServedCalls:
                 else:
                     self._record_result(call, result)
             case "error" | "question" if in_doubt and (status == "error" or call.answer):
-                # That a repeat failed says nothing about the attempt whose answer was lost.
+                # The repeat failed, but the earlier attempt, whose answer was lost, may have succeeded.
                 self._record_result(
                     call, notes.unknown(call.id, f"its answer was lost, and a repeat got: {content}")
                 )

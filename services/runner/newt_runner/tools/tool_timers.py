@@ -18,7 +18,7 @@ def asked_timers(turn: Turn) -> list[TimerChanges]:
 
 
 async def within_room(running: RunningTurn, result: Returned) -> Returned:
-    """Return the result, but without its timers, and with a note that says so, if they are too many."""
+    """Return the result. If its timers would exceed the session's limit, drop them and add a note."""
     room, upcoming = running.timer_room, await running.store.timers(running.claim.lease)
     # This comes after the await, so that concurrent calls see each other's timers.
     earlier = asked_timers(running.turn)

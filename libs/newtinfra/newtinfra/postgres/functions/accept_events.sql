@@ -1,10 +1,13 @@
--- Stores a batch of posted events. Returns one row for each item, in any order, but none if its session was deleted
--- meanwhile. It waits for no session's lock: such items get the outcome 'locked', and the caller sends them again. An
--- item with an id in `only_in` goes to that very session, and never creates one. An item's frame comes in two parts,
--- because the inbox id between them can be drawn only under the lock. If `wakes` is true, the session may be due and no
--- runner has it, so the caller wakes one.
+-- Stores a batch of posted events. Returns one row for each item, in any order, but none for an item whose
+-- session was deleted meanwhile. It waits for no session's lock: an item whose session is locked gets the
+-- outcome 'locked', and the caller sends it again.
 --
--- The settings keep a plan made while the tables were empty from scanning them once they are not.
+-- An item with an id in `only_in` goes to the session with that id, and never creates one. An item's frame
+-- comes in two parts, because the inbox id between them can be assigned only under the lock. If `wakes` is
+-- true, the session may be due and has no owner, so the caller wakes a runner.
+--
+-- The SET clauses force index scans. Otherwise a plan that was cached while the tables were empty would still
+-- read them whole after they have grown.
 CREATE FUNCTION accept_events(
     agents text[], keys text[], only_in bigint[], ids text[], steering boolean[], own_turns boolean[], interactives boolean[],
     deliver_ats timestamptz[], holds interval[], bodies bytea[], frame_heads bytea[], frame_tails bytea[],

@@ -1,5 +1,6 @@
--- Enters what a write says was spent, and ends the reservations that it settles. An attempt is charged to the
--- day and the tenant of its reservation. The caller holds the session's lock, and has not yet counted the turn.
+-- Stores a write's charges, and deletes the reservations that it settles. An attempt is charged to the day
+-- and the tenant of its reservation. The caller holds the session's lock, and has not yet added this turn to
+-- `s.turns`, so that a session's first turn can be recognised.
 CREATE FUNCTION add_charges(s sessions, items charge[], settled integer[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     s.agent := paying_agent(s);

@@ -1,5 +1,6 @@
--- Adds a block that no turn made. Returns false if a turn is open, since its prompt must stay the same bytes. An owner
--- whose lease has run out counts as an open turn too: until it is replaced, its writes are still accepted.
+-- Appends a block to history outside any turn. Returns false if a turn is open, since that turn's prompt must
+-- not change. An owner whose lease has run out counts as an open turn too: until it is replaced, its writes
+-- are still accepted.
 CREATE FUNCTION append_outside_turn(s sessions, messages integer, written bytea) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF s.turn IS NOT NULL OR s.owner IS NOT NULL THEN

@@ -1,5 +1,6 @@
--- Makes the row that a file's chunks belong to. `begun` is NULL if there is no such session, or no room.
--- Each source has room of its own, so that a browser cannot use up the application's.
+-- Makes the row that a file's chunks belong to. `begun` is NULL if there is no such session, or if it has
+-- `most_unused` unused files from this source. The limit is for each source, so that a browser cannot use up
+-- the app's share.
 CREATE FUNCTION begin_upload(
     session bigint, named text, typed text, sent_by text, most_unused integer,
     OUT begun bigint, OUT is_full boolean

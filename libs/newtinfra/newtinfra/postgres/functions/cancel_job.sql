@@ -1,5 +1,6 @@
--- Returns a locked child's row with its cancel set, for the caller to store. The cancelled turn then reports
--- to the parent, so a child that waits for an answer gets an event to cancel.
+-- Returns a locked child's row with its cancel set, for the caller to store. Only a turn can report to the
+-- parent, and a turn needs an event. So a child that has none, as when it waits for an answer, gets a signal
+-- whose turn is then cancelled.
 CREATE FUNCTION cancel_job(s sessions) RETURNS sessions LANGUAGE plpgsql AS $$
 BEGIN
     IF cardinality(s.taken) = 0 THEN

@@ -4,7 +4,7 @@ DECLARE
     discarded boolean;
     reached boolean := cancel_children(s.id);
 BEGIN
-    -- An answer that still waits for its turn is called off too, which opens its question again.
+    -- An answer that still waits for its turn is deleted too, which opens its question again.
     DELETE FROM events
     WHERE session_id = s.id AND state = 'open' AND starts_with(id, 'newt/answer/') AND inbox_id <> ALL (s.taken);
     discarded := FOUND;
@@ -13,7 +13,7 @@ BEGIN
     ELSIF s.working THEN
         s := cancel_job(s);
     ELSIF NOT turn_open(s) THEN
-        -- A turn that failed before it could open is only waiting, and its events can be cancelled too.
+        -- No turn is open, but one may have failed before it could open. Its waiting events are cancelled.
         s.taken := ARRAY(
             SELECT inbox_id FROM events
             WHERE session_id = s.id AND s.failures > 0 AND state = 'open' AND shown_state(state, deliver_at) = 'pending'
@@ -21,11 +21,12 @@ BEGIN
         IF cardinality(s.taken) = 0 THEN
             RETURN CASE WHEN discarded OR reached THEN 'done' ELSE 'no_turn' END;
         END IF;
-    ELSIF cardinality(s.taken) = 0 THEN  -- a compaction: the cancel is also for the messages that it holds up
+    ELSIF cardinality(s.taken) = 0 THEN
+        -- This is a compaction, so the messages that wait for it are cancelled too.
         s.taken := ARRAY(
             SELECT inbox_id FROM events
             WHERE session_id = s.id AND state = 'open' AND deliver_at IS NULL AND NOT s.paused
-              AND inbox_id <= (  -- with the background events before them, which they must not pass
+              AND inbox_id <= (  -- Earlier background events are included, to keep the inbox's order.
                   SELECT max(inbox_id) FROM events
                   WHERE session_id = s.id AND state = 'open' AND interactive AND deliver_at IS NULL
               )

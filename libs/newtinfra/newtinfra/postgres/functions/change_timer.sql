@@ -7,7 +7,9 @@ BEGIN
     SELECT id, inbox_id, deliver_at INTO old FROM events
     WHERE session_id = s.id AND state = 'open' AND timer = t.name AND timer <> '';
     IF t.follows IS NOT NULL THEN
-        -- An occurrence that a turn has taken cannot be rewritten, or it would fire twice.
+        -- The change applies only if the occurrence that it `follows` is still the timer's next one. If a
+        -- turn has taken that occurrence, it cannot be stored again for the same time, or it would fire
+        -- twice.
         IF t.follows IS DISTINCT FROM old.inbox_id OR (old.inbox_id = ANY (s.taken) AND t.deliver_at = old.deliver_at) THEN
             RETURN false;
         END IF;

@@ -1,10 +1,10 @@
--- Leases due sessions to a runner, and returns all that their turns start from.
+-- Leases due sessions to a runner, and returns the data that their turns start from.
 --
 -- `holders` lists the tenants that have sessions running on this runner, and `held` says how many each has. `firsts` and
 -- `lasts` give each agent's slice of both. An agent's last `reserved` slots go only to tenants that hold none.
 --
--- This and the other hot functions fix their plans, because a plan that was made while the tables were
--- empty would scan them once they are not.
+-- The SET clauses here and in the other frequent functions force index scans. Otherwise a plan that was
+-- cached while the tables were empty would still read them whole after they have grown.
 CREATE FUNCTION claim_sessions(
     known_version integer, runner text, lease interval, total integer, backgrounds integer, suspects integer,
     agents text[], running integer[], room integer[], probed text[], max_events integer, max_bytes integer,
@@ -20,7 +20,7 @@ DECLARE
     s sessions;
     with_tenants text[];
 BEGIN
-    -- A runner that is older than the functions might drop what it does not know of a session.
+    -- A runner that is older than the functions might lose session data that it does not know about.
     IF known_version < (SELECT version FROM newt_functions WHERE installed) THEN
         RAISE 'a newer newt has upgraded the database, so this runner takes no more sessions';
     END IF;
@@ -41,7 +41,8 @@ BEGIN
                       WHERE agent = a.name AND lane = l.lane AND due_at <= now() - waited
                         AND l.room > 0 AND a.name <> ALL (probed || with_tenants)
                       ORDER BY due_at
-                      LIMIT least(a.room, l.room + 16))  -- a few spare, for those that another runner is taking
+                      -- The 16 extra replace any that another runner is claiming.
+                      LIMIT least(a.room, l.room + 16))
                      UNION ALL
                      (SELECT id, lane, due_at, failures, now() - due_at, false FROM sessions
                       WHERE agent = a.name AND lane = l.lane AND due_at <= now() - waited
@@ -49,7 +50,8 @@ BEGIN
                       ORDER BY due_at DESC
                       LIMIT 64)
                      UNION ALL
-                     -- If an agent seems down, one session of each tenant goes first: only one may be failing.
+                     -- For a throttled agent, only one session of each tenant is a candidate, because the
+                     -- failures may all be one tenant's.
                      SELECT id, l.lane, due_at, 0, ordinality * interval '1 second' - interval '1 day', further
                      FROM due_by_tenant(
                          a.name, l.lane, now() - waited, least(a.room, l.room + reserved + 16), reserved,
@@ -86,15 +88,16 @@ BEGIN
                 s.id, (SELECT posted <= clock_timestamp() FROM inbox_due(s.id)), false, '{}', max_events, max_bytes
             );
         END IF;
-        -- A lease from before Postgres restarted is no death: its runner may have been stopped in the outage,
-        -- and so could not give it back.
+        -- A lease from before Postgres restarted does not count as a death. Its runner may have shut down
+        -- cleanly during the outage, when it could not give the lease back.
         IF s.owner IS NOT NULL AND s.leased_at > pg_postmaster_start_time() THEN
             s.deaths := least(s.deaths + 1, 100);
         END IF;
         UPDATE sessions SET
             owner = runner, epoch = epoch + 1, last_write = 0, due_at = clock_timestamp() + lease, retry_at = NULL,
             leased_at = clock_timestamp(), deaths = s.deaths,
-            -- This is for the next claim, should this owner die too.
+            -- If one more death would make the session a suspect, it moves to the suspects' lane now, because
+            -- an owner that dies cannot move it.
             lane = CASE WHEN s.deaths + 1 >= suspect_deaths THEN 2 ELSE lane END,
             taken = CASE WHEN turn IS NULL THEN ARRAY(SELECT inbox_id FROM unnest(arrivals)) ELSE taken END
         WHERE id = s.id RETURNING * INTO s;

@@ -1,5 +1,5 @@
--- Lets an open question be answered again. It forgets an earlier answer that a turn ended without acting on, which
--- would make the next one a duplicate.
+-- Lets an open question be answered again, by deleting an earlier answer whose turn ended without acting on
+-- it. All answers to a question have the same event id, so the new one would otherwise count as a duplicate.
 CREATE FUNCTION clear_answer(of_agent text, with_key text, question text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_session(of_agent, with_key);

@@ -3,7 +3,7 @@ CREATE FUNCTION commit_turn(s sessions, c turn_commit, why_dead text) RETURNS se
 DECLARE
     added new_timer;
 BEGIN
-    -- By exact id: events that the turn never saw may lie between those it took.
+    -- Events are matched by id and not by range, since some that the turn never saw may lie between them.
     UPDATE events SET state = 'consumed', consumed_at = now()
     WHERE session_id = s.id AND state = 'open' AND inbox_id = ANY (c.consumed);
     IF cardinality(c.dead) > 0 THEN
@@ -45,9 +45,11 @@ BEGIN
 
     s.turn := NULL;
     s.prefix := NULL;
-    -- If the turn ended no event, as in a compaction, a cancel stays set and applies to the events that waited.
+    -- If the turn left no event consumed or dead, as in a compaction, a cancel stays set and applies to the
+    -- events that waited.
     s.cancel := s.cancel AND cardinality(c.consumed || c.dead) = 0;
-    IF cardinality(c.consumed) > 0 THEN  -- a compaction says nothing about the turn that failed before it
+    -- A compaction consumes nothing, and so keeps an earlier turn's error.
+    IF cardinality(c.consumed) > 0 THEN
         s.last_error := NULL;
     END IF;
     s.memory := c.memory;

@@ -1,5 +1,6 @@
--- Creates a rehearsal unless the key is in use. The row becomes visible with its flag, so it never runs as a real
--- session. The outcome is 'created', 'done' if the rehearsal exists already, or 'live' if a real session has the key.
+-- Creates a rehearsal unless the key is in use. The row is created and marked as a rehearsal in one
+-- transaction, so it never runs as a real session. The outcome is 'created', 'done' if the rehearsal exists
+-- already, or 'live' if a real session has the key.
 CREATE FUNCTION create_rehearsal(of_agent text, with_key text, OUT outcome text, OUT session bigint)
 LANGUAGE plpgsql AS $$
 BEGIN

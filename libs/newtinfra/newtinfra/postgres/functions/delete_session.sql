@@ -20,7 +20,7 @@ BEGIN
         ON CONFLICT (session_id, day) DO UPDATE SET tokens = own.tokens + excluded.tokens, usd = own.usd + excluded.usd;
     END IF;
     PERFORM erase_session(s);
-    IF s.working AND s.parent_id = parent.id THEN  -- or the parent would wait for ever
+    IF s.working AND s.parent_id = parent.id THEN  -- The parent is told, or it would wait for ever.
         PERFORM store_flags(add_signal(
             parent, 'newt/child/' || s.key, format('The job %s was erased before it had a result.', s.key)
         ));

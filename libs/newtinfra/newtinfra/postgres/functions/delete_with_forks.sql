@@ -6,7 +6,8 @@ DECLARE
     fork    sessions;
 BEGIN
     outcome := delete_session(of_agent, with_key, force);
-    -- Deleting a session waits for a fork of it that is being made, so each new look finds that fork.
+    -- Deleting a session waits until any fork that is being made of it has committed. So we search again
+    -- after each deletion, and find that fork too.
     WHILE outcome = 'done' LOOP
         SELECT * INTO fork FROM sessions
         WHERE id = ANY (ARRAY(SELECT id FROM sessions WHERE lineage && erased)) ORDER BY id LIMIT 1 FOR NO KEY UPDATE;

@@ -1,7 +1,8 @@
 -- Lists an agent's due sessions in one lane, in the order that shares a runner's slots among its tenants.
 --
--- The runner holds `held` sessions of each of `holders`, the one with the smallest share first. Sessions
--- without a tenant count as the tenant ''. `further` says that the tenant would hold more than one slot.
+-- `holders` lists the tenants that have sessions running on the runner, smallest share first, and `held` says
+-- how many each has. Sessions without a tenant count as the tenant ''. `further` is true if claiming the
+-- session would give its tenant more than one slot.
 --
 -- The work does not grow with the backlog or with the number of tenants. If the `room` oldest sessions are
 -- not all that are due, this also looks at the tenants of the 16 newest, at 16 that hold a slot, and at 32
@@ -44,8 +45,8 @@ BEGIN
         SELECT * FROM oldest
         UNION SELECT * FROM newest WHERE tenant IS NULL
         UNION SELECT due.* FROM looked_at, LATERAL (
-            -- With `=` for BETWEEN, sessions_due could give this order too, and would be read through
-            -- other tenants' backlogs.
+            -- BETWEEN stands in for `=` on purpose. With `=`, Postgres could choose the index sessions_due,
+            -- and would then read through other tenants' backlogs.
             SELECT id, tenant, due_at FROM sessions
             WHERE agent = of_agent AND lane = in_lane AND due_at IS NOT NULL AND tenant IS NOT NULL
               AND hashtextextended(tenant, 0) BETWEEN looked_at.hash AND looked_at.hash AND due_at <= due_by
@@ -58,6 +59,6 @@ BEGIN
                coalesce((SELECT weight FROM tenants WHERE agent = of_agent AND name = seen.tenant), 1) AS weight
         FROM seen
     )
-    -- Among equal shares a lottery by weight decides, or the oldest backlog would win every slot that frees.
+    -- A weighted lottery breaks ties between shares, or the oldest backlog would win every free slot.
     SELECT id, due_at, ahead > 0 FROM queued ORDER BY ahead / weight, -ln(1 - random()) / weight;
 END $$;

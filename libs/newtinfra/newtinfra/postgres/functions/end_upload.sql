@@ -4,7 +4,8 @@ CREATE FUNCTION end_upload(session bigint, begun bigint, file text, size bigint)
 RETURNS TABLE (id text, name text, media_type text, bytes bigint) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM sessions s WHERE s.id = session FOR NO KEY UPDATE;
-    -- The earlier copy gets new time before it is pruned. It takes the new name only if nothing has named it.
+    -- If there is an earlier copy, its time until pruning starts again. It takes the new name and type only
+    -- if it is still unused.
     UPDATE files f
     SET stored_at = now(),
         name = CASE WHEN f.used THEN f.name ELSE n.name END,

@@ -1,4 +1,5 @@
--- Ends the waits of a session's turn and of its failed compaction, and counts those that it ended.
+-- Makes a session's failed turn and failed compaction due now, if they are waiting for a retry. `ended` says
+-- how many of the two were waiting.
 CREATE FUNCTION end_waits(of_agent text, with_key text, OUT outcome text, OUT ended integer) LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_session(of_agent, with_key);

@@ -19,7 +19,8 @@ BEGIN
     DELETE FROM webhooks WHERE session_id = s.id;
     DELETE FROM files WHERE session_id = s.id;
     DELETE FROM sessions WHERE id = s.id;
-    -- After the session's row: deleting that waits for a search that is storing terms, and stops later ones.
+    -- This must follow the deletion of the session's row, which waits for any search that is storing terms,
+    -- and keeps later searches from storing more.
     DELETE FROM history_terms WHERE session_id = s.id;
     INSERT INTO tombstones (name, live_seq) VALUES (tombstone_name(s.agent, s.key), s.live_seq)
     ON CONFLICT (name) DO UPDATE SET live_seq = excluded.live_seq, deleted_at = now();

@@ -1,5 +1,5 @@
--- Moves held events to history. The caller made the block from them without the lock, so they must
--- all still be held.
+-- Moves held events to history. The caller built the block `written` from them without the lock, so the
+-- outcome is 'changed' unless all of them are still held.
 CREATE FUNCTION file_held_events(of_agent text, with_key text, held bigint[], written bytea) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE

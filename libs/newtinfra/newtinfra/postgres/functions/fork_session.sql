@@ -18,7 +18,8 @@ BEGIN
         RETURN;
     END IF;
     PERFORM FROM sessions WHERE id = source FOR KEY SHARE;
-    -- One statement, so one snapshot: the rows, the counters, and that the source is still there.
+    -- One statement copies the rows, sets the counters and checks that the source still exists, so that all
+    -- three see the same snapshot.
     WITH copy AS (
         INSERT INTO history (session_id, block, turn, first_seq, entries, body, checkpoint, live_from)
         SELECT target, block, turn, first_seq, entries, body, checkpoint, live_from

@@ -1,7 +1,8 @@
--- Ends leases that a living runner could not keep because the store failed it, so that they count as no death.
+-- Ends the leases that a runner lost only because Postgres was unavailable, so that they do not count as
+-- deaths.
 --
--- With `unheard_after`, it also ends those that the runner was given after that time, by a claim
--- whose answer was lost. The result names the sessions that it skipped because they were locked.
+-- With `unheard_after`, it also ends the leases that the runner was given after that time, by a claim whose
+-- answer was lost. `locked` lists the sessions that were skipped because they were locked.
 CREATE FUNCTION give_back_leases(
     runner text, session_ids bigint[], epochs bigint[], sinces timestamptz[], unheard_after timestamptz,
     suspect_deaths integer, OUT locked bigint[]
@@ -24,7 +25,7 @@ BEGIN
             s.owner := NULL;
             s.taken := CASE WHEN s.turn IS NOT NULL OR s.cancel THEN s.taken ELSE '{}' END;
         ELSIF s.epoch - lost.epoch BETWEEN 1 AND s.deaths AND lost.since > pg_postmaster_start_time() THEN
-            -- Another runner's claim has counted it already.
+            -- A later claim has already counted the lost lease as a death, so that death is taken back.
             s.deaths := s.deaths - 1;
         ELSE
             CONTINUE;

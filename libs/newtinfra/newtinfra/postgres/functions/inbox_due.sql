@@ -1,4 +1,5 @@
--- Returns when the inbox next has an event for a turn. Collected events wait for a pause of `hold`, or 5 holds at most.
+-- Returns when the inbox next has an event for a turn. Events with a `hold` are collected into one turn: they
+-- are due once no more have come for that long, and at the latest 5 times `hold` after the first.
 CREATE FUNCTION inbox_due(session bigint)
 RETURNS TABLE (posted timestamptz, timer timestamptz, interactive boolean) LANGUAGE sql STABLE AS $$
     SELECT least(min(received_at) FILTER (WHERE hold IS NULL AND deliver_at IS NULL),

@@ -1,4 +1,5 @@
--- Returns the key of the oldest session that belongs to the agent, among this one and its ancestors, or else NULL.
+-- Among this session and its ancestors, finds the oldest that belongs to the agent. Returns its key, or NULL
+-- if there is none.
 CREATE FUNCTION key_under(s sessions, of_agent text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce(

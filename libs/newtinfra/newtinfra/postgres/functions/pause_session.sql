@@ -5,7 +5,7 @@ BEGIN
     IF s.id IS NULL THEN
         RETURN 'no_session';
     END IF;
-    -- The owner's next write then reports the held events, as it does a posted one.
+    -- A new `last_event` makes the owner read the inbox after its next write, and so find the held events.
     IF s.paused AND NOT pause AND s.owner IS NOT NULL THEN
         s.last_event := nextval('inbox_ids');
     END IF;

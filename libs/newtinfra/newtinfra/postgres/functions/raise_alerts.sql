@@ -1,4 +1,5 @@
--- Queues the budget webhooks that a tenant's spending calls for, each once for a period and a cap.
+-- Queues a budget webhook when a tenant has spent 80% and 100% of its cap. `stopped` means that the cap
+-- refused a call, which counts as 100%. Each alert is queued only once for a period and a cap.
 CREATE FUNCTION raise_alerts(of_agent text, of_tenant text, cap jsonb, first_day date, amount numeric, stopped boolean)
 RETURNS void LANGUAGE sql AS $$
     INSERT INTO budget_alerts (agent, tenant, since, budget, percent, spent)

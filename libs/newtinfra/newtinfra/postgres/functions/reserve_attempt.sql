@@ -1,8 +1,10 @@
--- Sets an attempt's worst case aside, if the tenant's budget and the session's both have room for it.
--- Otherwise the outcome is `busy`, or newtcore.ports.budgets.Refusal's `reason`. A repeat reserves nothing more.
+-- Reserves an attempt's highest possible cost, if the tenant's budget and the session's both have room for
+-- it. Otherwise the outcome is `busy` if only other reservations are in the way, or else the `reason` of a
+-- newtcore.ports.budgets.Refusal. A repeated call reserves nothing more.
 --
--- The caller holds the lock of the paying tenant, `own`. `room` is what its budget had left after the last call
--- under that lock, if there was one. It saves summing the tenant's spending for each reservation of a batch.
+-- The caller holds the lock of the paying tenant, `own`. `room` is what the tenant's budget had left after
+-- the last call under that lock, or NULL. Passing it on saves summing the tenant's spending for each
+-- reservation of a batch.
 CREATE FUNCTION reserve_attempt(
     s sessions, own tenants, worst charge, alerts boolean, INOUT room numeric,
     OUT outcome text, OUT of_session boolean, OUT cap jsonb, OUT spent numeric, OUT seconds_left float8

@@ -1,5 +1,5 @@
--- Makes a batch of reservations, and returns each one's place in the batch with its outcome. One whose
--- lease has ended gets no row. Tenants are taken in the order of their locks, so two batches cannot deadlock.
+-- Makes a batch of reservations, and returns each one's place in the batch with its outcome. A reservation
+-- whose lease has ended gets no row. Tenants are locked in a fixed order, so two batches cannot deadlock.
 CREATE FUNCTION reserve_attempts(wanted wanted_reservation[])
 RETURNS TABLE (place bigint, outcome text, of_session boolean, cap jsonb, spent numeric, seconds_left float8)
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
@@ -21,7 +21,8 @@ BEGIN
     LOOP
         IF payer IS DISTINCT FROM ARRAY[w.agent, w.tenant, w.defaults] THEN
             payer := ARRAY[w.agent, w.tenant, w.defaults];
-            -- Nothing else takes this lock, and no session is locked here. Settling only frees room, so it needs none.
+            -- Only this function takes the tenant's lock, and it locks no session. Settling a reservation
+            -- only frees room in the budget, so it does not need the lock.
             PERFORM pg_advisory_xact_lock(hashtext(w.agent), hashtext(w.tenant));
             SELECT * INTO own FROM tenants WHERE agent = w.agent AND name = w.tenant;
             own.agent := w.agent;

@@ -6,7 +6,8 @@ DECLARE
     s sessions := lock_session(of_agent, with_key);
     discarded boolean;
 BEGIN
-    -- The question of a dead answer has been open again since, so nobody expects its call any more.
+    -- A dead answer is deleted and not retried. Its question opened again when the answer failed, so nobody
+    -- expects the answered call to run any more.
     DELETE FROM events
     WHERE session_id = s.id AND state = 'dead' AND (event IS NULL OR id = event) AND starts_with(id, 'newt/answer/');
     discarded := FOUND;
@@ -21,7 +22,8 @@ BEGIN
     END;
     IF retried > 0 THEN
         s.retry_at := NULL;
-        IF s.owner IS NOT NULL THEN  -- its next write then reports them, as it does a posted event
+        -- A new `last_event` makes the owner read the inbox after its next write.
+        IF s.owner IS NOT NULL THEN
             s.last_event := nextval('inbox_ids');
         END IF;
         PERFORM store_flags(s);

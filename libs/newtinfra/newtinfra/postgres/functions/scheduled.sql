@@ -1,6 +1,6 @@
--- Returns the row with `due_at` and `lane` derived from the rest of it and from its inbox. Whoever changes the row or
--- the inbox stores these two. While the session has an owner they stay as they are, until its release. A suspect stays
--- in lane 2 until a runner's write takes it out.
+-- Returns the session's row with `due_at` and `lane` worked out from its other columns and its inbox. Whoever
+-- changes the row or the inbox must store these two columns. They stay as they are while the session has an
+-- owner. A suspect stays in lane 2 until a runner's write takes it out.
 CREATE FUNCTION scheduled(s sessions) RETURNS sessions LANGUAGE plpgsql AS $$
 DECLARE
     inbox record;
@@ -15,7 +15,8 @@ BEGIN
     s.due_at := CASE
         WHEN s.turn IS NOT NULL OR s.cancel THEN now()
         WHEN s.paused THEN NULL
-        WHEN inbox.interactive THEN least(inbox.posted, inbox.timer)  -- no compaction while a burst is collected
+        -- No compaction starts while a person's messages are being collected.
+        WHEN inbox.interactive THEN least(inbox.posted, inbox.timer)
         ELSE least(inbox.posted, inbox.timer, s.compact_at)
     END;
     IF s.due_at < s.retry_at THEN

@@ -1,8 +1,9 @@
 -- Returns what a tenant, or else one session with its descendants, has spent and reserved in a period, in the budget's
 -- unit. It reads in one statement, so a row that is being rolled up counts exactly once.
 --
--- A reservation counts as spent as soon as its lease has run out. If it counted as open until the session's next
--- claim, the turns that wait for it could hold every slot, and that claim would never come.
+-- A reservation counts as spent as soon as its lease has run out. If it stayed open until its session was
+-- claimed again, the turns that wait for it to be settled could fill every slot, and then no runner would
+-- have room to claim that session.
 CREATE FUNCTION spending(
     of_agent text, of_tenant text, of_session bigint, cap jsonb, since date, OUT spent numeric, OUT reserved numeric
 ) LANGUAGE plpgsql AS $$

@@ -1,4 +1,5 @@
--- Brings a session's rows in line with the questions that a turn leaves open. The caller holds its lock.
+-- Updates `approvals` to hold the questions that a turn leaves open, and deletes the expiry events of the
+-- closed ones. The caller holds the session's lock.
 CREATE FUNCTION store_approvals(s sessions, still_open text[], asked new_approval[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH closed AS (DELETE FROM approvals WHERE session_id = s.id AND id <> ALL (still_open) RETURNING id)

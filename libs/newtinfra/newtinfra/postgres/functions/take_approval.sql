@@ -10,8 +10,9 @@ BEGIN
         RETURN 'closed';
     ELSIF relayed AND answer_waits(a) THEN
         RETURN 'answered';
-    -- In any state, since a later message may have steered an earlier turn, or have been filed by staff.
-    -- The person who answers a child's question writes to one of its ancestors.
+    -- A later message from the person overtakes the answer. A consumed one counts too, since it may have
+    -- steered an earlier turn, or staff may have moved it to history. The ancestors' events are searched as
+    -- well, because the person who answers a child's question writes to one of them.
     ELSIF written_after IS NOT NULL AND EXISTS (
         WITH RECURSIVE line (id) AS (
             SELECT session UNION ALL SELECT s.parent_id FROM line JOIN sessions s USING (id) WHERE s.parent_id IS NOT NULL

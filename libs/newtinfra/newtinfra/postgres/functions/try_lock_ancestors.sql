@@ -1,5 +1,6 @@
--- Locks the session's ancestors, or returns false if another transaction holds one.
--- Those who wait lock a parent before its child, but a batch may already hold the child, so it must not wait.
+-- Locks the session's ancestors, or returns false if another transaction holds one of their locks. Other
+-- functions lock a parent before its child. A batch of writes may already hold the child's lock, so waiting
+-- for the parent's could deadlock.
 CREATE FUNCTION try_lock_ancestors(session bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     ancestor bigint := (SELECT parent_id FROM sessions WHERE id = session);

@@ -1,4 +1,5 @@
--- Returns those of the files that exist. Only if all do are they marked as used, and so never pruned.
+-- Returns the files in `ids` that exist. If all of them exist, they are marked as used, and so are never
+-- pruned.
 CREATE FUNCTION use_files(session bigint, ids text[], uploads_only boolean)
 RETURNS TABLE (id text, name text, media_type text, bytes bigint) LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,5 +1,6 @@
--- Runners listen on this channel. The payload names owned sessions whose inbox or flags changed. An owner that is
--- not named finds out at its next write or renewal, so a long list can be cut. An empty one means "look for due sessions".
+-- Notifies all runners. The payload lists the owned sessions whose inbox or flags changed, and an empty
+-- payload means "look for due sessions". A long list is cut, which is safe because an owner also learns of a
+-- change at its next write or renewal.
 --
 -- NOTIFY takes a lock that the whole server shares, and reaches every runner. So ordinary turns do without it:
 -- they start with a wake-up over the bus.

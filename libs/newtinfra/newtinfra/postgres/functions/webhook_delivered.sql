@@ -1,5 +1,6 @@
--- Drops a delivered webhook, and returns true if that may have made another due. It takes the session's lock, or a
--- commit could queue a webhook behind this one as it goes, and that one would never be due.
+-- Drops a delivered webhook, and returns true if that may have made the session's next one due. It takes the
+-- session's lock. Otherwise a commit could queue a webhook behind this one just as this one is deleted, and
+-- nothing would ever make the new one due.
 CREATE FUNCTION webhook_delivered(session bigint, turn_number integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM sessions WHERE id = session FOR NO KEY UPDATE;

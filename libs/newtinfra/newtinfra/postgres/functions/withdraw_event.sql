@@ -18,7 +18,7 @@ BEGIN
         AND NOT EXISTS (
             SELECT FROM events WHERE session_id = s.id AND state = 'open' AND shown_state(state, deliver_at) = 'pending'
         )
-    THEN  -- nothing is left to fail
+    THEN  -- No failed or waiting event is left, so the session's error is cleared.
         s.last_error := NULL;
         s.retry_at := NULL;
         s.failures := 0;

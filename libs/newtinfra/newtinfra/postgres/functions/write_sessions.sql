@@ -16,8 +16,9 @@ BEGIN
         -- A child's report and its questions are stored with its ancestors. If one is locked, the write counts as locked too.
         ready := CASE WHEN ((w.release).commit).report IS NULL AND ((w.release).commit).announced IS NULL THEN true
                       ELSE try_lock_ancestors(w.session_id) END;
-        -- The fence. As an UPDATE it holds the row's lock until we commit, so no claim can read past us.
-        -- It misses a row that changes during the statement, and the write then counts as locked.
+        -- This is the fence. The UPDATE holds the row's lock until we commit, so no runner can claim the
+        -- session without seeing this write. It misses a row that changes during the statement, and the write
+        -- then counts as locked.
         UPDATE sessions SET
             last_write = w.number,
             live_seq = live_seq + w.frames,
