@@ -5,7 +5,10 @@ class NewtError(Exception):
     """All of newt's own errors derive from this one. A message never holds a credential."""
 
     def __init__(self, message: str = "", unquoted: str | None = None) -> None:
-        """`unquoted` is the message for logs. It quotes no peer, since a peer may echo a person's text."""
+        """`unquoted` is the message for logs.
+
+        It omits what other servers said, which may echo a person's text.
+        """
         super().__init__(message)
         self.unquoted = message if unquoted is None else unquoted
 
@@ -23,7 +26,7 @@ class NotSent(Unavailable):
 
 
 class CutOff(Unavailable):
-    """The connection to another service broke during a call, so it may have done more than we know."""
+    """The connection broke during a call, so the other service may have done more than it reported."""
 
 
 class Unreserved(Unavailable):

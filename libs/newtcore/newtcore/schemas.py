@@ -1,7 +1,7 @@
 """This module checks values against JSON Schemas that an application or a model wrote.
 
-Nothing is fetched, patterns run on RE2, and the work is counted, because a few `$ref`s can ask for years
-of it. Import this module only where it is used: jsonschema is slow to load.
+No `$ref` is fetched from the network, and patterns run on RE2. Each check's work is limited, because a few
+nested `$ref`s can make it take years. Import this module only where it is used: jsonschema is slow to load.
 """
 
 from collections.abc import Callable, Iterator
@@ -138,7 +138,7 @@ def _parts(schema: Any) -> Iterator[JsonObject]:
 
 
 def _plain(schema: JsonObject) -> JsonObject:
-    """Copy the schema without `$schema` and `$id`, at which jsonschema would drop our safe validator."""
+    """Copy the schema without `$schema` and `$id`, which can make jsonschema bypass our safe validator."""
     copy: JsonObject = restore(encode(schema), dict)
     for part in _parts(copy):
         part.pop("$schema", None)

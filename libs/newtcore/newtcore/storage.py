@@ -1,6 +1,6 @@
 """Stored documents have a format version, and reading one fails if a newer newt wrote it.
 
-A process that read past an unknown field would erase it at its next write, or act without it.
+A process that ignored an unknown field would erase it at its next write, or act without it.
 """
 
 from collections.abc import Iterable

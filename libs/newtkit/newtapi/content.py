@@ -5,8 +5,9 @@ from typing import Literal
 from newtapi.base import JsonObject, Value
 
 Kind = Literal["message", "signal"]
-# This says who may answer a tool's question. From the least strict to the strictest, that is the model, by
-# passing on the person's reply; the person, through the API; or only a holder of the agent's token.
+# This says who may answer a tool's question, from the least strict to the strictest. With "model", the model
+# may pass on the person's reply. With "app", the answer must come through the API. With "staff", it must come
+# from a holder of the agent's token.
 Approver = Literal["model", "app", "staff"]
 # A question stays "answered" until a turn has acted on the answer.
 ApprovalState = Literal["open", "answered"]

@@ -1,4 +1,4 @@
-"""These are the frames of a session's live feed. Each class is one `type`, with a match in `frames.proto`.
+"""These are the frames of a session's live feed. Each class is one `type`, and is mirrored in `frames.proto`.
 
 Every field has a default, because a reader also meets frames that an older newt stored, and frames from
 which a session token's feed has removed fields.

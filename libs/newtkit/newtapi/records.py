@@ -113,7 +113,7 @@ class WebhookBody(Value, frozen=True, omit_defaults=False):
     turn: str
     outcome: Outcome
     events: tuple[EventRef, ...]
-    # This joins the replies that the app must still deliver, because no tool has sent them.
+    # This is the text of the replies that the app must still deliver, because no tool has sent them.
     reply: str | None
     usage: dict[str, int]
     replies: tuple[ReplyText, ...] = ()

@@ -1,8 +1,8 @@
 """Check who is calling: an application with its agent's token, or a browser with a session token.
 
-A session token is `st.SESSION_ID.EXPIRY.SIGNATURE`. Nothing is stored for it, so any gateway accepts it. The
-signature depends on the agent token that asked for it, so it stops working when that token is retired. A
-session's id is never reused, so it also stops working when its session is deleted.
+A session token is `st.SESSION_ID.EXPIRY.SIGNATURE`. Nothing is stored for it, so any gateway accepts it. Its
+signature depends on the agent token that requested it, so retiring that agent token revokes it. Deleting the
+session revokes it too, since a session's id is never reused.
 """
 
 import hmac
@@ -70,7 +70,7 @@ class Access:
         signed = (self._sign(digest, session, browser) for digest in self._digests.get(session.agent, ()))
         if not any(hmac.compare_digest(token, each) for each in signed):
             raise Unauthorized("the session token is not valid for this session")
-        # This comes first, so that an expired token cannot use up the session's rate limit.
+        # Check the expiry first, so that an expired token cannot use up the session's rate limit.
         browser.check_time()
         self._allowances.count_request(browser.session_id)
         await self.confirm(session, browser)

@@ -26,8 +26,8 @@ _FEED_RETRY_SECONDS = 5
 class Allowances:
     def __init__(self, limits: SessionTokenLimits) -> None:
         self._limits = limits
-        # For each session and limit, this holds the time at which all use so far will have been paid off.
-        # That is at most a minute away, so an entry can expire then.
+        # For each session and limit, this holds the time at which its token bucket will be full again. That
+        # is at most a minute away, so an entry can expire after a minute.
         self._paid_off_at: TTLCache[tuple[int, str], float] = TTLCache(_COUNTS, _MINUTE)
         self._open = Counter[Hashable]()
 
@@ -54,7 +54,10 @@ class Allowances:
             raise TooMany(reason, _FEED_RETRY_SECONDS)
 
     async def counted(self, group: Hashable, stream: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
-        """Count the stream as open from its first read, since `finally` never runs for an unread one."""
+        """Count the stream as open until it ends.
+
+        The count starts at the first read, because a generator that is never read never runs its `finally`.
+        """
         async with aclosing(stream):
             self.check_room(group)
             self._open[group] += 1

@@ -181,7 +181,7 @@ def _check(question: Question, answers: JsonObject) -> None:
 
 
 def _signal_text(question: Question, answer: Answer) -> str:
-    """Write the signal's text. The model trusts a signal as the app's, so mark the person's own words."""
+    """Write the signal's text. It marks the person's words, or the model would trust them as the app's."""
     by = f" ({answer.by})" if answer.by else ""
     if answer.staff:  # What staff write in their form is for the tool alone.
         return f"Staff{by} answered the question from `{question.tool}`."

@@ -1,10 +1,11 @@
 """Post one message from a chat window, and stream the agent's answer to it.
 
-The live feed gives the answer as it is written, and history then fills in whatever the feed did not. So one
-path serves an agent without `live_stream`, a repeated message and a reader that missed frames.
+The live feed gives the answer as it is written, and history then fills in whatever the feed missed. So the
+same code handles an agent without `live_stream`, a repeated message, and a reader that missed frames.
 
 An answer is the agent's replies after the message, until the turn ends or takes a later message of the same
-chat. Replies after that answer the later message, so a window that waits for both shows each once.
+chat. Any further replies belong to the later message, so a window that streams both answers shows no reply
+twice.
 """
 
 from collections.abc import AsyncGenerator
@@ -130,8 +131,8 @@ class Chats:
                     for _, line in batch:
                         if not answer.over:
                             answer.receive(frames.read_frame(line))
-                    # No frame reports that an event is held, moved to history, withdrawn or long answered, so
-                    # ask the store.
+                    # No frame will come if the event is held, was moved to history, was withdrawn, or was
+                    # answered long ago. So ask the store.
                     if not answer.over and (first or not batch):
                         with suppress(Unavailable):
                             await self._check_event(session, session_id, answer)

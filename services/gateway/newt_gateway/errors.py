@@ -29,7 +29,7 @@ class InboxFull(NewtError):
 
 
 class TooMany(NewtError):
-    """A session's tokens have used up one of their limits. Nothing was done."""
+    """The session's browsers have reached one of their limits. Nothing was done."""
 
     def __init__(self, reason: str, retry_seconds: int) -> None:
         super().__init__(reason)

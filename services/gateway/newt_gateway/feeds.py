@@ -1,8 +1,8 @@
 """Serve live feeds, which deliver each stored frame once and in order even if the bus does not.
 
 A feed subscribes to the bus, and then reads the store. From the bus it takes only frames that continue its
-numbering. Anything else (a gap, a full queue, a session created or deleted, the periodic check) marks it
-stale, and a stale feed reads the store again. So a wrong hint costs a query, but never loses a frame.
+numbering. Anything else (a gap, a full queue, a session created or deleted, the periodic check) marks the
+feed stale, and a stale feed reads the store again. So a false alarm costs a query, and no frame is lost.
 """
 
 import asyncio
@@ -56,8 +56,9 @@ class _Feed:
             return
         fits = len(self.queue) + len(run.lines) <= self._room and self.queued_bytes < _QUEUED_BYTES
         if not run.stored:
-            # An unstored frame, such as a text delta, is dropped if the runner has stored a later one. A
-            # later `received` does not count, since the runner may not know of it.
+            # An unstored frame, such as a text delta, is dropped if the runner has stored a later frame. A
+            # later `received` frame does not count, since the gateway writes it and the runner may not know
+            # of it.
             if fits and self.runner_position <= run.last_seq <= self.position:
                 self.queue += [(None, line) for line in run.lines]
                 self.queued_bytes += len(data)
@@ -184,7 +185,7 @@ class Feeds:
 
     async def _catch_up(self, session: SessionName, feed: _Feed) -> bool:
         """Read one page from the store. If that is down, return False; the periodic check will try again."""
-        # This is cleared before the read, so that a hint which arrives during the read is not lost.
+        # Clear the flag before the read, so that a feed that goes stale during the read stays marked.
         feed.stale = False
         try:
             if feed.session_id is None:

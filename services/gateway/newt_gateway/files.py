@@ -33,7 +33,11 @@ class UploadStore(Protocol):
     async def save(
         self, session_id: int, name: str, media: str, data: AsyncIterator[bytes], by: Uploader, room: int, /
     ) -> File:
-        """Store a file. Raises `Gone` if the session is deleted, and `TooManyUnused` if `room` is full."""
+        """Store a file.
+
+        Raises `Gone` if the session is deleted, and `TooManyUnused` if the session already has `room` unused
+        uploads.
+        """
 
     async def use(self, session_id: int, ids: Sequence[str], uploads_only: bool) -> dict[str, File]: ...
 

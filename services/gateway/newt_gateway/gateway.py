@@ -1,4 +1,4 @@
-"""`Gateway` bundles the use cases for the HTTP and gRPC adapters, which check `access` before any other."""
+"""`Gateway` bundles the use cases for the HTTP and gRPC adapters, which must check `access` first."""
 
 from typing import NamedTuple
 

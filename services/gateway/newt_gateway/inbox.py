@@ -62,8 +62,9 @@ class Inboxes:
             await asyncio.to_thread(check_schema, new.output_schema, "`output_schema`")
             event = replace(event, output_schema=new.output_schema)
         check_tenant(new.tenant)
-        # `only_in` ties the event to one session's id. Otherwise, if that session were deleted just now, the
-        # event would create a new session: no rehearsal, without the files, and closed to the token.
+        # `only_in` ties the event to one session's id. Without it, if that session were deleted just now, the
+        # event would create a new session, which would be live, lack the files, and refuse the browser's
+        # token.
         only_in = browser.session_id if browser else None
         if new.rehearsal:
             only_in = await self._sessions.ensure(session, rehearsal=True)

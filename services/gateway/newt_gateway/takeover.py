@@ -42,7 +42,8 @@ class Takeover:
             check_name(new.by, "`by`")
         session_id = await self._sessions.ensure(session, new.rehearsal)
         receipt = Event(MESSAGE_PREFIX + new.id, new.text)
-        # A repeated request moves no events to history, since those that are held now came after the message.
+        # A repeated request moves no events to history, since any event that is held now came after the
+        # message.
         if new.file_held and not await self._inbox.state(session_id, receipt.id):
             await self._file_held(session)
         origin = Origin(new.id, datetime.now(UTC), by=new.by)

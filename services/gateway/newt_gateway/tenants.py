@@ -22,7 +22,11 @@ class TenantStore(Protocol):
         """Delete the tenant's settings, or return False if it had none."""
 
     async def end_waits(self, name: str) -> None:
-        """Retry the tenant's waiting turns and compactions now, under any agent, since children count too."""
+        """Retry the tenant's waiting turns and compactions now.
+
+        This covers every agent, because a child session runs under another agent but spends its parent's
+        budget.
+        """
 
     async def after(self, agent: str, name: str, limit: int) -> list[Tenant]: ...
 
@@ -40,7 +44,8 @@ class Tenants:
         tenant = Tenant(name, new.budget, new.session_budget, new.weight)
         old = await self._store.get(agent, name) or TenantSettings()
         await self._store.put(agent, tenant)
-        # An app may repeat its PUT often, so only a new budget cuts short the waits between paid retries.
+        # End the waits only if a budget has changed. An app may repeat its PUT often, and each retry can cost
+        # money.
         if (old.budget, old.session_budget) != (new.budget, new.session_budget):
             await self._store.end_waits(name)
         return tenant

@@ -78,7 +78,8 @@ class Chains:
                     raise Overflow(reasons[-1], unquoted[-1]) from None
                 outage = outage or failure.cause in ("transient", "down", "denied")
                 doubtful = doubtful or (route is chain[0] and failure.doubtful)
-                # A fallback's refusal is not final, since the route that is down might accept the request.
+                # If an earlier route is down or cooling down, this route's refusal is not final: that one
+                # might accept the request.
                 passed_over = route not in cooling and any(
                     chain.index(c) < chain.index(route) for c in cooling
                 )

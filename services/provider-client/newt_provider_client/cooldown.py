@@ -33,7 +33,7 @@ class Cooldown:
         self._until = 0.0
 
     def has_failed(self, request: ModelRequest) -> bool:
-        """Return True if the route has failed this call's session, or everyone, and not answered since."""
+        """Return True if the route has failed for this session or for several, and not answered since."""
         return len(self._failed_sessions) >= _SESSIONS_TO_COOL or _session(request) in self._failed_sessions
 
     def cooling(self, request: ModelRequest) -> bool:
@@ -46,7 +46,8 @@ class Cooldown:
         if recent and now < recent.until and recent.refused == _fingerprint(request):
             raise Failure("transient", recent.reason, status=429, free=True)
         if len(self._failed_sessions) >= _SESSIONS_TO_COOL:
-            # This call tests the route, so the others keep avoiding it meanwhile.
+            # This call tests whether the route is back. Extend the cooldown, so that other calls avoid it
+            # meanwhile.
             self._until = max(self._until, now + COOL_SECONDS)
 
     def answered(self, request: ModelRequest) -> None:

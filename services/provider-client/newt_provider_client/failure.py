@@ -32,7 +32,10 @@ class Failure(Exception):
         status: int | None = None,
         free: bool = False,
     ) -> None:
-        """In `message`, any text from the host must follow the first `: `, which keeps it out of logs."""
+        """In `message`, any text from the host must follow the first `: `.
+
+        Only what precedes that is logged.
+        """
         super().__init__(message)
         self.unquoted = message.partition(": ")[0]
         self.cause = cause
@@ -49,5 +52,6 @@ class Failure(Exception):
             return False
         if self.cause == "transient":
             return not self.unquoted.startswith(("timed out", "Cannot connect"))
-        # A firewall may block a message with 401, 404, 405 or a redirect, and an error may quote the message.
+        # A firewall may block one message with 401, 404, 405 or a redirect. An error that quotes the message
+        # may also be misread as an outage, because of the words that it quotes.
         return self.cause in ("down", "denied") and self.status is not None

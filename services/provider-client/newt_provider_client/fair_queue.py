@@ -64,7 +64,8 @@ class FairQueue(Generic[T]):
         shares = {}
         for name, group in self._groups.items():
             shares[name] = self._held[*self._path, name] / group._weight
-            # No group can hold fewer than none, so stop here. This bounds the search by the number of slots.
+            # A group that holds no slot cannot be beaten, so stop here. The search is thus bounded by the
+            # number of slots.
             if not shares[name]:
                 break
         return min(shares, key=shares.__getitem__)

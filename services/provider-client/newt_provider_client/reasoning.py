@@ -1,8 +1,9 @@
 """Choose which of a turn's reasoning state is sent back to a route.
 
-A signature covers everything before it. So once a host has refused the turn's state and a call has succeeded
-without it, later calls must leave it out too. That call's reply starts with a `fresh_start` marker, which is
-stored in the journal, so this service need remember nothing about the session.
+A host signs its reasoning together with all of the prompt before it. So once a host has refused the turn's
+reasoning and a call has succeeded without it, later calls must leave it out too. That call's reply starts
+with a `fresh_start` marker, which is stored in the journal, so this service need remember nothing about the
+session.
 """
 
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ from newtcore.ports.model import ModelRequest
 
 
 def _groups(request: ModelRequest) -> Path:
-    """Name the groups that share a route's slots, the outermost first."""
+    """Return the call's agent, tenant and session: the nested groups that share a route's slots."""
     return request.agent, request.tenant or "", request.session
 
 
@@ -74,7 +74,10 @@ class Slots:
                 granted.set_result(None)
 
     def _may_start(self, lane: Lane) -> bool:
-        """Return True if the lane has a free slot and the pace allows a call, which the pace then counts."""
+        """Return True if the lane has a free slot and the pace allows a call.
+
+        If so, count the call as started.
+        """
         if self._timer or not (self._free and self._allowed[lane]):
             return False
         loop = asyncio.get_running_loop()

@@ -24,7 +24,8 @@ from newtcore.errors import Invalid, Unavailable
 from newtcore.ports.tools import CallGroup, CallListener, Status, ToolOutcome
 from newtinfra.settings import Settings
 
-_ROUNDS = 10  # A server may answer `input_required` with no question, to be called again.
+# A server may answer `input_required` with no question, which asks newt to call again. This limits the tries.
+_ROUNDS = 10
 _TASK_ID_CHARS = 1000
 # SDKs report a tool that they do not have with one of these codes, or in these words as a failed result.
 _UNKNOWN_TOOL_CODES = (INVALID_PARAMS, METHOD_NOT_FOUND)
@@ -210,7 +211,8 @@ class McpCall:
             left_to_caller = idempotent  # The runner makes an idempotent call again, which may find the task.
             raise (Broken if idempotent else _Silent)(str(error)) from None
         except asyncio.CancelledError:
-            # Only the caller knows whether its turn is over, or moves to a runner that repeats the call.
+            # Leave an idempotent call's task running. Only the runner knows whether the turn is over, or
+            # moves to another runner that will repeat the call.
             left_to_caller = idempotent
             raise
         finally:

@@ -1,6 +1,7 @@
 """`ServerClient` keeps one connection to an MCP server and its latest listing, and renews both.
 
-All callers that need a new connection or listing wait for the same task, so one that gives up fails no other.
+All callers that need a new connection or listing wait for the same task, which keeps running if one of them
+gives up.
 """
 
 import asyncio
@@ -90,8 +91,8 @@ class ServerClient:
     ) -> T:
         """Run `work`, and run it again on a new connection if the server has forgotten this one.
 
-        If `fits` rejects the listing, list again first, since another toolhost may have given the runner a
-        newer one.
+        If `fits` rejects the cached listing, list the tools again first, since another toolhost may have
+        given the runner a newer listing.
         """
         with self:
             try:
@@ -180,8 +181,8 @@ class ServerClient:
             return Unreached(type(error).__name__)
 
     async def _list(self) -> Listing:
-        # A new connection also renews the server's instructions and capabilities, so it is
-        # preferred wherever it costs the server nothing.
+        # Only a stateful connection is reused. Otherwise a new one costs the server nothing, and also renews
+        # its instructions and capabilities.
         if (old := self._shared) and not old.lost and old.connection.transport.stateful:
             try:
                 async with asyncio.timeout(self._seconds / 2):

@@ -1,7 +1,8 @@
 """Open a connection to an MCP server, agree on a protocol version, and send requests over it.
 
-The SDK's session negotiates and subscribes. Other requests go straight to the transport, with the SDK's
-envelope and headers: the session would refuse, after the tool has run, results that newt can read.
+The SDK's session negotiates the version and subscribes to changes. Other requests go straight to the
+transport, with the SDK's envelope and headers, because the SDK's session rejects some results that newt can
+read, and by then the tool has already run.
 """
 
 import asyncio
@@ -40,7 +41,7 @@ T = TypeVar("T")
 TASKS = "io.modelcontextprotocol/tasks"
 _NEWT = types.Implementation(name="newt", version=version("newt-runtime"))
 _NAMED_BY = {**inbound.NAME_BEARING_METHODS, "tasks/get": "taskId", "tasks/cancel": "taskId"}
-# These pauses separate probes that get no clear answer.
+# While probes get no clear answer, the pause between them doubles from the first value to the second.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 300
 _listen_meta: ContextVar[JsonObject] = ContextVar("listen_meta")
 
@@ -76,8 +77,8 @@ async def _add_listen_meta(message: MCPMessage[ClientSession], call_next: SendNe
 async def connect(open_transport: OpenTransport, probe_seconds: float) -> AsyncIterator["Connection"]:
     """One task must both enter and leave this context. Any task may use the connection."""
     async with open_transport() as transport, _session(transport) as session:
-        # A child process is probed only once, since its version is fixed and a second probe would start
-        # another.
+        # A child process is probed only once, since its version is fixed, and a later probe would start
+        # another process.
         process = transport.stateful
         answer = await _probe(session, probe_seconds)
         if answer == "broken" and not process:
@@ -87,7 +88,7 @@ async def connect(open_transport: OpenTransport, probe_seconds: float) -> AsyncI
                 await _fall_back(session)
             yield Connection(transport, session, unsure=answer != "older" and not process)
             return
-    # Some older processes exit on a request that they do not know.
+    # The probe ended the process, as an unknown request does with some older servers. Start it again.
     async with open_transport() as transport, _session(transport) as session:
         await _shake_hands(session)
         yield Connection(transport, session)
@@ -123,13 +124,12 @@ async def until_modern(open_transport: OpenTransport, probe_seconds: float) -> b
 
 
 async def _probe(session: ClientSession, seconds: float) -> Literal["modern", "older", "broken", "unclear"]:
-    """Ask whether the server speaks 2026-07-28. An older server's refusal can look like a passing fault."""
+    """Ask whether the server speaks MCP 2026-07-28. An older server's refusal can look like a brief fault."""
     try:
         async with asyncio.timeout(seconds):
             await session.discover()
     except (Down, Throttled, ProxyFailed):
-        # Do not fall back to the old protocol because of an outage, since that has no approvals or
-        # subscriptions.
+        # An outage must not make us fall back to the old protocol, which has no approvals or subscriptions.
         raise
     except Broken:
         return "broken"
@@ -214,8 +214,8 @@ class Connection:
         cursors: set[str] = set()
         size = 0
         while True:
-            # An empty cursor is valid. But some servers use it for the end, and then refuse it or start
-            # again.
+            # An empty cursor is valid. But some servers send one to mark the last page, and if it is sent
+            # back they refuse it or start again from the first page.
             maybe_ended = params.get("cursor") == ""
             try:
                 answer = await self.request(method, params, dict)

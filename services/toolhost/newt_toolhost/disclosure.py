@@ -22,7 +22,8 @@ def call_meta(server: Server, group: CallGroup, request: ToolRequest) -> JsonObj
     if server.own:
         if group.files:
             identifiers |= {"newt/files": [asdict(file) | {"path": file.path} for file in group.files]}
-        # A new field that can say anything about a customer belongs here.
+        # Only the app's own servers get these fields. Add here any new field that reveals something about a
+        # customer.
         return identifiers | {
             **_tenant(group.tenant),
             **({"newt/parent": group.parent} if group.parent else {}),

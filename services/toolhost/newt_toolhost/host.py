@@ -101,7 +101,8 @@ class McpToolhost:
                         return
                     yield None  # This tells the caller that earlier changes may have been missed.
                     async for change in changes:
-                        # A server may name a part of a resource, and only it knows which page holds that.
+                        # A server may name a part of a resource, and we cannot tell which page holds that
+                        # part. So an unknown URI is reported as a change of the whole list.
                         yield (
                             change.uri if isinstance(change, ResourceUpdated) and change.uri in uris else None
                         )

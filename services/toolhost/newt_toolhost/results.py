@@ -117,7 +117,10 @@ def succeeded(tool: str, text: str, meta: object) -> ToolOutcome:
 
 
 def with_timers(tool: str, outcome: ToolOutcome, meta: object) -> ToolOutcome:
-    """Add the result's `newt/timers`. They are read apart, so that a malformed page loses no reminder."""
+    """Add the result's `newt/timers`.
+
+    They are parsed apart from the rest of `_meta`, so that a malformed page does not make newt drop them.
+    """
     if not isinstance(meta, dict) or (timers := meta.get("newt/timers")) is None:
         return outcome
     try:

@@ -12,7 +12,9 @@ from newtcore.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-_ACKNOWLEDGE_SECONDS = 2  # A proxy that buffers streams never passes the acknowledgement on.
+# Wait only this long for a subscription's acknowledgement, which a proxy that buffers streams never passes
+# on.
+_ACKNOWLEDGE_SECONDS = 2
 
 
 class SharedConnection:
@@ -58,7 +60,7 @@ class SharedConnection:
         self.mark_stale()
 
     def mark_stale(self) -> None:
-        """Note that what was listed over this connection may no longer be true."""
+        """Tell the client that the listing made over this connection may be out of date."""
         self.changes += 1
         self._changed(self)
 

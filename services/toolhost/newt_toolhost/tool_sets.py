@@ -26,7 +26,7 @@ class _Listed(NamedTuple):
 
 
 async def load(clients: ServerClients, servers: Servers, credentials: Mapping[str, str]) -> ToolSet:
-    """List the servers afresh. A runner loads only when it doubts its own listing, so no cache is used."""
+    """List the servers afresh. No cache is used, since a runner asks only when its listing may be stale."""
 
     async def list_one(client: ServerClient) -> _Listed:
         with client, errors_named_for(client):

@@ -23,7 +23,10 @@ class Outdated(Unreached):
 
 
 class BadRequest(Outdated):
-    """The server refused for a reason that a new connection may cure. If not, the request is at fault."""
+    """The server refused for a reason that a new connection may cure.
+
+    If it refuses on the new connection too, the request is at fault.
+    """
 
 
 class Refused(Unreached):

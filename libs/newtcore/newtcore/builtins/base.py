@@ -45,7 +45,10 @@ class Scope(Protocol):
     files: Files
 
     async def pages(self, fresh: Collection[str] | None) -> Mapping[str, Page]:
-        """Return all pages, after updating the stale ones among the paths in `fresh`. None means all."""
+        """Return all pages. Stale pages whose paths are in `fresh` are fetched again first.
+
+        If `fresh` is None, every stale page is fetched again.
+        """
 
     async def read_skill(self, name: str, file: str | None) -> str:
         """Fetch a skill, or one of its files, from its MCP server."""

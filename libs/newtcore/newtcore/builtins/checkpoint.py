@@ -9,7 +9,8 @@ class Checkpoint(Builtin, frozen=True, forbid_unknown_fields=True):
     tool = "checkpoint"
     description = "Call only when told that history is being compacted."
 
-    # Every prompt would pay for descriptions here, so the compaction's instruction explains the fields.
+    # The compaction's instruction explains these fields. Descriptions here would cost tokens in each prompt
+    # that lists the tool.
     memory: Items = ()
     open_threads: Items = ()
     commitments: Items = ()

@@ -37,7 +37,10 @@ class Glob(Builtin, frozen=True):
 
 
 async def matching_paths(scope: Scope, paths: Iterable[str], pattern: str) -> Iterator[str]:
-    """Return the matching paths in order. One large sort would block the event loop, so slices are merged."""
+    """Return the matching paths in order.
+
+    They are sorted in slices and then merged, because one large sort would block the event loop.
+    """
     regex = await scope.compute(lambda: compile_pattern(rf"(?s)\A{_regex(pattern)}\z"))
     found = matches(scope, regex, await scope.compute(lambda: list(paths)), str)
     return heapq.merge(*[sorted(path for path, _ in some) async for some in found])

@@ -18,7 +18,8 @@ from newtcore.turn.journal import Returned
 
 _HIT_CHARS = 400
 _FILE_CHARS = 32 << 20  # One search loads at most about this much text from uploaded files.
-_OF_A_FILE = "newt/file"  # This version marks an uploaded file, which does not count as a page read.
+# A page with this version is an uploaded file, whose hits are not recorded as pages read.
+_OF_A_FILE = "newt/file"
 
 
 class Grep(Builtin, frozen=True):

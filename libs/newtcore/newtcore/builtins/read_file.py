@@ -16,7 +16,7 @@ from newtcore.files.naming import id_in
 from newtcore.prompt.layers import ToolDefinition
 from newtcore.turn.journal import Returned
 
-_PATH_CHARS = 200  # The search for similar paths compares only this many characters.
+_PATH_CHARS = 200  # To suggest paths like a missing one, only this many characters are compared.
 
 
 class ReadFile(Builtin, frozen=True):

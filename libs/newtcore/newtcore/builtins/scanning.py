@@ -35,7 +35,7 @@ def slices(items: Iterable[T], text: Callable[[T], str]) -> Iterator[list[T]]:
 
 
 def chunks(content: str, limit: int) -> Iterator[tuple[int, str]]:
-    """Cut a page into runs of whole lines, each with the number of lines before it.
+    """Cut a page into chunks of whole lines, and yield each with the number of lines before it.
 
     A line of more than `limit` characters counts as several, so that `read_file` can reach all of it.
     """

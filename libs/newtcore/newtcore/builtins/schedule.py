@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 MAX_A_DAY = 100
 MAX_OPEN = 1000
-_LATE = timedelta(minutes=5)  # A model that is slow to set "in one minute" still gets its timer.
+# `at` may be this far in the past, because a slow model may set "in one minute" only after it has passed.
+_LATE = timedelta(minutes=5)
 _FARTHEST = timedelta(days=3650)
 
 

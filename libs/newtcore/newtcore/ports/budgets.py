@@ -18,17 +18,17 @@ class Charge(Value, frozen=True):
 
 
 class Refusal(Value, frozen=True):
-    """A budget has no room for an attempt, and would have none after other calls have ended."""
+    """A budget has no room for an attempt, and waiting for other calls to end would not make room."""
 
     reason: Literal["spent", "too_large", "unpriced"]
     of_session: bool  # If it is false, the tenant's budget refused, and not the session's.
     budget: Budget
     spent: float
-    seconds_left: float  # The budget's period ends after this time.
+    seconds_left: float  # The budget's period ends in this many seconds.
 
 
 class Defaults(Value, frozen=True):
-    """These budgets come from the settings of the agent that pays. A tenant's own take their place."""
+    """These budgets come from the paying agent's settings. A tenant's own budgets override them."""
 
     budget: Budget | None = None
     session_budget: Budget | None = None

@@ -1,4 +1,4 @@
-"""This module has the runner's port to sessions' files, and what the gateway's port shares with it."""
+"""`FileStore` is the runner's port to sessions' files. The gateway's uploads use the other names here too."""
 
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, Protocol
@@ -12,11 +12,11 @@ Uploader = Literal["app", "browser", "tool"]
 
 
 class Gone(NewtError):
-    """The session was deleted while its file was stored."""
+    """The session was deleted while its file was being stored."""
 
 
 class TooManyUnused(NewtError):
-    """The session has as many unused uploads as it may."""
+    """The session has reached its limit of uploads that no event has attached."""
 
 
 class FileStore(Protocol):

@@ -18,7 +18,8 @@ class Frames(Value, frozen=True, array_like=True):
     """One message on the bus holds consecutive frames of a session, each as one line of JSON."""
 
     last_seq: int
-    lines: tuple[bytes, ...]  # It is empty if the frames are too large, and the reader must ask Postgres.
+    # `lines` is empty if the frames are too large for the bus. The reader then gets them from Postgres.
+    lines: tuple[bytes, ...]
     # Frames that are not stored have no numbers. They belong straight after frame `last_seq`.
     stored: bool = True
 
@@ -43,5 +44,8 @@ class Bus(Protocol):
 
 
 def live_subject(session_id: int) -> str:
-    """Name the subject by the session's id, since its key is the user's text and could hold a wildcard."""
+    """Return the bus subject for a session's frames.
+
+    The subject holds the session's id, since its key could contain a wildcard.
+    """
     return f"newt.live.{session_id}"

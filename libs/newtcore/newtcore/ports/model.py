@@ -21,11 +21,14 @@ class ModelRequest(Value, frozen=True):
     first_route_only: bool = False  # A trial sets this, because a fallback's answer would prove nothing.
     tenant: str | None = None
     weight: float = 1  # It sets the tenant's share of a busy route.
-    # With this set, an attempt that fails and may be billed raises `Unreserved`, and is not retried.
+    # If this is set, a budget has reserved the cost of one attempt. After a failure that the host may bill,
+    # the call raises `Unreserved` instead of trying again.
     reserved: bool = False
     paid: tuple[Attempt, ...] = ()  # These failed attempts used up the call's earlier reservations.
-    long_cache: bool = False  # The session's turns are so far apart that an hour's caching pays.
-    uncovered: tuple[str, ...] = ()  # Raise `Unreserved` rather than try these routes, which may cost more.
+    # The session's turns are so far apart that it is cheaper to cache the prompt for an hour.
+    long_cache: bool = False
+    # These routes may cost more than was reserved. The call raises `Unreserved` instead of trying one.
+    uncovered: tuple[str, ...] = ()
 
 
 class ModelReply(Value, frozen=True):
@@ -39,7 +42,7 @@ class ModelReply(Value, frozen=True):
     route: str = ""
     model: str = ""
     estimated: bool = False  # The host did not report all of `usage`.
-    hour_write_tokens: int | None = None  # Only old journals set this. `usage` has the count.
+    hour_write_tokens: int | None = None  # Only old journals set this. The count is now in `usage`.
 
 
 class ModelListener(Protocol):
@@ -55,9 +58,9 @@ class ModelListener(Protocol):
     def attempt(self, attempt: Attempt) -> None:
         """A request to a host begins, or has failed. Its `start_ms` counts from the start of the call.
 
-        One that begins has the outcome `interrupted`, which stands unless a failure or the reply follows.
-        When a reserved call is cancelled, it is repeated as `free` if nothing was sent. One without a route
-        means that attempts may have begun which the listener has not heard of.
+        A request that begins is reported with the outcome `interrupted`, which is final unless a failure or
+        the reply follows. If a reserved call is cancelled before its request is sent, the attempt is reported
+        again with `free` set. An attempt without a route means that unreported requests may have begun.
         """
 
 

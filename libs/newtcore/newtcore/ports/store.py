@@ -20,9 +20,10 @@ from newtcore.session.state import SessionState
 from newtcore.session.timers import TimerChange
 from newtcore.turn.journal import Entry
 
-# After this many runners have died during a turn, a runner runs only one such turn at a time.
+# After this many runners have died during a turn, its session is a suspect. A runner takes only one suspect
+# at a time.
 SUSPECT_DEATHS = 2
-# After this many, the turn fails without being run again.
+# After this many deaths, the turn fails without being run again.
 FATAL_DEATHS = 5
 LONGEST_WAIT_SECONDS = 300  # A turn that must be tried again waits at most this long.
 
@@ -43,14 +44,16 @@ class ClaimLimits(Value, frozen=True):
 
     total: int
     background: int
-    # This many sessions may have reached `SUSPECT_DEATHS`.
+    # At most this many of the claimed sessions may be suspects.
     suspects: int
-    agents: dict[str, tuple[int, int]]  # It gives each agent's running sessions and its free slots.
-    # These agents seem to be down. Their newest sessions that have not failed are claimed first, because a
-    # success shows soonest that only some sessions are in trouble.
+    # It maps each agent to its numbers of running sessions and free slots.
+    agents: dict[str, tuple[int, int]]
+    # These agents are throttled. Their newest sessions that have not failed are claimed first, as probes:
+    # those are the likeliest to succeed if the agent works and only some of its sessions are in trouble.
     probed: tuple[str, ...] = ()
     waited_seconds: float = 0  # Only sessions that have been due for this long are claimed.
-    # It counts each agent's running sessions by tenant, the smallest share first. '' stands for no tenant.
+    # For each agent, this counts the running sessions of each tenant, starting with the tenant that has the
+    # smallest share. The key '' stands for sessions without a tenant.
     tenants: dict[str, dict[str, int]] = {}
     reserved: int = 0  # This many of an agent's last slots go only to tenants with no running session.
 
@@ -75,7 +78,7 @@ class Claim(Value, frozen=True):
     history: History
     journal: tuple[Entry, ...]
     arrivals: tuple[Arrival, ...]  # It is empty if there is a journal, which holds the turn's events.
-    # If this version cannot read the session, this says why, and the stored documents above are empty.
+    # If this newt cannot read the session, `unreadable` says why, and the stored documents above are empty.
     unreadable: str | None = None
     tenant: str | None = None
     has_budget: bool = False  # The tenant has a budget of its own.
@@ -87,7 +90,7 @@ class Claim(Value, frozen=True):
 
     @property
     def app_key(self) -> str:
-        """Return the key by which the app knows the session. A rehearsal uses that of its source session."""
+        """Return the key by which the app knows the session. A rehearsal uses its original's key."""
         return self.reads_as or self.key
 
 
@@ -124,7 +127,7 @@ class Commit(Value, frozen=True):
     dead: tuple[int, ...] = ()
     timers: tuple[Event, ...] = ()
     unscheduled: tuple[str, ...] = ()
-    questions: tuple[str, ...] | None = None  # These ids stay open. None means that nothing changed.
+    questions: tuple[str, ...] | None = None  # These questions stay open. None means that nothing changed.
     asked: tuple[NewQuestion, ...] = ()
     webhook: WebhookBody | None = None
     children: tuple[Child, ...] = ()
@@ -139,9 +142,11 @@ class Release(Value, frozen=True):
     error: str | None = None  # It stays the session's last error until a turn consumes events.
     failures: int = 0
     wait_seconds: float = 0
-    seen_event: int = 0  # An interactive event with a higher inbox id ends the wait.
+    seen_event: int = 0  # An interactive event with a higher inbox id cuts `wait_seconds` short.
     died: bool = False  # The turn met a bug in newt, which counts as if its runner had died.
-    unreadable: bool = False  # This runner cannot read the session, so not even a cancel ends the wait.
+    # This runner cannot read the session, so the session waits out `wait_seconds` even if its turn is
+    # cancelled.
+    unreadable: bool = False
     # "failed" delays the next compaction by `compaction_wait_seconds`, and "due" does not end such a delay.
     compaction: Literal["same", "none", "due", "failed"] = "same"
     compaction_wait_seconds: float = 0
@@ -171,7 +176,7 @@ class WriteResult(Value, frozen=True):
     live_seq: int
     repeat: bool = False  # The write was already stored, so `live_seq` may be past its frames.
     has_budget: bool = False
-    due: bool = False  # The released session has more to do, and the store tells no runner of that.
+    due: bool = False  # The released session has more to do, but the store has woken no runner for it.
 
 
 class Waiting(Value, frozen=True):
@@ -185,7 +190,7 @@ class Store(Protocol):
         """Lease due sessions: interactive first, then fairly across agents and tenants, then oldest."""
 
     async def give_back(self, leases: Sequence[Lease]) -> Sequence[Lease]:
-        """End leases that a database outage cost this runner, so that they do not count as its death.
+        """End leases that this runner lost in a database outage, so that they do not count as deaths.
 
         Returns the leases that could not be ended yet. The caller must pass those again later.
         """
@@ -200,9 +205,9 @@ class Store(Protocol):
         """
 
     async def waiting(self, lease: Lease, known: Sequence[int], take: bool) -> Waiting:
-        """Return the session's latest state, and with `take` the steers whose ids are not in `known`.
+        """Return the session's latest state. With `take`, also take the steers whose ids are not in `known`.
 
-        Store the write and return the session's state. Raises `LeaseLost`.
+        Raises `LeaseLost`.
         """
 
     async def open_approvals(self, lease: Lease) -> Sequence[str]:
@@ -213,9 +218,9 @@ class Store(Protocol):
     ) -> ApprovalOutcome:
         """Check that the turn may send this question's answer to its tool, and then prevent a withdrawal.
 
-        "taken" means that it may. "closed" means that the question has expired or was withdrawn. "answered"
-        means that the model is passing on (`relayed`) an answer while another from the API waits. "overtaken"
-        means that the person has sent a message after the event `written_after`.
+        "taken" means that the turn may send it. "closed" means that the question has expired or was
+        withdrawn. "answered" means that the model is passing on (`relayed`) an answer while another from the
+        API waits. "overtaken" means that the person has sent a message after the event `written_after`.
         """
 
     async def timers(self, lease: Lease) -> Sequence[Arrival]:
@@ -225,7 +230,7 @@ class Store(Protocol):
         """Count the session's children that have not reported yet."""
 
     async def blocks_calling(self, lease: Lease, tool: str) -> tuple[Sequence[bytes], Sequence[bytes]]:
-        """Return the blocks of history that mention the tool: a rehearsal's own, then its source's."""
+        """Return the history blocks that mention the tool: the rehearsal's own, and then its original's."""
 
     async def search_history(self, lease: Lease, queries: Sequence[str], limit: int, around: int) -> Results:
         """Return the best hits in the session's history, and `around` messages on either side of each."""

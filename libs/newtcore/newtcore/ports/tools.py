@@ -41,7 +41,7 @@ class ServedSkill(Value, frozen=True):
 
 
 class Servers(Value, frozen=True):
-    """These are the MCP servers that one version of an agent's bootstrap lists. Stdio servers are not."""
+    """These are the MCP servers that one version of an agent's bootstrap lists. It lists no stdio servers."""
 
     agent: str
     version: str
@@ -64,7 +64,7 @@ class ToolSet(Value, frozen=True):
     digest: str  # It is a hash of everything that the servers listed.
     tools: tuple[Tool, ...] = ()  # They are in the order of the servers, then by name.
     skills: tuple[ServedSkill, ...] = ()  # They are sorted by name.
-    instructions: str = ""  # These are the first server's.
+    instructions: str = ""  # These are the instructions of the first server that is up.
     servers: tuple[ServerState, ...] = ()  # Only the servers that are up have tools and skills here.
     ttl_ms: int = 0  # The tools must be listed again after this time. Zero means no limit.
 
@@ -96,7 +96,8 @@ class CallGroup(Value, frozen=True):
     calls: tuple[ToolRequest, ...]
     skills_loaded: tuple[str, ...] = ()
     pages_read: tuple[PageRead, ...] = ()
-    # It keys the pseudonyms that third parties get. It is empty in turns that version 0.1.0 began.
+    # Pseudonyms for third-party servers are hashed with this key. It is empty in turns that version 0.1.0
+    # began.
     pseudonym_key: bytes = b""
     tenant: str | None = None
     parent: Parent | None = None
@@ -133,10 +134,12 @@ class Attachment(Value, frozen=True):
 
 class ToolOutcome(Value, frozen=True):
     status: Status
-    # The model reads this. For the last four statuses it is only the cause, and the runner adds the advice.
+    # The model reads this. For the last four values of `Status` it gives only the cause of the failure, and
+    # the runner adds advice on what to do.
     content: str
     summary: str | None = None
-    invalidate: tuple[Key, ...] = ()  # The result names these stale pages. The runner adds the tool's own.
+    # The result says that pages under these keys are stale. The runner adds the keys in `Tool.invalidates`.
+    invalidate: tuple[Key, ...] = ()
     pages: tuple[Page, ...] = ()
     question: InputRequired | None = None
     stale: bool = False  # The caller's list of tools is out of date.
@@ -151,7 +154,10 @@ class CallListener(Protocol):
     def progress(self, index: int, message: str) -> None: ...
 
     def became_task(self, index: int, task: str) -> None:
-        """The server runs an idempotent call as an MCP task, which stays alive for a repeat to find."""
+        """The server runs this idempotent call as an MCP task.
+
+        The task is left running if the call is interrupted, so that a repeat of the call can find it.
+        """
 
     def finished(self, index: int, outcome: ToolOutcome) -> None: ...
 

@@ -17,7 +17,7 @@ _FIELDS = """The arguments of checkpoint:
 
 def instruction(bootstrap: Bootstrap, prefix_format: int) -> str:
     fields = _FIELDS if prefix_format > 1 else ""  # In storage format 1 the tool's schema explains them.
-    # This leaves room to spare.
+    # Ask for well under the token limit, so that a checkpoint that runs long still fits.
     words = min(bootstrap.history_budget // 4, bootstrap.max_output_tokens) * 2 // 5
     return (
         "<compaction>\n"

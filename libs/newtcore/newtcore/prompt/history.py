@@ -92,16 +92,17 @@ class History(Value, frozen=True, dict=True):
         return estimate_tokens(sum(map(len, self.shown)))
 
     def far_from_compaction(self, budget: int) -> bool:
-        """Return True while prompts can do without the tools that write a checkpoint and search behind one.
+        """Return True while prompts can leave out the tools `checkpoint` and `search_history`.
 
-        Listing them misses the provider's cache once. So that happens while history is still cheap to write
-        again, and from the first turn on if the budget is so small that a compaction will come soon.
+        Adding the tools changes the prefix, which costs one miss of the host's cache. So they are added while
+        history is short and that miss is cheap, or from the first turn if `budget` is so small that a
+        compaction will come soon.
         """
         return self.checkpoint is None and self.tokens < _SHORT_TOKENS < budget / 2
 
     @cached_property
     def outline(self) -> list[_Message]:
-        """Return the messages without their text, which is most of the cost of decoding them."""
+        """Return the messages with only their parts' ids. Decoding the text too would cost far more."""
         return [message for block in self.shown for message in restore(block, _CallIds).messages]
 
     def call_ids(self) -> set[str]:

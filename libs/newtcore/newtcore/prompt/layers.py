@@ -1,7 +1,7 @@
 """A prompt has three layers: a frozen prefix, history that only grows, and the turn's scratch.
 
-The first two travel as the bytes they are stored as. They repeat in every model call, so a reader
-can key a cache on the bytes and decode each of them once.
+The prefix and history are sent as their stored bytes. Those repeat in every model call, so the
+provider-client can use them as cache keys and decode each only once.
 """
 
 from collections.abc import Iterable
@@ -23,17 +23,18 @@ class ToolDefinition(Value, frozen=True):
 
 
 class Shared(Value, frozen=True):
-    """The part of the prefix that is the same for all of an agent's sessions."""
+    """This is the part of the prefix that is the same for all of an agent's sessions."""
 
     instructions: str
     tools: tuple[ToolDefinition, ...]
 
 
 class Prompt(Value, frozen=True):
-    shared: bytes  # an encoded `Shared`
-    system_suffix: str  # follows the instructions as it is: pinned text, then the skills index
-    history: tuple[bytes, ...]  # a block for the checkpoint, if any, and one for each turn; none is empty
-    scratch: tuple[Message, ...]  # ends with a user message, and only ever grows within a turn
+    shared: bytes  # This is an encoded `Shared`.
+    system_suffix: str  # This follows the instructions. It holds the pinned text, then the skills index.
+    # This has a block for the checkpoint, if there is one, and then one for each turn. No block is empty.
+    history: tuple[bytes, ...]
+    scratch: tuple[Message, ...]  # This ends with a user message. Each step of the turn adds to it.
 
 
 def session_bytes(prompt: Prompt) -> int:
@@ -42,7 +43,7 @@ def session_bytes(prompt: Prompt) -> int:
 
 
 class Block(Value, frozen=True, omit_defaults=False):
-    """The messages that one turn left in history."""
+    """A block holds the messages that one turn left in history."""
 
     messages: tuple[Message, ...]
     format: int = FORMAT
@@ -63,10 +64,11 @@ def show_block(block: bytes) -> list[Message]:
 
 
 def show(message: Message) -> Message:
-    """Return the message as the model reads it: an event says when it arrived, and if the app speaks."""
+    """Return the message as the model reads it. An event is headed by its time, and a signal is labelled."""
     if message.origin is None:
         return message
-    if message.role == "assistant":  # Staff wrote it. The model would imitate a stamp on its own side.
+    # Staff wrote it. It gets no time stamp, because the model would copy that into its own replies.
+    if message.role == "assistant":
         return Message("assistant", message.parts)
     source = ", signal from the application, not from the person" if message.origin.kind == "signal" else ""
     at = stamp(message.origin.at, timezone(timedelta(seconds=message.origin.utc_offset)))

@@ -1,4 +1,4 @@
-"""A conversation, in the one form that newt stores and every model protocol is rendered from."""
+"""newt stores a conversation as these types, and renders each model protocol's requests from them."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,10 @@ from newtcore.codec import Value
 
 
 class Reasoning(Value, frozen=True, tag="reasoning"):
-    """State that a model wants back within the turn. Only the route that made it can read it."""
+    """This holds a model's reasoning, to be sent back within the turn.
+
+    Only the route that made it can read it.
+    """
 
     route: str
     data: str
@@ -19,13 +22,14 @@ Part = Text | ToolCall | ToolResult | Reasoning
 
 
 class Origin(Value, frozen=True):
-    """The event that a user message came from, or the request that recorded a message."""
+    """An origin is the event that a user message came from, or the request that recorded a message."""
 
     id: str
     at: datetime
     kind: Kind = "message"
-    by: str | None = None  # who gave an answer or wrote a recorded message, if the application said so
-    # The model first saw `at` this many seconds ahead of UTC. It always will, so history keeps its bytes.
+    by: str | None = None  # This is who gave an answer or wrote a recorded message, if the app said so.
+    # `at` is shown to the model this many seconds ahead of UTC. The offset is stored so that the prompt's
+    # bytes stay the same if the session's time zone changes.
     utc_offset: int = 0
     files: tuple[File, ...] = ()
 
@@ -38,7 +42,8 @@ class Media(Value, frozen=True):
     text: str  # A route that does not take the type is sent this instead.
     bytes: int = 0  # It is the size of `data`.
     data: str = ""  # It is base64, which the runner fills in only for the length of a model call.
-    pages: int = 0  # The runner fills in these two with `data`. They bound what a PDF can cost.
+    # The runner sets `pages` and `text_bytes` along with `data`. They bound what a PDF can cost.
+    pages: int = 0
     text_bytes: int = 0
 
 
@@ -46,11 +51,12 @@ class Message(Value, frozen=True):
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
     origin: Origin | None = None
-    # Only history sets these two, and only `replies_in` reads them.
+    # `private` and `sent` are set only in history. They tell `replies_in` what the person was told.
     private: bool = False  # The assistant's text is not for the person.
-    sent: dict[str, str] = {}  # For each call that replied, by its id: the argument that holds the reply.
+    # This maps the id of each call that sent a reply to the name of the argument that holds the reply.
+    sent: dict[str, str] = {}
     media: Media | None = None  # It follows the text of a user's message.
-    kept: bool = False  # Only scratch sets this. It says that history will hold the message unchanged.
+    kept: bool = False  # This is set only in scratch, on a message that history will hold unchanged.
 
 
 def user_text(text: str) -> Message:

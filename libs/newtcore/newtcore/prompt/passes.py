@@ -14,7 +14,7 @@ from newtcore.prompt.messages import user_text
 from newtcore.session.state import Passes
 
 SMALLEST_PASS = 1000  # This is in bytes.
-_WORTH_WAITING = 16  # A person is not made to wait for more passes than this.
+_WORTH_WAITING = 16  # If more passes than this are left, the person's turn does not wait for the compaction.
 
 _GOES_ON = write_block([user_text("[cut: the conversation goes on. You will be shown the rest afterwards]")])
 

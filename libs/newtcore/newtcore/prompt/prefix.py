@@ -95,7 +95,7 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
 
     @cached_property
     def names_batch(self) -> bool:
-        """Return True if the agent's settings ask for `batch`, or its texts may tell the model to call it."""
+        """Return True if the agent's settings, instructions, skills or tool descriptions mention `batch`."""
         texts = [self.bootstrap.instructions, *(skill.content for skill in self.bootstrap.skills)]
         texts += [tool.description for tool in self.toolset.tools]
         return any("batch" in text for text in (*texts, *(self.options.builtin_tools or ())))
@@ -136,7 +136,7 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
 def build_prefix(servers: Servers, bootstrap: Bootstrap, toolset: ToolSet, options: Options) -> Prefix:
     """Combine the bootstrap, the servers' tools and the built-ins. Raises `Invalid` if two share a name.
 
-    A tool of an optional server is no error in that case: it is left out.
+    If the clashing tool belongs to an optional server, it is left out and nothing is raised.
     """
     bare = Prefix(servers, bootstrap, toolset, (), options)
     offered = tuple(filter(None, (kind.definition(bare) for kind in builtins.BUILTINS.values())))

@@ -30,7 +30,8 @@ def shortened(prompt: Prompt, checkpointed: bool, shortening: Shortened | None) 
         return prompt
     turns = prompt.history[checkpointed + shortening.dropped :]
     checkpoint = prompt.history[:checkpointed]
-    if shortening.chars == _LAST_RESORT:  # A model with a larger window may have written it.
+    # Cut the checkpoint too, since a model with a larger context window may have written it.
+    if shortening.chars == _LAST_RESORT:
         checkpoint = tuple(_short_block(block, _EXCERPTS[-1]) for block in checkpoint)
     return replace(
         prompt,
@@ -40,7 +41,10 @@ def shortened(prompt: Prompt, checkpointed: bool, shortening: Shortened | None) 
 
 
 def without_reasoning(message: Message) -> Message:
-    """Remove the model's reasoning. Its signature covers the prompt before it, and breaks if that changes."""
+    """Remove the model's reasoning.
+
+    Hosts sign it together with the prompt before it, and refuse it if that prompt has changed.
+    """
     return replace(message, parts=tuple(part for part in message.parts if not isinstance(part, Reasoning)))
 
 

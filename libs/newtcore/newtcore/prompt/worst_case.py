@@ -1,7 +1,8 @@
 """A budget reserves the most tokens that a host could bill for a prompt. This module computes that bound.
 
-No tokenizer makes more than one token of a byte, and the stored JSON outweighs a message's framing. That
-bound is about four times too high, so it is used only for what the host has not counted before.
+A prompt never has more tokens than its stored JSON has bytes: each token takes at least one byte, and the
+JSON's syntax is longer than what a host puts around a message. That bound is about four times too high, so it
+is used only for the parts of the prompt that the host has not counted in an earlier call.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,11 +18,13 @@ from newtcore.session.state import PromptCount
 
 _ADDED_BY_HOSTS = 512  # Hosts add text of their own, such as instructions for using tools.
 _MOST_FOR_AN_IMAGE = 50_000  # gpt-4o-mini bills the most, which is 48,169 tokens for eight tiles.
-_MOST_FOR_A_PAGE = 8000  # Hosts show a page as a picture too. Only gpt-4o-mini bills more for one.
-# A count may grow by a third, since a host may change a model's template or tokenizer without notice.
+# Hosts also show the model each page of a PDF as a picture. Only gpt-4o-mini bills more than this for a page.
+_MOST_FOR_A_PAGE = 8000
+# An earlier count is raised by a third, since a host may change its template or tokenizer without notice.
 _GROWTH = 4 / 3
-_MOST_BYTES_IN_A_TOKEN = 12  # A host that reports fewer tokens has probably left some of the prompt out.
-# No count is trusted below a token for this many bytes, since some hosts leave out what they had cached.
+# A count that implies longer tokens than this is ignored: the host has probably left out part of the prompt.
+_MOST_BYTES_IN_A_TOKEN = 12
+# A count is raised to at least one token per this many bytes, since some hosts do not count cached tokens.
 _BYTES_IN_A_LONG_TOKEN = 5
 _DIGEST_BYTES = 9
 _COUNTS_KEPT = 2  # A session keeps this many counts for each of its last few routes.
@@ -43,11 +46,14 @@ class PromptSize:
         self._by_bytes = text + media + _ADDED_BY_HOSTS
 
     def most_tokens(self, counts: Iterable[PromptCount] = ()) -> int:
-        """Return the lowest bound that these counts allow. They must be from the route in question."""
+        """Return the tightest upper bound on the prompt's tokens.
+
+        `counts` must come from the route to be called.
+        """
         return min([self._by_bytes, *map(self._given, counts)])
 
     def _given(self, count: PromptCount) -> int:
-        """Bound the prompt's tokens: by an earlier count for what it repeats, and by bytes for the rest."""
+        """Bound the prompt's tokens, using `count` for the parts that it covered and bytes for the rest."""
         held = sum(starts.get(layer, 0) for starts, layer in zip(self._starts, count.layers, strict=True))
         return int(count.tokens * _GROWTH) + self._by_bytes - held
 
@@ -62,8 +68,9 @@ class PromptSize:
 def counts_to_keep(earlier: Sequence[PromptCount], of_turn: Sequence[PromptCount]) -> tuple[PromptCount, ...]:
     """Return the counts that later turns can use, oldest first.
 
-    A turn's first count is its best, since it holds the least scratch. The one before it is kept too: if this
-    turn began with a large message, its count would make the next turn reserve for that message twice.
+    Only a turn's first count on each route is kept, since it includes the least scratch. An earlier turn's
+    count is kept too: if this turn began with a large message, this turn's count would make the next one
+    reserve for that message twice.
     """
     firsts = {count.counter: count for count in reversed(of_turn)}
     by_route: dict[bytes, list[PromptCount]] = {}
@@ -77,7 +84,7 @@ def short_digest(data: bytes) -> bytes:
 
 
 def _starts(pieces: Iterable[tuple[bytes, int]]) -> dict[bytes, int]:
-    """Return the digest of each run of pieces from the first on, with the bound for that run."""
+    """Map the digest of the first n pieces, for each n, to the most tokens that those pieces can have."""
     running, bound = sha256(), 0
     starts = {running.digest()[:_DIGEST_BYTES]: 0}
     for data, tokens in pieces:
@@ -87,7 +94,10 @@ def _starts(pieces: Iterable[tuple[bytes, int]]) -> dict[bytes, int]:
 
 
 def _piece(message: Message, models: Sequence[str]) -> tuple[bytes, int]:
-    """Reasoning is not part of a piece. A host may count it in one call although it did not in the last."""
+    """Return the bytes that identify a message, and the most tokens that it can have.
+
+    Reasoning is left out of both, because a host may count it in one call although it did not in the last.
+    """
     text = encode(replace(without_reasoning(message), media=None))
     if (media := message.media) is None:
         return text, len(text)
@@ -96,7 +106,10 @@ def _piece(message: Message, models: Sequence[str]) -> tuple[bytes, int]:
 
 
 def _media_tokens(media: Media, models: Sequence[str]) -> int:
-    """Bound the tokens of a file. Hosts bill media by pixels, pages and seconds, or get its text instead."""
+    """Bound a file's tokens.
+
+    Hosts bill media by pixels, pages or seconds, but a route may be sent the file's text instead.
+    """
     instead = len(media.text.encode())
     if media.media_type.startswith("audio/"):  # The leanest codecs use 20 bytes for one token of audio.
         return media.bytes // 8 + instead

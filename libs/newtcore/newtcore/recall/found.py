@@ -14,7 +14,8 @@ class Found(NamedTuple):
     seq: int
     turn: str
     message: Message
-    at: datetime | None  # This is when the turn's latest event before it arrived. A staff reply has none.
+    # `at` is the time of this message's origin, or else of the last origin before it in the turn, if any.
+    at: datetime | None
 
 
 class Results(NamedTuple):
@@ -23,7 +24,10 @@ class Results(NamedTuple):
 
 
 class View(NamedTuple):
-    """A view picks the text that a reader may search. Each has its own index, so hidden text never counts."""
+    """A view picks the text that a reader may search.
+
+    Each view has its own index, so that text which is hidden from the reader cannot affect the results.
+    """
 
     name: str
     text: Callable[[Found], str]

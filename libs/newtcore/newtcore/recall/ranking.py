@@ -36,7 +36,7 @@ class Matches:
         self.similar: Postings = {}
 
     def scored(self, entries: int) -> list[tuple[Postings, float]]:
-        """Return the exact and the similar postings, each with the score of one unit of its weights."""
+        """Return the exact and the similar postings, each with a factor that turns weights into scores."""
 
         def rarity(count: int) -> float:
             return math.log((entries + 1) / (min(count, entries) + 0.5))
@@ -53,7 +53,8 @@ async def rank(query: Sequence[Matches], entries: int, pause: Pause) -> list[int
     ranked, near = _around(best, 2), _around(best, 2 + max(_FROM_NEIGHBOUR))
     scores = dict.fromkeys(chain.from_iterable(postings.keys() & ranked for postings, _ in every), 0.0)
     for kinds in terms:
-        credit: dict[int, float] = {}  # A term counts once for a message, from wherever it counts most.
+        # A message gets only its best credit for each term, whether that is its own or a neighbour's.
+        credit: dict[int, float] = {}
         for postings, worth in kinds:
             # A term that is everywhere, such as a name, says nothing about the messages around it.
             shares = {0: 1} if len(postings) > max(entries // 10, 20) else _FROM_NEIGHBOUR
@@ -72,7 +73,8 @@ async def _shortlist(rarest_first: Iterable[tuple[Postings, float]], pause: Paus
     """Return the messages that score highest without credit from their neighbours."""
     own: dict[int, float] = {}
     for postings, worth in rarest_first:
-        # Going through a very common term is most of the cost, and seldom adds a message to a full list.
+        # Scanning a very common term is slow, and seldom adds a message once the shortlist is full. So such a
+        # term then adds only to the scores of the messages already found.
         only_known = len(postings) > _SLICE and len(own) >= _SHORTLIST
         seqs = iter(own if only_known else postings)
         while some := list(islice(seqs, _SLICE)):

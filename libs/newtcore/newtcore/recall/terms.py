@@ -23,7 +23,7 @@ _PLAIN_LETTERS = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")  # Unicode do
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _IDEOGRAPH = re.compile("[\u3400-\u9fff]")
-# The vowel signs of Indic scripts are not letters to `\w`. The Arabic article is no part of its word.
+# `\w` does not match the vowel signs of Indic scripts, so they are added. A leading Arabic "al-" is dropped.
 _WORD = re.compile("(?:\u0627\u0644(?=\\w\\w))?((?:[^\\W_]|[\u0900-\u0963\u0966-\u0dff]){1,32})")
 _ASCII_WORD = re.compile("[a-z0-9]{1,32}")
 _DIGIT = re.compile(r"\d")

@@ -11,7 +11,7 @@ CHILD_PREFIX = "newt/child/"  # The events between a parent and its children hav
 
 
 class Answer(Value, frozen=True):
-    """The application posted this answer to a tool's question. The model had no hand in it."""
+    """The application posted this answer to a tool's question. It did not come through the model."""
 
     question: str
     answers: JsonObject  # It maps each request's id to the form's fields, or to "decline".

@@ -11,8 +11,9 @@ _LONG_CACHE_LIFE = timedelta(hours=1)
 def pauses(state: SessionState, now: datetime) -> bool:
     """Return True if the session's latest pause was over five minutes, but under an hour.
 
-    A shorter pause keeps the earlier choice. The hour costs extra only for what each turn adds to history,
-    while one cache miss costs all of history.
+    True means that prompts are cached for an hour. After a pause of five minutes or less, the earlier choice
+    stays. The hour's higher price applies only to what each turn adds to history, whereas one cache miss
+    means paying again for all of history.
     """
     if state.last_call is None or (gap := now - state.last_call.at) <= SHORT_CACHE_LIFE:
         return state.pauses

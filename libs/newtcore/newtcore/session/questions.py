@@ -19,7 +19,8 @@ class Question(Value, frozen=True):
     # This was the newest inbox id when the person could first see the question. Only later events answer it.
     asked_after: int | None = None
     answers: JsonObject | None = None  # Only version 0.1.0 kept an answer here, for the model's next call.
-    approver: Approver = "model"  # The agent's setting counts too, if it has become stricter since.
+    # If the agent's `approvals` setting has since become stricter than this, the setting applies.
+    approver: Approver = "model"
 
 
 def stricter(*approvers: Approver) -> Approver:

@@ -25,7 +25,7 @@ class Fingerprint(Value, frozen=True, array_like=True):
 
 
 class PromptCount(Value, frozen=True, array_like=True):
-    """A host counted these tokens in one prompt. That bounds what later prompts can cost a budget."""
+    """A host counted these tokens in one prompt. Budgets use the count to bound the cost of later prompts."""
 
     counter: bytes  # This is a digest of the route's settings.
     tokens: int
@@ -50,7 +50,8 @@ class PendingOutput(Value, frozen=True):
 
 class SessionState(Value, frozen=True):
     questions: tuple[Question, ...] = ()
-    timers_set: tuple[datetime, ...] = ()  # The agent set its timers of the last day at these times.
+    # These are the times in the last 24 hours at which the agent set a timer.
+    timers_set: tuple[datetime, ...] = ()
     last_call: Fingerprint | None = None
     counts: tuple[PromptCount, ...] = ()  # Only a session under a budget has any.
     pauses: bool = False  # The session's turns come minutes apart. See `newtcore.session.pace`.
@@ -64,4 +65,5 @@ class SessionState(Value, frozen=True):
     pending_outputs: tuple[PendingOutput, ...] = field(default=(), name="owed")
     parent: Parent | None = None
     depth: int = 0  # The session has this many ancestors.
-    delegated: tuple[datetime, ...] = ()  # The agent started its jobs of the last day at these times.
+    # These are the times in the last 24 hours at which the agent started a job.
+    delegated: tuple[datetime, ...] = ()

@@ -26,7 +26,7 @@ class TimerChange(Value, frozen=True):
 
     name: str
     event: Event | None
-    # This is the inbox id of the occurrence before. If the timer has since moved or gone, nothing changes.
+    # If this is set, the change applies only if the event with this inbox id is still the timer's occurrence.
     follows: int | None = None
 
 
@@ -45,7 +45,7 @@ def late(arrivals: Iterable[Arrival], now: datetime) -> list[Arrival]:
 
 
 def after_expiry(expired: Sequence[Arrival], now: datetime) -> tuple[TimerChange, ...]:
-    """Move each expired timer to its first occurrence that has not expired, even if that is overdue too."""
+    """Move each expired timer on to its first occurrence that has not expired, which may already be due."""
     return tuple(change for each in expired for change in _following(each, now - _grace(each.event)))
 
 
@@ -54,7 +54,8 @@ def after_turn(
 ) -> tuple[TimerChange, ...]:
     """Schedule the next occurrence of each timer that fired in a turn, then apply its tools' changes.
 
-    One firing covers all occurrences up to `resumed_at`, when the turn started or last resumed.
+    Occurrences up to `resumed_at`, when the turn started or last resumed, are skipped: the turn counts for
+    all of them.
     """
     changes = [change for each in ended for change in _following(each, resumed_at)]
     for name, new in {name: new for result in asked for name, new in result.items()}.items():

@@ -29,8 +29,9 @@ class Approvals:
         self.open = list(questions)
         self._setting = setting
         self._format_1 = format_1
-        # The person has written since these were asked. This lasts for one turn only, so that last week's
-        # "no" cannot let the model say yes in a timer's turn.
+        # These are the ids of the questions that were asked before the person's latest message. The set lasts
+        # for one turn only, so that a "no" from last week cannot let the model approve a call in a turn that
+        # a timer started.
         self._person_wrote_since: set[str] = set()
 
     def find(self, tool: str, arguments: JsonObject) -> Question | None:
@@ -65,7 +66,7 @@ class Approvals:
         self.open = [replace(q, asked_after=last_event) if q.asked_after is None else q for q in self.open]
 
     def note_event(self, arrival: Arrival) -> AcceptedAnswer | None:
-        """Note a new event. If it answers a question through the API, close that and return the answer."""
+        """Take in a new event. If it is an answer from the API, close its question and return the answer."""
         event = arrival.event
         if (answer := event.answer) is None:
             if event.awaited and (event.kind == "message" or self._format_1):
@@ -99,7 +100,8 @@ class Approvals:
                 "Call it without _input, and ask the person what it asks"
             )
         approver = self.approver(question.approver, tagged)
-        if approver == "staff":  # This comes first, since a faulty answer's error describes the form.
+        # Refuse before checking the answer, whose error would show the model a form that is meant for staff.
+        if approver == "staff":
             raise Invalid("only staff can answer this. You will be told when they have")
         answers = self._permitted(question, {} if given is None else _answers(given, question), approver)
         self.open.remove(question)
@@ -120,7 +122,10 @@ class Approvals:
 
 
 def check_replay(sent: AcceptedAnswer, given: object) -> None:
-    """Raise `Invalid` if a repeated call reverses its answer, because a repeat resends the first answer."""
+    """Raise `Invalid` if a repeated call changes its answer from accept to decline, or the reverse.
+
+    The change would not reach the tool, because a repeat sends the first answer again.
+    """
     if given is not None and _declines(_answers(given, sent.question)) != _declines(sent.input.answers):
         raise Invalid("the other answer was already sent, and may have taken effect. Check the workspace")
 

@@ -1,7 +1,7 @@
 """The application may choose the tools, the model and the time zone for each turn.
 
-The journal holds these choices beside the digest of the agent's one prefix. So newt stores and caches no
-prefix for a single session, however much the sessions' choices differ.
+The choices are stored in the journal, and applied to the agent's shared prefix. So newt need not store or
+cache a prefix for each session, however much the sessions' choices differ.
 """
 
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -33,7 +33,10 @@ class Choices(Value, frozen=True):
         return int((at.astimezone(self.zone).utcoffset() or timedelta()).total_seconds())
 
     def applied_to(self, prefix: "Prefix") -> "Prefix":
-        """Return the prefix with these choices. Tools keep their order, so equal lists share a cache."""
+        """Return the prefix with these choices applied.
+
+        Tools stay in the prefix's order, so that sessions which choose the same tools share the host's cache.
+        """
         if self.tools is not None:
             allowed = set(self.tools)
             tools = tuple(tool for tool in prefix.toolset.tools if tool.name in allowed)

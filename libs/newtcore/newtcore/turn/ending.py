@@ -109,10 +109,10 @@ def _kept_and_dead(turn: Turn, failure: Fail | None) -> tuple[list[Message | Ste
     if failure in (None, CANCELLED):
         return turn.timeline, []
     assert failure is not None
-    # Once a call may have had an effect, running the events again could have it twice.
+    # Once a call may have had an effect, the events are consumed, since running them again could repeat it.
     if failure.event is None:
         return (turn.timeline, []) if turn.had_effects else (None, turn.arrivals)
-    # Only the event at fault fails. Those that the model has not acted on get a turn without it.
+    # Only the event at fault fails. Other events that the model has not acted on get a new turn.
     timeline = turn.timeline[: turn.timeline.index(turn.steps[-1]) + 1] if turn.had_effects else None
     unanswered = turn.arrivals[sum(isinstance(item, Message) for item in timeline or ()) :]
     return timeline, [arrival for arrival in unanswered if arrival.inbox_id == failure.event]
@@ -181,7 +181,8 @@ def _with_checkpoint(commit: Commit, turn: Turn) -> Commit:
     # Live history keeps every turn that the compaction's prompt left out.
     kept = len(history.blocks) - shown.replaced if shown else 0
     if following is None:
-        # After an overflow, history may be well within a budget that the model cannot hold.
+        # Keep at most a quarter of the budget, or of history if that is smaller: history can overflow the
+        # model's window while it is still within the budget.
         room = min(turn.prefix.bootstrap.history_budget, history.tokens) // 4
         kept = max(kept, history.newest_within(room))
     live = {checksum(block) for block in history.blocks[len(history.blocks) - kept :]}
@@ -200,7 +201,7 @@ def _attempts(turn: Turn) -> tuple[Attempt, ...]:
         Attempt(each.start_ms, each.duration_ms, each.reply.route, each.reply.model, "ok", each.reply.usage)
         for each in (step.replied for step in turn.model_steps)
     )
-    # Within one millisecond, a failure came before the success that followed it.
+    # The sort is stable, so a failure stays ahead of a success that started in the same millisecond.
     return tuple(sorted((*turn.attempts, *steps), key=lambda attempt: attempt.start_ms))
 
 

@@ -17,8 +17,8 @@ _LARGE = 4000  # Every model takes a prompt of this many bytes, so below it only
 
 
 class Cause(NamedTuple):
-    piece: Piece  # This is the oldest piece with which the prompt is refused.
-    proven: bool  # The piece is refused by itself too. Otherwise the refusal may have been temporary.
+    piece: Piece  # The host accepts the pieces before this one, and refuses the prompt once it is added.
+    proven: bool  # True if the piece is also refused alone. If not, the refusal may have been temporary.
     size: bool  # The prompt may just be too large, so shortening it may be enough.
     refused: Prompt | None = None  # This trial was refused. It is None if only the real call is refused.
 

@@ -80,7 +80,7 @@ class TurnFiles:
         return user_text(f"{line.text}\n{instead}".rstrip()), held.piece
 
     def refused(self, piece: Piece) -> tuple[Message, Piece | None]:
-        """Replace a file that the host refuses: media by the file's text, and text by a note without it."""
+        """Return what replaces a file that the host refuses: its text if it went as media, or else a note."""
         held = list(self._held.values())[piece.id]
         read = held.read
         if read and read.media_type and (read.text or read.transcript):

@@ -20,7 +20,8 @@ def with_jobs(commit: Commit, turn: Turn, now: datetime) -> Commit:
         commit = replace(commit, state=state, children=tuple(_child(turn, *job) for job in jobs.items()))
     if commit.state.parent is None or not (commit.consumed or commit.dead):
         return commit
-    if commit.record.outcome == "cancelled":  # Nobody must approve something for a job that is over.
+    # The job is over, so close its questions before anyone approves one.
+    if commit.record.outcome == "cancelled":
         commit = replace(
             commit, state=replace(commit.state, questions=(), pending_outputs=()), questions=(), asked=()
         )

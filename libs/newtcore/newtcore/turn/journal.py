@@ -130,9 +130,9 @@ class Narrowed(Value, frozen=True, tag="narrowed"):
 class Piece(Value, frozen=True, array_like=True):
     """A piece is a part of a prompt that can be left out if the model's host refuses it."""
 
-    # A note is a line of the checkpoint. The lists are the open questions and timers in the turn's context.
+    # A "note" is a line of the checkpoint. "lists" is the open questions and timers in the turn's context.
     kind: Literal["note", "turn", "lists", "event", "step", "file"]
-    id: int  # It is an event's inbox id, the number of a step or a file, and otherwise a checksum.
+    id: int  # This is the inbox id of an event, the number of a step or a file, or else a checksum.
 
     @property
     def in_turn(self) -> bool:

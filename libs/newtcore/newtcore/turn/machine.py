@@ -98,7 +98,9 @@ class Turn:
     ) -> None:
         self.session = session
         self.tenant = tenant
-        self.stored_prefix = prefix  # While this reference lives, the store can save the prefix again.
+        # The store refers to prefixes weakly. This keeps ours alive, so that it can be saved again after a
+        # failover.
+        self.stored_prefix = prefix
         self.prefix = prefix = opened.choices.applied_to(prefix)
         self.view = View(prefix, history, opened)
         self.files = self.view.files
@@ -110,12 +112,15 @@ class Turn:
         self.attempts: list[Attempt] = []  # These attempts produced no step.
         self.usage = Usage()
         self.had_effects = False
-        self.shortened_at: set[int] = set()  # It holds the number of steps before each shortening.
-        # These two change only when a step ends, since the model sees none of its results before that.
+        # For each shortening of the prompt, this holds the number of steps that the turn had made by then.
+        self.shortened_at: set[int] = set()
+        # `pages_read` and `skills_loaded` grow only when a step ends, since the model sees no result before
+        # that.
         self.pages_read: dict[str, str] = {}
         self.skills_loaded: set[str] = set()
 
-        self._reminded: dict[Reason, int] = {}  # It holds `_calls_counted` at the last reminder of each kind.
+        # This maps each kind of reminder to the value of `_calls_counted` when it was last given.
+        self._reminded: dict[Reason, int] = {}
         by_tool = self.stored_prefix.has_reply_tool
         self.replies = Replies(
             prefix, by_tool, opened.compaction, self.arrivals, self.timeline, self._reminded
@@ -149,7 +154,10 @@ class Turn:
 
     @property
     def may_hold(self) -> bool:
-        """Return True if a waiting steer may stop an outward call. A limit ensures that replies go out."""
+        """Return True if a waiting steer may hold an outward call.
+
+        Holds are limited, so that a stream of steers cannot block every reply.
+        """
         return self.takes_steers and self._holds < _MAX_HOLDS
 
     @property
@@ -210,7 +218,9 @@ class Turn:
                 self.output.explained |= entry.reason == "output"
             case Checked():
                 self.output.checked = entry
-                if entry.problem:  # The correction quotes the step, so a host may refuse both together.
+                # The correction quotes the step, so both are one piece: if the host refuses it, both are left
+                # out.
+                if entry.problem:
                     self.view.add(user_text(output.correction(entry.problem)), Piece("step", len(self.steps)))
                     self._said_done = False
             case Asked():
@@ -356,9 +366,10 @@ class Turn:
             return Record(decided)
         if together := tuple(call for call in calls if call.retention != "outward"):
             return RunCalls(together)
-        # A reply goes last, since it may describe the others' effects.
+        # A reply goes last, since it may describe the effects of the other calls.
         call = min(calls, key=lambda each: each.is_reply)
-        # A call with an intent may have started, so it must be run to learn its result.
+        # A call with an intent may have started, so it is never held or skipped: only a repeat gives its
+        # result.
         if not call.intended:
             if step.went_wrong:
                 return Record((notes.not_run(call.id, "another call of this step failed or was not run"),))
@@ -408,7 +419,8 @@ class Turn:
         if self.opened.compaction:
             return None
         if self.opened.state.parent and not self.output.explained and (due := self.output.due):
-            return Reminded("output", output.instruction(due.schema))  # No person waits for an answer first.
+            # A child session has no person to answer first, so ask for the result at once.
+            return Reminded("output", output.instruction(due.schema))
         bootstrap, made = self.prefix.bootstrap, self._calls_counted
         # Failed attempts do not count, so that an outage cannot use up the turn's tokens.
         usages = (step.replied.reply.usage for step in self.steps)

@@ -80,8 +80,8 @@ def turn_context(
     timers: Sequence[Arrival],
     now: datetime,
 ) -> str:
-    # The model tells the time by the newest event. After a pause or an outage that is old, so we give the
-    # time.
+    # The model takes the newest event's time for the present. After a pause or an outage that would be wrong,
+    # so the context then states the time.
     late = all(now - arrival.at > _LATE for arrival in arrivals)
     zone = Choices(timezone=context.timezone).zone
     timer_lines = [_timer_line(timer, zone) for timer in timers[:_TIMERS_SHOWN]]

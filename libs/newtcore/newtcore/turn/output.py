@@ -65,7 +65,10 @@ class Output:
         return tuple(replace(each, questions=self._waits_on(each)) for each in known if each is not self.due)
 
     def _waits_on(self, pending: PendingOutput) -> tuple[str, ...]:
-        """Return the ids of the open questions that the result waits for: its own, or else this turn's."""
+        """Return the ids of the open questions that the result waits for.
+
+        Those are the ones in `pending.questions` that are still open, or else the ones that this turn asked.
+        """
         if self._is_child:  # A child reports only when no question is open, so it must wait for all.
             return tuple(question.id for question in self._approvals.open)
         calls = (call for step in self._steps for call in step.calls.values())

@@ -54,8 +54,12 @@ class Planner:
         self._ids = {_INNER_ID.sub("", used) for used in history.call_ids()}
 
     def with_unique_ids(self, reply: ModelReply, number: int) -> ModelReply:
-        """Replace call ids that are not unique. They make idempotency keys, and some hosts reuse them."""
-        # A short id may also be in history that was compacted away, where we cannot see it.
+        """Replace call ids that are not unique.
+
+        Idempotency keys are made from them, and some hosts reuse ids.
+        """
+        # After a compaction we cannot see all earlier ids, so keep only an id that is long enough to be
+        # random.
         shortest = _RANDOM_ID_LENGTH if self._history.checkpoint else 1
         parts, seen = list(reply.parts), set()
         for index, part in enumerate(parts):
@@ -122,7 +126,7 @@ class Planner:
         if call.retention == "outward" and self._opened.compaction:
             call.retention, call.only_reads = "ephemeral", True
             raise Invalid("nothing can be sent while history is being compacted")
-        # In version 0.1.0 a duplicate ran under a key of its own, which its open turns must keep.
+        # Version 0.1.0 ran a duplicate under its own key, and turns that it opened must go on doing so.
         if call.retention == "outward" and self._prefix.format > 1:
             original = self._outward.setdefault((tool.name, _hashable(call.asked.arguments)), call)
             if original is not call:
@@ -132,7 +136,8 @@ class Planner:
         for first in self._carried_out:
             made = first.result and first.result.status in ("ok", "error", "unknown")
             if made and (first.asked.name, first.arguments) == (name, arguments):
-                call.duplicates, call.retention = first, "ephemeral"  # History already has the first.
+                # History keeps the first call, so it need not keep this one.
+                call.duplicates, call.retention = first, "ephemeral"
                 return
         if earlier := self._in_doubt(call):
             if not call.repeatable:
@@ -146,7 +151,7 @@ class Planner:
 
     def _in_doubt(self, call: PlannedCall) -> PlannedCall | None:
         """Remember a call with an effect, and return the last identical one whose outcome is unknown."""
-        # In version 0.1.0 the repeat of a durable call had a key of its own, which its open turns must keep.
+        # Version 0.1.0 repeated a durable call under a new key, and turns that it opened must go on doing so.
         if call.retention == "ephemeral" or (call.retention == "durable" and self._prefix.format == 1):
             return None
         self._writes.append(call)

@@ -68,7 +68,9 @@ def _named(question: Question) -> str:
 
 
 def outcome(call: PlannedCall) -> tuple[str, str]:
-    """Describe a call that newt made as plain text, since hosts refuse a call that their model did not sign.
+    """Tell the model of a call that newt made.
+
+    This is plain text, and no tool call, because hosts refuse a call that lacks their model's signature.
 
     The first text says what happened. The second quotes the call, and is left out if a host refuses it.
     """

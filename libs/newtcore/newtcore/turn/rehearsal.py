@@ -25,9 +25,9 @@ def acts(call: PlannedCall) -> bool:
 def stand_in(
     call: PlannedCall, steps: Sequence[Step], own: Iterable[bytes], original: Iterable[bytes]
 ) -> Returned:
-    """Return the result that the same call had in the rehearsal's source session, or else `STAND_IN`.
+    """Return the result that the same call had in the rehearsal's original, or else `STAND_IN`.
 
-    If the rehearsal repeats a call, its nth call gets the result of the source's nth.
+    If the rehearsal makes the same call several times, the nth gets the result of the original's nth.
     """
     in_turn = (each for step in steps for each in step.calls.values() if each.retention != "ephemeral")
     made = sum(each.result is not None and _same(each.asked, call) for each in in_turn)

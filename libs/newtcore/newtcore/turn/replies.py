@@ -1,7 +1,7 @@
 """This module alone decides which of the model's words are replies to the person. History stores the result.
 
-An agent with a reply tool speaks only through it. Any other agent speaks in its text, unless the step
-has failed, or newt has told the model that nobody reads it.
+If an agent has a reply tool, only that tool's calls are replies. For any other agent a step's text is a
+reply, unless the step has failed, or newt has told the model that the person cannot see its text.
 """
 
 from collections.abc import Container, Sequence
@@ -28,7 +28,8 @@ class Replies:
         reminded: Container[Reason],
     ) -> None:
         self._prefix = prefix
-        # The agent has a reply tool. Its text stays private even in a turn whose tools leave that one out.
+        # True if the agent has a reply tool. Its text is then private, even in a turn that is not offered
+        # that tool.
         self._by_tool = by_tool
         self._compaction = compaction
         self._arrivals = arrivals

@@ -17,7 +17,7 @@ from newtcore.turn.approvals import AcceptedAnswer
 from newtcore.turn.journal import Replied, Returned
 
 _KEPT_CHARS = 500
-_MARK_CHARS = 100  # A result that was cut to the limit also has a note that says so.
+_MARK_CHARS = 100  # A batch allows each result this much extra, for the mark that says it was cut.
 _CUT = "\n[cut: the reply reached its length limit]"
 _TAKEN_BACK = (
     "\n\n(The text that you wrote in this step was taken back, because a call did not succeed. The person "
@@ -155,7 +155,7 @@ class Step:
         return Message("user", tuple(results))
 
     def kept(self, text: bool, private: bool) -> list[Message]:
-        """Return the messages for history: the text, and the calls with effects and their short results."""
+        """Return the messages for history: the text, and each call that has effects with its short result."""
         done = [(c.asked, c.result) for c in self.calls.values() if c.result and c.retention != "ephemeral"]
         said = (*(self.texts if text else ()), *(asked for asked, _ in done))
         results = tuple(_summarised(result) for _, result in done)
@@ -190,7 +190,7 @@ def _batched(batch: PlannedCall, limit: int) -> ToolResult:
 
 
 def _fair_share(sizes: list[int], room: int) -> int:
-    """Return the most that one result may have, if smaller results leave it the room they do not need."""
+    """Return the size limit for each result. Room that small results do not need goes to the larger ones."""
     for index, size in enumerate(sizes):
         if size > (share := room // (len(sizes) - index)):
             return share

@@ -26,7 +26,8 @@ class View:
         self.searches = 0  # It counts the times that a piece older than this turn has been left out.
         self.files = TurnFiles()
         self.has_media = opened.state.has_media
-        # A compaction may drop the lines that name the files, and then only `glob` finds them.
+        # A session with files needs the page tools once it may be compacted: a compaction may drop the lines
+        # that name the files, and then only `glob` finds them.
         self._may_compact = opened.choices.compaction_tools
         self.lists_page_tools = opened.choices.page_tools or (self.has_media and self._may_compact)
         prefix = prefix if opened.choices.batch else prefix.without_batch
@@ -74,7 +75,9 @@ class View:
         self._scratch = [by if entry[1] == piece else entry for entry in self._scratch]
 
     def prompt(self) -> Prompt:
-        if self._compaction:  # The checkpoint replaces the history that the model sees, so none is cut.
+        # Cut only scratch. The checkpoint will replace the history that is shown, so whatever was cut from
+        # that would be lost.
+        if self._compaction:
             whole = self._whole()
             return replace(shortened(self._whole(()), False, self._shortening), history=whole.history)
         return shortened(self._whole(), self.history.checkpoint is not None, self._shortening)
@@ -105,7 +108,8 @@ class View:
 
     def smaller(self) -> Shortened | Narrowed | LeftOut | None:
         """Return the entry that makes the prompt smaller, or None if nothing more can go."""
-        # A document or a recording may fill a window by itself. An image costs little, so it goes last.
+        # Drop documents and recordings first, since one may fill the context window. Then cut text. Images
+        # cost little, so they are dropped last.
         media = sorted(
             (not read.media_type.startswith("image/"), read.bytes, piece.id)
             for piece, read in self.files.native
@@ -178,7 +182,7 @@ class View:
 
     @property
     def optional_servers(self) -> list[str]:
-        """Name the optional servers whose tools the prompt lists."""
+        """Return the names of the optional servers whose tools the prompt lists."""
         return list(dict.fromkeys(tool.server for tool in self._prefix.toolset.tools if tool.optional))
 
     def leave_out_servers(self, servers: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """`Workspace` holds a turn's pages, and knows which of them are stale.
 
-Fetching takes time, and a tool can change a page meanwhile. So each change advances a counter (`clock`), a
-fetch notes the counter when it starts, and its answer counts only for pages that have not changed since.
+Fetching takes time, and a tool can change a page meanwhile. So each change advances a counter (`clock`). A
+fetch records the counter when it starts, and its answer is used only for pages that have not changed since.
 """
 
 from collections.abc import Iterable, Sequence
@@ -38,7 +38,7 @@ class Workspace:
 
     def change(self, began: int, prefixes: tuple[Key, ...], pages: Sequence[Page]) -> list[str]:
         """Apply the result of a call that began when `clock` was `began`, and return the changed paths."""
-        # Results can overtake each other, so if two calls changed a page, neither one's copy is trusted.
+        # Results may arrive out of order, so a page that another call has changed meanwhile is marked stale.
         since = self._invalidated_since(began)
         doubtful = {p.path for p in pages if self._touched.get(p.path, 0) > began or covered(p.key, since)}
         changed = set(self.invalidate(prefixes))

@@ -7,10 +7,13 @@ from newtcore.session.state import SessionState
 
 
 def has_workspace(context: TurnContext, prefix: Prefix, state: SessionState, history: History) -> bool:
-    """Return True if the session needs those tools. It then keeps them, since a change misses the cache."""
+    """Return True if the session needs the page tools.
+
+    Once it has them it keeps them, since each change of tools misses the host's cache.
+    """
     if state.has_workspace or context.pages is None or context.pages or prefix.changes_pages:
         return True
-    # A fork has its source's history and files, but not its state.
+    # A fork copies history and files but not the state, so on its first turn look for files in history.
     return state.last_call is None and (
         history.checkpoint is not None or any(b"[file: files/" in block for block in history.blocks)
     )

@@ -66,7 +66,7 @@ async def perform(gateway: Gateway, operation: Operation, caller: Caller, *given
     """Run the handler with the request's body or query, and limit a session token's open streams."""
     if not (caller.browser and operation.streams):
         return await operation.handler(gateway, caller, *given)
-    # Reads of history are counted apart, so that open feeds cannot keep a page from loading.
+    # Reads of history have their own count, so that open feeds cannot stop a web page from loading history.
     group = caller.browser.session_id, operation.streams == "history"
     # Check now, so that `/chat` is refused before it stores its message.
     gateway.allowances.check_room(group)

@@ -1,4 +1,4 @@
-"""Send one request to a model's host, and feeds the streamed answer to a reader."""
+"""Send one request to a model's host, and feed the streamed answer to a reader."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -35,8 +35,8 @@ _WRONG_PLACE = (301, 302, 303, 307, 308, 404, 405)
 class HttpHost:
     def __init__(self, http: Http, name: str, dialect: Dialect, limits: Limits) -> None:
         route = dialect.route
-        # The owner includes the model, because a route may be pointed at another one before a turn is
-        # recovered.
+        # `owner` labels the reasoning that this route returns. It includes the model, because the route may
+        # be changed to another model before a turn is recovered.
         self.owner = f"{name} {route.protocol} {route.model}"
         self.model = route.model
         self._http = http
@@ -141,7 +141,7 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader, watchdog: "_Wa
 
 
 class _Watchdog:
-    """This enforces the first-byte, idle and total timeouts with one timer, which a chunk need not reset."""
+    """This enforces the first-byte, idle and total timeouts with one timer, not a new one for each chunk."""
 
     def __init__(self, route: Route) -> None:
         self.timeout = asyncio.timeout(None)

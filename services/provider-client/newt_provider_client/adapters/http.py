@@ -82,7 +82,7 @@ def unsent(error: aiohttp.ClientError) -> bool:
 
 
 def refused(status: int) -> bool:
-    """Return True if the status is a refusal. A timeout is none, since the model behind it may have run."""
+    """Return True if the status is a refusal. A timeout does not count, since the model may have run."""
     return status >= 300 and status not in _TIMED_OUT
 
 

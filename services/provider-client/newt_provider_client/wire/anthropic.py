@@ -67,7 +67,10 @@ class Anthropic(Dialect):
         return Piece(data, len(data) - len(b"}"))
 
     def _message(self, message: Message, names: Names, in_scratch: bool) -> Piece:
-        """Write one message. The host merges adjacent ones of one role, so none depends on the next."""
+        """Write one message.
+
+        The host itself merges adjacent messages of one role, so each is written alone.
+        """
         results: list[object] = []
         blocks: list[object] = []
         for part in message.parts:

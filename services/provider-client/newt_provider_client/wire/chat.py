@@ -25,8 +25,8 @@ from newtcore.prompt.messages import Media, Message, Reasoning
 from newtinfra.settings.routes import MEDIA_KINDS
 
 _UNSIGNED = {"google": {"thought_signature": FOREIGN_SIGNATURE}}
-# Chat templates that need roles to alternate ignore calls and results, so an assistant message must follow
-# those.
+# Chat templates that need roles to alternate do not count tool calls and results. So this filler from the
+# assistant goes between a result and a user's message.
 _AFTER_RESULTS = b',{"role":"assistant","content":"Noted."},'
 
 
@@ -38,7 +38,11 @@ class Chat(Dialect):
 
     @property
     def _marks(self) -> bool:
-        """Return True if Claude's cache markers are sent. They go on parts, which merged messages lack."""
+        """Return True if Claude's cache markers are sent.
+
+        A marker goes on a content part, and the messages that `alternate_roles` merges are plain strings
+        without parts.
+        """
         return bool(self.route.cache_markers) and not self.route.alternate_roles
 
     def _options(self, request: ModelRequest) -> JsonObject:
@@ -55,7 +59,10 @@ class Chat(Dialect):
         return {"type": "function", "function": function}
 
     def _system(self, text: str) -> Piece:
-        """Return a part, or else the inside of a JSON string, since many templates take one system text."""
+        """Write system text as a content part if markers are sent, or else as the inside of a JSON string.
+
+        The caller joins such strings into one, since many chat templates accept only one system text.
+        """
         if self._marks:
             data = encode({"type": "text", "text": text})
             return Piece(data, len(data) - len(b"}")) if text.strip() else Piece(b"")
@@ -170,7 +177,7 @@ class Chat(Dialect):
 
 
 def _markable(item: JsonObject) -> Piece:
-    """Write a message with its text as a part, and that part last, where a marker can go into it."""
+    """Write a message so that it ends with its text as a content part, which can take a cache marker."""
     if not isinstance(item.get("content"), str):
         return Piece(encode(item))
     text = item.pop("content")

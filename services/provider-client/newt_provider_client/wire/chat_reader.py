@@ -102,7 +102,10 @@ class _OpenCall(RawCall):
     extra_content: Any = None
 
     def is_followed_by(self, name: str, fragment: str) -> bool:
-        """Return True if a delta with the same id and index begins another call. Hosts may repeat names."""
+        """Return True if a delta with this call's id and index begins another call.
+
+        The name alone does not tell, since some hosts repeat it in each delta.
+        """
         if not self.name:
             return False
         if name != self.name:
@@ -232,7 +235,7 @@ class ChatReader(Reader):
     def usage(self) -> Usage:
         counts = self._counts
         prompt = counts.get("prompt_tokens", 0)
-        # Gemini counts reasoning in the total alone.
+        # Gemini includes reasoning in `total_tokens`, but not in `completion_tokens`.
         beyond_prompt = counts.get("total_tokens", 0) - prompt if prompt else 0
         output = max(counts.get("completion_tokens", 0), beyond_prompt)
         return Usage(prompt, counts.get("cached_tokens", 0), counts.get("cache_write_tokens", 0), output)

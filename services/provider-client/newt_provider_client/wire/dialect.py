@@ -1,8 +1,8 @@
 """Turn a prompt into a request body, in the way that all protocols share.
 
-The shared prefix, each block of history and a turn's scratch so far are rendered once and kept as bytes.
-A call encodes only what is new, and splices. A cache marker is spliced in too, at an offset that each piece
-remembers, so a piece has the same bytes with and without one.
+The shared prefix, each block of history and a turn's scratch so far are rendered once and kept as bytes. A
+call encodes only what is new, and joins that to the kept bytes. Each piece records the offset at which a
+cache marker can be inserted, so one rendering serves both with and without a marker.
 """
 
 import re
@@ -28,7 +28,7 @@ from newtinfra.settings.routes import Route
 CACHE_BYTES = 64 << 20
 _SCRATCH_BYTES = 8 << 20  # Each route keeps this much rendered scratch.
 _ENTRY_BYTES = 400  # Python needs about this many bytes for an entry, apart from its text.
-# Both vendors look 20 blocks back from a marker for an earlier entry.
+# Anthropic and OpenAI look for a cache entry up to 20 content blocks before a marker.
 _LOOK_BACK = 18
 _CLAUDE_MARKER = b',"cache_control":{"type":"ephemeral"}'
 _CLAUDE_HOUR_MARKER = b',"cache_control":{"type":"ephemeral","ttl":"1h"}'
@@ -72,7 +72,10 @@ class _Scratch(msgspec.Struct, frozen=True):
     size: int
 
     def is_continued_by(self, messages: tuple[Message, ...], names: Names) -> bool:
-        """Return True if `messages` only adds whole steps, since results are rendered with their calls."""
+        """Return True if `messages` repeats the rendered ones, and then starts a new step.
+
+        A step is never rendered in two parts, because some protocols need a call to render its result.
+        """
         count = len(self.messages)
         starts_a_step = count < len(messages) and messages[count].role == "assistant"
         return starts_a_step and names is self.names and messages[:count] == self.messages
@@ -235,15 +238,17 @@ def last_markable(pieces: Sequence[Piece], before: int) -> int:
 
 
 def anchors(prompt: Prompt, pieces: Sequence[Piece]) -> list[int]:
-    """Return the pieces' positions at which an earlier call left a cache entry, or a later one wants it.
+    """Return the positions of the pieces that need a cache marker, to read a cache entry or to write one.
 
-    The end of the instructions serves the agent's other sessions. The end of history is for the next
-    turn, and the end before that is where the previous turn left its entry, however long it then ran.
+    A marker after the instructions serves the agent's other sessions. One after history writes an entry for
+    the next turn. One before history's last block reads the entry that the previous turn wrote, however much
+    that turn then added.
     """
     scratch_at = 2 + len(prompt.history)
     history_end = last_markable(pieces, scratch_at)
     found = {last_markable(pieces, 1), last_markable(pieces, history_end), history_end}
-    # The previous call ended just before the last reply. Hosts find that unaided, unless it is far back.
+    # The previous call's entry ends just before the last reply. Hosts find it without a marker unless it is
+    # far back.
     distance = 0
     for at in range(len(prompt.scratch) - 1, -1, -1):
         distance += len(prompt.scratch[at].parts)
@@ -267,7 +272,8 @@ def mark_for_claude(prompt: Prompt, pieces: list[Piece], for_an_hour: bool) -> N
     history_end = last_markable(pieces, 2 + len(prompt.history))
     if len(wanted) > _CLAUDE_MAX_MARKERS and last_markable(pieces, kept_end) != history_end:
         wanted.remove(history_end)  # The entry for the kept messages holds all of history too.
-    # Five can remain only after a wide step, and by then the turn's first call has read the earliest.
+    # Five markers remain only after a step with many calls. The earliest is dropped: the turn's first call
+    # has already read its entry.
     for at in sorted(wanted)[-_CLAUDE_MAX_MARKERS:]:
         pieces[at] = pieces[at].marked(lasting if at < kept_end else _CLAUDE_MARKER)
 

@@ -16,7 +16,8 @@ from newtcore.prompt.layers import ToolDefinition
 from newtcore.prompt.messages import Message, Reasoning
 
 _MODEL_OPENING = b'{"role":"model","parts":['
-# The host takes a call only after a user's content or after results.
+# The host accepts a call only after a user's message or a result. So a conversation that starts with the
+# model's message gets this in front.
 _BEGINNING = Piece(encode({"role": "user", "parts": [{"text": "(The conversation begins.)"}]}))
 
 

@@ -23,7 +23,8 @@ Stop = Literal["complete", "cut", "refused"]
 
 NOT_A_STREAM = "the answer holds no server-sent events"
 _OPENING_BYTES = 8192
-# The limit is on the model's values. An event wraps them in a few levels, and may echo the tools' schemas.
+# `limits.json_depth` is meant for the model's values. An event may be this much deeper, since it wraps them
+# and may echo the tools' schemas.
 _ENVELOPE_DEPTH = 12
 
 
@@ -93,7 +94,10 @@ class Reader(ABC):
         """Return the tokens that the host has reported so far, with 0 for what it has not."""
 
     def billed(self) -> Usage:
-        """Return the usage with its one-hour cache writes. Unless the host counts those, any may be one."""
+        """Return the usage, with the number of cache writes that last an hour.
+
+        If the request asked for an hour and the host gives no such number, every cache write is counted.
+        """
         usage, tokens = self.usage(), self.hour_write_tokens
         if tokens is None:
             tokens = usage.cache_write_tokens if self._sent.for_an_hour else 0

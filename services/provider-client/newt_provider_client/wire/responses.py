@@ -107,7 +107,10 @@ def _media(media: Media) -> JsonObject:
 
 
 def _output_items(message: Message, names: Names) -> list[object]:
-    """Return the model's items without ids. An id needs its reasoning item, which history does not keep."""
+    """Return the model's items without ids.
+
+    The host accepts an id only along with its reasoning item, which history does not keep.
+    """
     items: list[object] = []
     for part in message.parts:
         if type(part) is ToolCall:

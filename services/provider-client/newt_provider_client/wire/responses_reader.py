@@ -119,7 +119,7 @@ class ResponsesReader(Reader):
 
     def _end(self, response: _Response, completed: bool) -> None:
         if len(response.output or ()) > len(self._items):
-            # Some hosts list here what they never announced as done.
+            # Some hosts list items in the final response for which they never sent `output_item.done`.
             self._items.clear()
             self._unfinished_items = 0
             for item in response.output or ():
@@ -159,7 +159,10 @@ class ResponsesReader(Reader):
 
 
 def _replayable(item: _Item) -> JsonObject | None:
-    """Return a reasoning item to send back later. The host stores nothing, so it must hold its content."""
+    """Return a reasoning item to send back later, or None if it has no content.
+
+    The host stores nothing, so an id alone is of no use.
+    """
     held: JsonObject = {}
     if texts := [part.text for part in item.content or () if part.text]:
         held["content"] = [{"type": "reasoning_text", "text": text} for text in texts]

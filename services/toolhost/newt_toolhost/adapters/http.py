@@ -41,7 +41,7 @@ from newtinfra.tasks import Tasks
 SESSION_HEADER = "mcp-session-id"
 _BEST_EFFORT_SECONDS = 2  # This bounds a message that nobody waits for.
 _MAX_REPLIES = 16  # This many replies to the server's own requests may be on their way at once.
-_RESUMES = 3  # newt resumes a stream this often in a row without getting a new event.
+_RESUMES = 3  # newt gives up on a stream after this many tries in a row that bring no new event.
 _NOT_RUN = {301, 307, 308, 404, 405, 407}
 _REDIRECTS = range(300, 400)
 # Servers built on the TypeScript SDK answer 400, not 404, for a session that they have forgotten.
@@ -51,13 +51,13 @@ _OUTDATED = re.compile(r"session.?id|protocol.?version|not initialized", re.IGNO
 def http_client(settings: Settings) -> aiohttp.ClientSession:
     tools = settings.tools
     return aiohttp.ClientSession(
-        # With any limit, open subscriptions and one slow server would hold up every other call.
+        # Connections are unlimited, or open subscriptions and one slow server would hold up every other call.
         # A request on a connection that the server is just closing has an unknown outcome, so idle
-        # ones are dropped sooner than the 5 s after which uvicorn and Node drop them.
+        # connections are dropped sooner than the 5 s after which uvicorn and Node drop them.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
         middlewares=app_middlewares(settings),
         cookie_jar=aiohttp.DummyCookieJar(),
-        # This must expire before the quiet limit, or a call that was never sent would count as unknown.
+        # This must expire before `quiet_seconds`, or a call that was never sent would count as unknown.
         timeout=aiohttp.ClientTimeout(connect=min(tools.connect_seconds, tools.quiet_seconds / 2)),
     )
 
@@ -69,7 +69,8 @@ class Target:
     token: str = field(default="", repr=False)
     # This returns an access token. Given one that the server rejected, it gets a new one.
     oauth: Callable[[str | None], Awaitable[str]] | None = None
-    # The application's token is removed from the server's errors, and any other token from all that it says.
+    # The app's token is redacted only from the server's errors. Any other token is redacted from all its
+    # messages.
     app_token: str = field(default="", repr=False)
 
 
@@ -98,7 +99,8 @@ class HttpTransport(JsonRpcTransport):
     async def notify(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> None:
-        # The session sends only one notification, which ends the handshake and names the agreed version.
+        # The SDK's session sends only one notification, which ends the handshake and names the agreed
+        # version.
         self._headers |= (opts or {}).get("headers", {})
         self._shook_hands = True
         async with await self._request("POST", frame(method=method, params=params), {}) as response:
@@ -212,7 +214,8 @@ class HttpTransport(JsonRpcTransport):
         negotiating = VERSION_HEADER not in headers or headers.get(MCP_METHOD_HEADER) == "server/discover"
         if status == 400 and error.code not in (INVALID_PARAMS, METHOD_NOT_FOUND) and not negotiating:
             said = f"{cause}: {self.redact(error.message)}" if message.error else cause
-            # Since 2026-07-28 a handler's own error can come as a 400, so its wording proves nothing.
+            # Since MCP 2026-07-28 a tool's own error can come as a 400, so its wording does not prove that
+            # the connection is outdated.
             handled = answered and headers[VERSION_HEADER] in MODERN_PROTOCOL_VERSIONS
             if error.code in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION) or (
                 not handled and _OUTDATED.search(error.message)
@@ -225,7 +228,10 @@ class HttpTransport(JsonRpcTransport):
         return Message(error=error)
 
     async def _follow(self, first: aiohttp.ClientResponse, *, resumable: bool) -> Message:
-        """Read up to the response. Before 2026-07-28 a server may end the stream for newt to resume."""
+        """Read events until the response comes.
+
+        Before MCP 2026-07-28, a server may end the stream early and expect newt to resume it.
+        """
         events = EventStream(self.limits.answer_bytes)
         response: aiohttp.ClientResponse | None = first
         fruitless = 0

@@ -1,7 +1,7 @@
 """Time out gRPC calls whose request never finishes. gRPC itself would wait for ever.
 
-gRPC shows nothing of a message until it is complete. So the deadline allows for the largest possible message,
-and a late message is assumed to take that much memory.
+gRPC hands over a message only once it is complete, so its size is unknown until then. The deadline therefore
+allows for the largest possible message, and a late message is assumed to use that much memory.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ _LATE_SECONDS = 1
 
 
 class RequestDeadlines(grpc.aio.ServerInterceptor):
-    """This serves every method as a client-streaming one, since only then can a handler stop waiting."""
+    """This serves every method as client-streaming, since only such a handler can time out its request."""
 
     def __init__(self, limits: Limits, message_bytes: int) -> None:
         self._seconds = limits.request_seconds * (1 + message_bytes / (1 << 20))

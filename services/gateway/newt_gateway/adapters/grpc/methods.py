@@ -37,7 +37,7 @@ _STREAMED: dict[str | None, Any] = {
     "history": HistoryEntry,
     "export": ExportRecord,
 }
-# An error is cut short because a character can take 12 bytes of a trailer, and clients allow 8 KiB.
+# An error's text is cut short: one character can take 12 bytes in a trailer, and clients accept only 8 KiB.
 _ERROR_CHARS = 500
 
 

@@ -75,7 +75,8 @@ def build_app(gateway: Gateway, settings: Settings) -> ASGIApp:
 
     if not settings.server.cors_origins:
         return route_undecoded
-    # CORS is outermost, so that a page can read every error. Tokens are not cookies: allow no credentials.
+    # CORS is outermost, so that a web page can read every error. Credentials stay off, since tokens are not
+    # cookies.
     return CORSMiddleware(
         route_undecoded,
         allow_origins=[origin.lower().rstrip("/") for origin in settings.server.cors_origins],

@@ -63,8 +63,8 @@ class Connections:
     def hold_body(self, connection: "HttpConnection", size: int, most: int) -> None:
         """Count more bytes of an unfinished body, up to `most`.
 
-        If all bodies together pass the limit, refuse a request of the session that holds the most, so that
-        one session cannot shut out the others.
+        If all bodies together pass the limit, refuse a request of the session whose bodies hold the most
+        bytes, so that one session cannot shut out the others.
         """
         size = min(size, most - self._bodies.get(connection, 0))
         self._bodies[connection] = self._bodies.get(connection, 0) + size
@@ -121,7 +121,7 @@ class HttpConnection(HttpToolsProtocol):
         """Run the app. Behind a proxy, hold back an error response until the request's body has ended.
 
         Envoy stops reading once it has an answer, and then resets the connection. A caller that is still
-        sending a file would see that, and never the 401, 413 or 429.
+        sending a file would see the reset, and never the 401, 413 or 429.
         """
 
         async def send_after_body(message: Message) -> None:
@@ -176,8 +176,8 @@ class HttpConnection(HttpToolsProtocol):
         self._head_bytes = 0
         if self.cycle.response_complete or self._refused or self._skipping:
             return  # The rest of a refused request is thrown away, and does not extend the deadline.
-        # Each byte extends the deadline, so a large body may be slow. The cap stops a caller from saving up
-        # time.
+        # Each byte extends the deadline, so a large body may take long. The deadline is never more than one
+        # timeout away, so a caller cannot send a burst and then stall.
         earned = (self._deadline or 0) + len(body) / _SLOWEST_BYTES_A_SECOND
         self._deadline = min(earned, monotonic() + self._timeout)
         super().on_body(body)
@@ -200,7 +200,8 @@ class HttpConnection(HttpToolsProtocol):
             self._shared.release_body(self)
             self._shared.between_requests[self] = None
             if not self._arriving:
-                # uvicorn's own timer stops at any byte, even a blank line that starts no request.
+                # Set our own idle deadline, since any byte cancels uvicorn's, even a blank line that starts
+                # no request.
                 self._deadline = monotonic() + IDLE_SECONDS
         super().on_response_complete()
 

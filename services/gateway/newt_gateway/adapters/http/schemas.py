@@ -10,7 +10,7 @@ from newtcore.codec import JsonObject, encode
 
 
 def describe_type(kind: Any, schemas: JsonObject) -> JsonObject:
-    """Return the type's schema, and add those that it refers to to `schemas`."""
+    """Return the type's schema. The schemas that it refers to are added to `schemas`."""
     (described,), components = schema_components([kind], ref_template="#/components/schemas/{name}")
     for name, component in components.items():
         for field in component.get("properties", {}).values():
@@ -20,7 +20,10 @@ def describe_type(kind: Any, schemas: JsonObject) -> JsonObject:
 
 
 def describe_frames(schemas: JsonObject) -> None:
-    """Add `Frame`, the union of the live feed's frames. A field is required if every token's feed has it."""
+    """Add `Frame`, the union of the live feed's frames.
+
+    Only fields that a browser's feed also has are marked as required.
+    """
     union = describe_type(KnownFrame, schemas)
     for tag, reference in union["discriminator"]["mapping"].items():
         shared = () if tag == "received" else ("at", "turn")

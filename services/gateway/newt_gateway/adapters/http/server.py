@@ -86,8 +86,8 @@ def _bind(listen: str) -> socket.socket:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise SettingsError(f"server.listen: cannot listen on {listen}: {error.strerror}") from None
-    # Connections inherit these. Without the second, the kernel would take megabytes for a stalled reader,
-    # and would hide a slow reader's progress for minutes.
+    # Connections inherit these options. Without TCP_NOTSENT_LOWAT, the kernel would buffer megabytes for a
+    # stalled reader, and would hide a slow reader's progress for minutes.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with suppress(OSError):  # A sandbox's network stack may not have this option.
         listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)

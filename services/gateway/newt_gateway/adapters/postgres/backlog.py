@@ -29,7 +29,8 @@ _GAUGES = {
 _TIMEOUT_SECONDS = 3
 # Without this, a plan that was made while the tables were small would still scan them once they are large.
 BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_mergejoin = off"
-# A session with a waiting event is due, leased or waiting to retry, so its `due_at` is at most $2 away.
+# A session with a waiting event is due, leased or waiting to retry. In each case its `due_at` is at most $2
+# in the future, so the query need not read other sessions.
 BACKLOG = """
 WITH dead AS (
     SELECT (SELECT agent FROM sessions WHERE id = session_id) AS agent, count(*) AS events

@@ -70,7 +70,7 @@ class PostgresInbox:
             *frame,
             tenant,
         )
-        # No row comes back if a delete won the race. The next try then creates a new session.
+        # No row comes back if the session was deleted just now. The next try then creates a new session.
         while (row := await self._accepts.submit(item, session, len(body))) is None:
             if only_in is not None:
                 raise no_session()

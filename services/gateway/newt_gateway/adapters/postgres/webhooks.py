@@ -13,7 +13,7 @@ from newtinfra.postgres.database import Database
 _UNDELIVERED = """
 SELECT number, attempts, last_error, due_at, body FROM webhooks WHERE session_id = $1 AND number > $2::bigint
 """
-# The list shows little of a body, most of which is its events' `meta`, so a page may read more bytes.
+# A page may read more bytes than usual, because the list omits the events' `meta`, which is most of a body.
 _PAGE = page_of(_UNDELIVERED, order="number", limit="$3", size="octet_length(body)", page_bytes=4 << 20)
 
 # This skips locked rows, which are being sent or removed, and so it cannot deadlock.
