@@ -28,7 +28,7 @@ from newtkit.scripted import Failure, ScriptedModel
 from newtlocal.processes import free_ports
 from support.mcp_servers import LEGACY, MODERN, McpApp, stdio_command
 from support.newt import Newt
-from support.world_agent import END, Agent
+from support.world_agent import Agent, Gate
 from support.world_session import TOKEN
 
 SHAPES = ("serve", "split")
@@ -121,8 +121,20 @@ class World:
         return await self._borrowed.enter_async_context(server)
 
     async def runner_has_heard(self):
-        """Of all that was posted so far. News reaches it in order, so a later event's turn comes after."""
-        await (await self.agent()).session().turn(END)
+        """Wait until the runner knows of every steer and cancel so far.
+
+        Those arrive in order, by NOTIFY, so a later cancel comes after them. A new session's turn alone would
+        prove nothing, since its wake-up takes the bus.
+        """
+        agent = await self.agent()
+        agent.script(thinking := Gate())
+        session = agent.session()
+        event = await session.post()
+        await thinking.reached()
+        await session.frame("turn_started")  # The result of this frame's write could reveal the cancel too.
+        await session.request("POST", "/cancel", expect=202)
+        await session.ended(event, fails="cancelled")
+        thinking.open()
 
     @asynccontextmanager
     async def one_test(self):
