@@ -78,6 +78,7 @@ class Inboxes:
     ) -> Accepted:
         """Store the event, publish its `received` frame, and wake a runner if the session needs one."""
         policy = "queue" if event.deliver_at or event.needs_own_turn else event.policy
+        # An event with the policy `collect` waits until no other has come for as long as `hold`.
         agent = self._agents.get(session.agent) if policy == "collect" else None
         hold = timedelta(seconds=agent.collect_seconds) if agent and agent.collect_seconds else None
         result = await self._accept(Posting(session, event, policy == "steer", hold, only_in, tenant))

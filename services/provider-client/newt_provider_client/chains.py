@@ -1,4 +1,4 @@
-"""Make a model call by trying the routes of an alias in order, until one answers."""
+"""Make a model call by trying the routes of its chain in order, until one answers."""
 
 import asyncio
 import logging

@@ -86,7 +86,7 @@ class Runner:
 
     async def _listen(self) -> None:
         async for hints in self._deps.store.wakeups():
-            for hint in hints:
+            for hint in hints:  # A hint names an agent to retry, or a session whose inbox has changed.
                 if isinstance(hint, str):
                     self._admission.end_throttle(hint)
                     self._should_claim.set()

@@ -120,7 +120,7 @@ class Commit(Value, frozen=True):
     record: TurnRecord
     state: SessionState
     block: bytes | None = None
-    entries: int = 0
+    entries: int = 0  # The block holds this many messages.
     checkpoint: Checkpoint | None = None
     kept_blocks: int = 0  # A new checkpoint leaves this many of the earlier blocks in the prompt.
     consumed: tuple[int, ...] = ()

@@ -70,7 +70,7 @@ class ToolSet(Value, frozen=True):
 
 
 class Input(Value, frozen=True):
-    """A repeated call carries these answers to the questions that its tool asked."""
+    """These are the answers to a tool's questions. They are sent when the tool is called again."""
 
     answers: JsonObject  # It maps each request's id to the form's fields, or to "decline".
     state: str | None = None

@@ -96,7 +96,7 @@ def _starts(pieces: Iterable[tuple[bytes, int]]) -> dict[bytes, int]:
 def _piece(message: Message, models: Sequence[str]) -> tuple[bytes, int]:
     """Return the bytes that identify a message, and the most tokens that it can have.
 
-    Reasoning is left out of both, because a host may count it in one call although it did not in the last.
+    Both leave out reasoning, because a host may bill it in one call and not in another.
     """
     text = encode(replace(without_reasoning(message), media=None))
     if (media := message.media) is None:

@@ -36,7 +36,10 @@ class Matches:
         self.similar: Postings = {}
 
     def scored(self, entries: int) -> list[tuple[Postings, float]]:
-        """Return the exact and the similar postings, each with a factor that turns weights into scores."""
+        """Return the messages that have the term itself, and those that have another form of it.
+
+        Each group comes with a multiplier for its weights: higher for a rare term, and lower for other forms.
+        """
 
         def rarity(count: int) -> float:
             return math.log((entries + 1) / (min(count, entries) + 0.5))

@@ -64,7 +64,7 @@ def query_terms(query: str) -> list[str]:
 
 
 def family(term: str) -> str:
-    """Return the start that all forms of a word share. A number is kept whole: 12345 is not 12346."""
+    """Return the start that all forms of a word share. A term with a digit is kept whole."""
     return term[:3] if term.isalpha() or not _DIGIT.search(term) else term
 
 

@@ -65,9 +65,10 @@ class Output:
         return tuple(replace(each, questions=self._waits_on(each)) for each in known if each is not self.due)
 
     def _waits_on(self, pending: PendingOutput) -> tuple[str, ...]:
-        """Return the ids of the open questions that the result waits for.
+        """Return the ids of the open questions that block this output.
 
-        Those are the ones in `pending.questions` that are still open, or else the ones that this turn asked.
+        A child session waits for every open question. Any other waits for those in `pending.questions`, or,
+        if none of those is open, for the questions that this turn asked.
         """
         if self._is_child:  # A child reports only when no question is open, so it must wait for all.
             return tuple(question.id for question in self._approvals.open)
@@ -89,7 +90,7 @@ class Output:
 
 
 def follow_up(pending: Sequence[PendingOutput], turn: str, now: datetime) -> list[Event]:
-    """Return a signal that starts one more turn, if a result is still to be given and waits for no answer."""
+    """Return a signal that starts another turn, if some pending output is not waiting on a question."""
     if all(each.questions for each in pending):
         return []
     text = "The application still waits for the result of an earlier request. Tell the person nothing now."

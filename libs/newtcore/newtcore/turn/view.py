@@ -23,7 +23,7 @@ class View:
     def __init__(self, prefix: Prefix, history: History, opened: Opened) -> None:
         self.history = history
         self.withheld_for_good = opened.state.withheld
-        self.searches = 0  # It counts the times that a piece older than this turn has been left out.
+        self.older_left_out = 0  # It counts the times that a piece older than this turn was left out.
         self.files = TurnFiles()
         self.has_media = opened.state.has_media
         # A session with files needs the page tools once it may be compacted: a compaction may drop the lines
@@ -168,7 +168,7 @@ class View:
 
     def leave_out(self, entry: LeftOut) -> None:
         if older := tuple(piece.id for piece in entry.pieces if not piece.in_turn):
-            self.searches += 1
+            self.older_left_out += 1
             self.withheld_for_good += older if entry.for_good else ()
             self._withhold(older)
         for file in (piece for piece in entry.pieces if piece.kind == "file"):

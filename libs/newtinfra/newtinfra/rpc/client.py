@@ -63,7 +63,7 @@ class Call(Generic[Response]):
 
 
 class Peer:
-    """This is a client of another service, which may be down. It has no timeouts and repeats no tool call."""
+    """This is a client of another service. Only `ping` has a timeout, and no tool call is repeated."""
 
     def __init__(self, settings: Settings, name: str, address: str) -> None:
         self._name = f"{name} at {address}"

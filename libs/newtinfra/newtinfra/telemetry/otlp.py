@@ -28,7 +28,7 @@ _FLUSH_SECONDS = 2  # Shutdown waits at most this long for the collector.
 
 
 class SpanStarter(IdGenerator):
-    """This starts spans with the ids that newt derives. The SDK takes ids only from an `IdGenerator`."""
+    """This starts spans with ids that the caller chooses. It is an `IdGenerator` since the SDK needs one."""
 
     def __init__(self, resource: Resource) -> None:
         self.provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self)

@@ -80,7 +80,7 @@ class PromptCache:
 
 
 def _anthropic_places(seen: Seen) -> tuple[set[int], dict[int, int]]:
-    """Return the positions where the request may read the cache, and those it writes, with lifetimes."""
+    """Return the blocks at which the cache may be read, and a map of written blocks to their lifetimes."""
     writes, blocks = seen.automatic_marker | seen.markers, seen.blocks
     reads = set()
     for marker in writes:

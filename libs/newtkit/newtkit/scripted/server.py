@@ -35,7 +35,7 @@ _STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
 
 
 class ScriptedModel:
-    """This serves every protocol while it is open. If the script raised an error, closing raises it again."""
+    """This is a fake host for every model API that newt speaks. Closing it raises any error of the script."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Answer the trial requests by which newt finds the cause of a refusal, so that a script need not."""
+"""After a refusal, newt sends trials to find its cause. This module answers them in place of the script."""
 
 from newtkit.scripted.script import Failure, Reply
 from newtkit.scripted.seen import Seen

@@ -126,7 +126,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def _conversation(self, request: ModelRequest, head: Head) -> list[bytes]:
-        """Return the system text and the messages as members of the body, each with the comma before it."""
+        """Return the system text and the messages as JSON to splice into the body, like `,"messages":[]`."""
 
     def render(self, request: ModelRequest) -> tuple[bytes, Names]:
         head = self._head(request.prompt.shared)

@@ -181,7 +181,7 @@ class Refusals:
         view = self._turn.view
         if self._too_large:
             return self._made_smaller()
-        if not self._turn.history.shown or view.searches >= _SEARCHES:
+        if not self._turn.history.shown or view.older_left_out >= _SEARCHES:
             return False
         if not await self._passes(request, trial(view, ()), speaks=True):
             return False
@@ -217,7 +217,7 @@ class Refusals:
         log.warning("the provider refuses one %s of the prompt: %s", piece.kind, error.unquoted)
         if piece.kind == "event":
             return Fail(ending.REJECTED, str(error), event=piece.id)
-        if piece.in_turn or view.searches < _SEARCHES:
+        if piece.in_turn or view.older_left_out < _SEARCHES:
             self._record(LeftOut((piece,)))
         elif self._turn.opened.compaction:
             return Fail(ending.REJECTED, str(error))

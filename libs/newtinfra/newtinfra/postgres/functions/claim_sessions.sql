@@ -1,7 +1,9 @@
 -- Leases due sessions to a runner, and returns the data that their turns start from.
 --
 -- `holders` lists the tenants that have sessions running on this runner, and `held` says how many each has. `firsts` and
--- `lasts` give each agent's slice of both. An agent's last `reserved` slots go only to tenants that hold none.
+-- `lasts` give each agent's slice of both. An agent's last `reserved` slots go only to tenants that hold none, and `further`
+-- marks a session whose tenant would hold more than one. `probed` lists the throttled agents. A session's `taken` lists
+-- the events that a runner has read, which can no longer be withdrawn.
 --
 -- The SET clauses here and in the other frequent functions force index scans. Otherwise a plan that was
 -- cached while the tables were empty would still read them whole after they have grown.

@@ -52,7 +52,7 @@ BEGIN
     IF cardinality(c.consumed) > 0 THEN
         s.last_error := NULL;
     END IF;
-    s.memory := c.memory;
+    s.memory := c.memory;  -- This is the encoded `SessionState`.
     s.settled_event := s.last_event;
     s.input_tokens := s.input_tokens + c.input_tokens;
     s.cached_tokens := s.cached_tokens + c.cached_tokens;
