@@ -79,6 +79,32 @@ async def test_a_table_that_is_declared_a_photo_can_be_searched(ana):
     assert "grep" in turn.seen[0].tools and turn.results == [f"files/{file}/photo.jpg:2:rent,900"]
 
 
+async def test_a_retried_event_is_no_conflict_after_its_files_type_was_corrected(ana):
+    files = [await upload(ana, b"name,euros\nrent,900\n")]
+    await ana.turn("OK.", text="Look.", id="m1", files=files)
+    event = {"id": "m1", "text": "Look.", "files": files}
+    again = await ana.request("POST", "/events", event, expect=202)
+    assert again["duplicate"] and not again.get("conflict")
+    assert (await ana.request("POST", "/events", event | {"files": []}, expect=202))["conflict"]
+
+
+@pytest.mark.parametrize(
+    ("earlier_photo", "media_type", "tool"), [(False, "image/jpeg", "read_file"), (True, "text/csv", "grep")]
+)
+async def test_a_file_that_came_during_a_takeover_can_be_read(ana, earlier_photo, media_type, tool):
+    await ana.turn("Hi.", files=[await upload(ana, photo())] if earlier_photo else [])
+    await ana.request("POST", "/pause")
+    await ana.post(files=[await upload(ana, b"rent,900", "held (1)", media_type)])
+    await ana.request("POST", "/resume", {"file_held": True})
+    assert tool in (await ana.turn("OK.")).seen[0].tools
+
+
+async def test_a_document_that_gives_no_text_changes_the_tools_only_once(agent, ana):
+    await ana.turn("Hm.", files=[await upload(ana, b"%PDF-1.7 torn", "torn.pdf", "application/pdf")])
+    await ana.turn("OK.")
+    assert agent.seen[0].tools == agent.seen[1].tools and "grep" in agent.seen[0].tools
+
+
 async def test_a_resumed_turn_sends_the_same_photo(agent, ana):
     agent.script(Failure(401, "Down."), "Nice.")
     event = await ana.post("Look.", files=[await upload(ana, photo())])

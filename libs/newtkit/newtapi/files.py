@@ -11,7 +11,7 @@ FILE_ID = re.compile(r"file_[0-9a-f]{16}")
 class File(Value, frozen=True):
     id: str  # The id is a hash of the content, so a session stores the same bytes once.
     name: str
-    media_type: str  # The sender declared this type. newt itself goes by the content.
+    media_type: str  # It is the sender's, unless newt has found a document that was declared as media.
     bytes: int
 
     @property

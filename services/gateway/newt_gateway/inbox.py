@@ -83,8 +83,9 @@ class Inboxes:
         hold = timedelta(seconds=agent.collect_seconds) if agent and agent.collect_seconds else None
         result = await self._accept(Posting(session, event, policy == "steer", hold, only_in, tenant))
         if isinstance(result, Duplicate):
-            differs = (result.event.text, result.event.files) != (event.text, event.files)
-            return Accepted(result.inbox_id, duplicate=True, conflict=differs)
+            return Accepted(
+                result.inbox_id, duplicate=True, conflict=_content(result.event) != _content(event)
+            )
         if result.created:
             await self._feeds.announce(session)
         await self._feeds.publish(result.session_id, result.received)
@@ -133,6 +134,11 @@ def _inbox_event(kept: KeptEvent, state: EventState) -> InboxEvent:
 def check_text(text: str) -> None:
     if not text or text.isspace():
         raise Invalid("`text` must not be blank")
+
+
+def _content(event: Event) -> tuple[str, ...]:
+    # Files are compared by id, since a turn may have corrected their stored types.
+    return (event.text, *(file.id for file in event.files))
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -12,6 +12,10 @@ _MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9!#$&^_.+-]{0,63}/[a-z0-9][a-z0-9!#$&^_
 _PATH = re.compile(rf"files/({FILE_ID.pattern})(/.*)?")
 _NAME_CHARS = 100
 
+# These find, in a block of history, the `marker` of any file and that of a file which is not media.
+ANY_MARKER = re.compile(rb"\[file: files/")
+DOCUMENT_MARKER = re.compile(rb" \((?!image/|audio/)[^ ()]+\)\. read_file shows it]")
+
 
 def file_id(sha256: bytes) -> str:
     return f"file_{sha256[:8].hex()}"

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from newtapi.files import File
 from newtcore.codec import encode
+from newtcore.files.naming import is_media
 from newtcore.prompt.history import History, Shown, checksum
 from newtcore.prompt.layers import Prompt
 from newtcore.prompt.markers import left_out
@@ -59,7 +60,7 @@ class View:
 
     def add_files(self, files: Sequence[File]) -> None:
         self._scratch += self.files.take(files)
-        if files and self._may_compact:
+        if any(self._may_compact or not is_media(file) for file in files):
             self.list_page_tools()
         elif files and not (self.has_media or self.lists_page_tools):
             self.has_media = True
@@ -68,7 +69,7 @@ class View:
     def show_file(self, read: FileRead) -> None:
         message, piece = self.files.read(read)
         self._replace(piece, (message, piece))
-        if read.text:  # Only a document has lines to read and search.
+        if read.text:  # The file is a document, even if it was declared as media.
             self.list_page_tools()
 
     def _replace(self, piece: Piece, by: tuple[Message, Piece | None]) -> None:
