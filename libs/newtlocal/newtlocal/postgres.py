@@ -38,6 +38,9 @@ _OPTIONS = {
     "log_error_verbosity": "terse",
     "log_min_error_statement": "panic",
     "log_checkpoints": "off",
+    # These are Postgres's usual sizes. `initdb` would scale them down with the log's segments.
+    "min_wal_size": "80MB",
+    "max_wal_size": "1GB",
 }
 
 
