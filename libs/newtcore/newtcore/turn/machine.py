@@ -150,7 +150,7 @@ class Turn:
     def takes_steers(self) -> bool:
         if self.opened.compaction or self.output.explained or len(self.arrivals) >= MAX_EVENTS:
             return False
-        return sum(len(arrival.event.text) for arrival in self.arrivals) < MAX_EVENT_BYTES
+        return sum(len(arrival.event.text.encode()) for arrival in self.arrivals) < MAX_EVENT_BYTES
 
     @property
     def may_hold(self) -> bool:
