@@ -22,6 +22,17 @@ jobs:
           persist-credentials: false
       - run: scripts/test
 
+  slow:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    env:
+      NEWT_SLOW_TESTS: "1"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: scripts/test tests/deploy/test_chart.py tests/deploy/test_pods.py tests/chaos/test_cut_off.py
+
   compose:
     runs-on: ubuntu-24.04
     timeout-minutes: 60

@@ -176,6 +176,7 @@ async def test_each_customer_calls_with_their_own_token_which_is_never_kept(worl
     assert [headers["authorization"] for headers in calls] == ["Bearer token-of-ana", "Bearer token-of-bo"]
     assert len({headers.get("mcp-session-id") for headers in calls}) == (2 if version == LEGACY else 1)
     assert len(them.seen("tools/list")) == 1
+    assert not any(token in world.newt.log for token in ("token-of-", "token-expired", "token-revoked"))
     for table in ("prefixes", "history", "turns", "frames", "sessions"):
         assert "token-" not in str(
             [tuple(row) for row in await world.database.fetch(f"SELECT * FROM {table}")]

@@ -1,6 +1,7 @@
 """Reservations on Postgres, with several leases spending at once."""
 
 import asyncio
+from datetime import UTC, datetime, time, timedelta
 from random import Random
 
 import asyncpg
@@ -123,6 +124,17 @@ async def test_a_reservation_blocks_until_it_is_settled_and_a_new_period_has_roo
     assert await reserve(100, 6) == "reserved"
     await store.write(Write(lease, 2, release=Release()))
     assert await database.fetchval(LEDGER) == 200
+
+
+@pytest.mark.parametrize(("per", "days"), [("day", 1), ("month", 31)])
+async def test_a_refusal_says_when_the_period_ends(database, per, days):
+    store, lease = PostgresStore(database, "", "runner", LEASE), await new_lease(database)
+    before = datetime.now(UTC)
+    refusal = await store.reserve(lease, Defaults(Budget(tokens=0, per=per)), tokens(1, 1))
+    left = timedelta(seconds=refusal.seconds_left)
+    end = datetime.combine(datetime.now(UTC) + left, time(), UTC)
+    assert before + left <= end and timedelta() < left <= timedelta(days)
+    assert per == "day" or end.day == 1
 
 
 async def test_nobody_waits_for_a_reservation_whose_lease_has_run_out(database):
