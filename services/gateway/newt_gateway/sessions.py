@@ -28,7 +28,7 @@ from newtapi.responses import (
 from newtcore.errors import Invalid, Unavailable
 from newtcore.prompt.layers import read_block
 from newtcore.prompt.messages import Message, Reasoning, replies_in
-from newtcore.recall.found import WHOLE, Found, View
+from newtcore.recall.found import WHOLE, Found, SearchView
 
 _HEALTH_SECONDS = 3
 _TIME = "%Y%m%dT%H%M%S.%fZ"
@@ -176,4 +176,4 @@ def _shown_text(found: Found) -> str:
     return "\n".join(part.text for part in shown.entry.parts if isinstance(part, Text)) if shown else ""
 
 
-_SHOWN = View("shown", _shown_text)
+_SHOWN = SearchView("shown", _shown_text)

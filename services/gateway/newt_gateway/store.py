@@ -13,7 +13,7 @@ from newt_gateway.names import SessionName
 from newtapi.content import EventState
 from newtapi.records import TurnRecord, WebhookBody
 from newtcore.ports.live import Frames
-from newtcore.recall.found import Results, View
+from newtcore.recall.found import Results, SearchView
 from newtcore.session.events import Event
 
 T = TypeVar("T")
@@ -195,7 +195,7 @@ class SessionStore(Protocol):
     async def blocks(self, session_id: int, after_block: int, after_seq: int) -> list[HistoryBlock]:
         """Read the next few blocks of history that hold a message after `after_seq`."""
 
-    async def search(self, session_id: int, words: str, limit: int, view: View) -> Results: ...
+    async def search(self, session_id: int, words: str, limit: int, view: SearchView) -> Results: ...
 
     async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
         """Read a few blocks before this one, newest first. With None, start at the end of history."""

@@ -23,7 +23,7 @@ class Results(NamedTuple):
     entries: dict[int, Found]  # It holds the hits and the messages around them, by position.
 
 
-class View(NamedTuple):
+class SearchView(NamedTuple):
     """A view picks the text that a reader may search.
 
     Each view has its own index, so that text which is hidden from the reader cannot affect the results.
@@ -33,4 +33,4 @@ class View(NamedTuple):
     text: Callable[[Found], str]
 
 
-WHOLE = View("whole", lambda entry: searchable_text(entry.message))
+WHOLE = SearchView("whole", lambda entry: searchable_text(entry.message))

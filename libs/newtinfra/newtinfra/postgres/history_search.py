@@ -20,7 +20,7 @@ from msgspec import Raw, msgpack
 
 from newtcore.errors import Unavailable
 from newtcore.prompt.layers import read_block
-from newtcore.recall.found import WHOLE, Found, Results, View
+from newtcore.recall.found import WHOLE, Found, Results, SearchView
 from newtcore.recall.ranking import Matches, Postings, interleave, rank, weight
 from newtcore.recall.terms import family, pieces, query_terms, similar, terms
 from newtinfra.postgres.database import Database
@@ -102,7 +102,7 @@ class HistorySearch:
         )
 
     async def search(
-        self, session_id: int, queries: Sequence[str], limit: int, around: int = 0, view: View = WHOLE
+        self, session_id: int, queries: Sequence[str], limit: int, around: int = 0, view: SearchView = WHOLE
     ) -> Results:
         # A session's searches run one at a time, so it cannot take over the pool or the event loop.
         async with self._searching.setdefault(session_id, asyncio.Lock()):
@@ -119,7 +119,7 @@ class HistorySearch:
             # A session that was just erased has no entries.
             return Results([seq for seq in hits if seq in entries], entries)
 
-    async def _match(self, session_id: int, view: View, wanted: "_Wanted") -> int:
+    async def _match(self, session_id: int, view: SearchView, wanted: "_Wanted") -> int:
         """Collect the wanted terms' matches from all of history, and return its number of messages."""
         size, done, storing = 0, 0, True
         rows = await self._database.fetch(_STORED, session_id, view.name, wanted.buckets)
@@ -199,7 +199,7 @@ async def _entries(blocks: Iterable[Record]) -> AsyncIterator[Found]:
             await _pause()
 
 
-async def _index(blocks: Sequence[Record], view: View) -> tuple[dict[str, Postings], int]:
+async def _index(blocks: Sequence[Record], view: SearchView) -> tuple[dict[str, Postings], int]:
     """Return the blocks' postings by term, and the position in history that follows the blocks."""
     postings: defaultdict[str, Postings] = defaultdict(dict)
     done = 0

@@ -37,7 +37,7 @@ _HEALTH = "/grpc.health.v1.Health/Check"
 _PING_SECONDS = 1
 
 
-class Call(Generic[Response]):
+class OpenCall(Generic[Response]):
     """This is a running call. Iterating gives its responses, and then raises its error if it has one."""
 
     def __init__(
@@ -108,7 +108,7 @@ class Peer:
     @asynccontextmanager
     async def call(
         self, method: Method[Request, Response], request: Request, *, watch: bool = False
-    ) -> AsyncIterator[Call[Response]]:
+    ) -> AsyncIterator[OpenCall[Response]]:
         """Start a call, which leaving the block cancels. A `watch` outlasts turns, so it is not traced."""
         with nullcontext(b"") if watch else Calling(method.path) as scope:
             if self._channel.get_state() is not grpc.ChannelConnectivity.READY:
@@ -123,7 +123,7 @@ class Peer:
 
     def _start(
         self, stream: Stream, method: Method[Request, Response], request: Request, scope: bytes
-    ) -> Call[Response]:
+    ) -> OpenCall[Response]:
         kept = 0
         if method.kept and (kept := stream.keep(method.kept.get(request))):
             request = method.kept.put(request, b"")
@@ -135,7 +135,7 @@ class Peer:
             raise kind(
                 f"a request of {len(start)} bytes is more than the {self._limit} that {self._name} takes"
             )
-        return Call(self._name, method, stream, *stream.start(start))
+        return OpenCall(self._name, method, stream, *stream.start(start))
 
     async def _connect(self) -> None:
         # All callers share one wait, because gRPC keeps each abandoned wait until the state next changes.

@@ -317,7 +317,7 @@ async def get_tenant(gateway: Gateway, caller: Caller) -> tenants.Tenant:
 
 @route("DELETE", TENANT, 204, 404)
 async def delete_tenant(gateway: Gateway, caller: Caller) -> None:
-    """Reset the tenant to the agent's defaults. Its sessions and its usage stay."""
+    """Return the tenant to the agent's defaults. Its sessions and its usage stay."""
     await gateway.tenants.delete(caller.agent, caller.tenant)
 
 

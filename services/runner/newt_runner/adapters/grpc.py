@@ -15,7 +15,7 @@ from newtcore.ports.context import ContextProviders
 from newtcore.ports.model import ModelListener, ModelReply, ModelRequest, Models
 from newtcore.ports.tools import CallGroup, CallListener, Resources, Servers, Toolhost, ToolSet
 from newtinfra.rpc import methods
-from newtinfra.rpc.client import Call, Peer
+from newtinfra.rpc.client import OpenCall, Peer
 from newtinfra.rpc.methods import (
     Attempted,
     BecameTask,
@@ -71,7 +71,7 @@ class _Models:
         return reply
 
 
-async def _hear(call: Call[ModelUpdate], listener: ModelListener) -> ModelReply | None:
+async def _hear(call: OpenCall[ModelUpdate], listener: ModelListener) -> ModelReply | None:
     reply = None
     async for update in call:
         match update:
@@ -90,7 +90,7 @@ async def _hear(call: Call[ModelUpdate], listener: ModelListener) -> ModelReply 
     return reply
 
 
-async def _hear_out(call: Call[ModelUpdate], listener: ModelListener) -> None:
+async def _hear_out(call: OpenCall[ModelUpdate], listener: ModelListener) -> None:
     """Cancel a call that a budget pays for, and learn whether its request had been sent to a host."""
     call.cancel()
     all_told = False

@@ -13,7 +13,7 @@ from newt_gateway.names import SessionName
 from newt_gateway.store import Counters, ForkOptions, FramePage, HistoryBlock, Listed, SessionHead
 from newtapi.records import TurnRecord
 from newtcore.ports.live import Frames
-from newtcore.recall.found import Results, View
+from newtcore.recall.found import Results, SearchView
 from newtcore.storage import read_stored
 from newtinfra.postgres.compression import decompress
 from newtinfra.postgres.database import Database
@@ -169,7 +169,7 @@ class PostgresSessions:
         rows = await self._database.fetch(_BLOCKS, session_id, after_block, after_seq)
         return [HistoryBlock(*row) for row in rows]
 
-    async def search(self, session_id: int, words: str, limit: int, view: View) -> Results:
+    async def search(self, session_id: int, words: str, limit: int, view: SearchView) -> Results:
         return await self._history.search(session_id, [words], limit, view=view)
 
     async def blocks_before(self, session_id: int, block: int | None) -> list[HistoryBlock]:
