@@ -83,9 +83,8 @@ class Inboxes:
         hold = timedelta(seconds=agent.collect_seconds) if agent and agent.collect_seconds else None
         result = await self._accept(Posting(session, event, policy == "steer", hold, only_in, tenant))
         if isinstance(result, Duplicate):
-            return Accepted(
-                result.inbox_id, duplicate=True, conflict=_content(result.event) != _content(event)
-            )
+            differs = _content(result.event) != _content(event)
+            return Accepted(result.inbox_id, duplicate=True, conflict=differs)
         if result.created:
             await self._feeds.announce(session)
         await self._feeds.publish(result.session_id, result.received)
