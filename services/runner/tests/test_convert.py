@@ -2,6 +2,7 @@
 
 import io
 from base64 import b64decode
+from random import Random
 
 import pypdfium2
 import pytest
@@ -43,16 +44,19 @@ def test_faulty_metadata_does_not_hide_a_photo():
 
 
 def saved(kind, mode="RGB", **options):
-    Image.effect_noise((300, 200), 60).convert(mode).save(written := io.BytesIO(), kind, **options)
+    """The image is noise, with a last corner of the grey that a decoder gives to missing pixels."""
+    image = Image.frombytes("L", (300, 200), Random(0).randbytes(300 * 200))
+    image.paste(128, (256, 160, 300, 200))
+    image.convert(mode).save(written := io.BytesIO(), kind, **options)
     return written.getvalue()
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
 @pytest.mark.parametrize("progressive", [False, True])
-def test_a_jpeg_needs_no_end_marker_but_must_reach_its_last_pixel(mode, progressive):
+def test_a_jpeg_needs_no_end_marker_but_must_reach_its_last_row(mode, progressive):
     whole = saved("JPEG", mode, progressive=progressive)
     assert convert(whole[:-2], WANTED) == convert(whole, WANTED)
-    with pytest.raises(OSError, match="last pixel"):
+    with pytest.raises(OSError, match="last row"):
         convert(whole[: whole.index(b"\xff\xda") + 200], WANTED)
 
 

@@ -109,9 +109,9 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
     if width * height > _MAX_DECLARED_PIXELS or image.width * image.height > _MAX_PIXELS:
         return Converted(problem=f"the image is too large, at {width} by {height} pixels")
     if may_be_cut:
-        last_pixel = image.crop((image.width - 1, image.height - 1, *image.size)).tobytes()
-        if set(last_pixel) <= {127, 128}:  # The decoder paints what is missing of a JPEG in middle grey.
-            raise OSError("the JPEG ends before its last pixel")
+        last_row = image.crop((0, image.height - 1, *image.size)).tobytes()
+        if set(last_row) <= {127, 128}:  # The decoder paints what is missing of a JPEG in middle grey.
+            raise OSError("the JPEG ends before its last row")
     if image.mode.startswith("I;16"):  # Converting it as it is would clip nearly every grey to white.
         image = image.convert("I").point(lambda value: value / 256)
     mode = "RGBA" if image.has_transparency_data else "RGB"
