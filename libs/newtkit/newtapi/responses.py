@@ -31,7 +31,7 @@ class Error(Value, frozen=True):
 class Accepted(Value, frozen=True):
     inbox_id: int
     duplicate: bool
-    conflict: bool = False  # This is true if the id was used before with different text.
+    conflict: bool = False  # This is true if the id was used before with different text or files.
 
 
 class Uploaded(Value, frozen=True):

@@ -149,7 +149,7 @@ class PostEventResponse(_message.Message):
     duplicate: _builtins.bool
     """The session already knew the id, and nothing was queued."""
     conflict: _builtins.bool
-    """The id was used before with different text."""
+    """The id was used before with different text or files."""
     def __init__(
         self,
         *,
