@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from newt_runner.adapters.ledger import roll_up
 from newtkit.scripted import Call, Failure, Reply
 from support.newt import until
 from support.world_agent import Gate
@@ -253,7 +254,7 @@ async def test_the_ledger_prices_turns_and_compactions_and_outlives_their_sessio
         return not await agent.world.database.fetchval("SELECT count(*) FROM charges")
 
     total = await usage(ana, "by=tenant")
-    await agent.world.database.execute("SELECT roll_up_charges(1000)")
+    await roll_up(agent.world.database, 1000)
     await eventually(rolled_up)
     assert await usage(ana, "by=tenant") == total
     billed = sum(seen.usage.input_tokens * 2 + seen.usage.output_tokens * 10 for seen in agent.seen)

@@ -29,6 +29,11 @@ WHERE table_schema = 'public' AND data_type = 'timestamp with time zone'
 _MOVE_SERVER = """
 UPDATE prefixes SET body = convert_to(replace(convert_from(body, 'UTF8'), $1, $2), 'UTF8')
 """
+_COLLECTED = """
+INSERT INTO events (session_id, id, inbox_id, steers, interactive, received_at, hold, body)
+SELECT 1, 'c' || n, 1000 + n, false, true, now() + n * interval '50 seconds', interval '1 minute', '{}'
+FROM generate_series(0, 6) n RETURNING session_id, received_at
+"""
 
 
 async def restore(url, servers):
@@ -200,6 +205,19 @@ async def test_an_answer_that_was_never_used_is_dropped_and_its_question_takes_a
     assert [call["inputResponses"] for call in await eventually(calls)] == [
         {"confirm": {"action": "decline"}}
     ]
+
+
+async def test_a_collected_event_keeps_its_longest_wait(database_url):
+    await restore(database_url, {})
+    connection = await asyncpg.connect(database_url)
+    try:
+        session, first = await connection.fetchrow(_COLLECTED)
+        await migrate(connection)
+        due = await connection.fetchval("SELECT posted FROM inbox_due($1)", session)
+    finally:
+        await connection.close()
+
+    assert due == first + timedelta(minutes=5)
 
 
 async def schema(url):

@@ -25,6 +25,9 @@ ExportedRow = tuple[str, str, dict[str, Any]]
 # An event is "held" if it is open, its session is paused, and no turn is open.
 Progress = Literal["open", "held", "consumed", "dead"]
 
+# However many events follow it, an event waits at most this many times its `hold`.
+MOST_HOLDS = 5
+
 
 class Posting(NamedTuple):
     """This is an event to store, with what the store needs to know to schedule it."""

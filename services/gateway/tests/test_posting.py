@@ -202,6 +202,16 @@ async def test_collected_events_wait_for_quiet_and_a_steer_does_not(api):
     assert await api.database.fetchval("SELECT array_agg(id) FROM events WHERE steers") == ["now"]
 
 
+async def test_a_person_who_is_never_quiet_waits_at_most_five_times_collect_seconds(api):
+    await api.post("ana", "first", policy="collect")
+    earlier = "UPDATE events SET received_at = received_at - interval '290 seconds' RETURNING received_at"
+    first = await api.database.fetchval(earlier)
+
+    await api.post("ana", "latest", policy="collect")
+
+    assert (await api.row("ana"))["due_at"] == first + timedelta(seconds=300)
+
+
 async def test_only_a_new_interactive_event_ends_a_backoff(api):
     await api.post("ana")
     await api.update("ana", "retry_at = now() + interval '1h'")

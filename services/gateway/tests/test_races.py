@@ -20,7 +20,7 @@ SELECT * FROM accept_events(
     array_fill(true, ARRAY[cardinality($1)]), '{}', '{}',
     array_fill('{"id":"","text":""}'::bytea, ARRAY[cardinality($1)]),
     array_fill('{"type":"received","inbox_id":'::bytea, ARRAY[cardinality($1)]),
-    array_fill('}'::bytea, ARRAY[cardinality($1)]), '{}', 1000
+    array_fill('}'::bytea, ARRAY[cardinality($1)]), '{}', 1000, 5
 )
 """
 

@@ -7,7 +7,7 @@ from random import Random
 import asyncpg
 import pytest
 
-from newt_runner.adapters.ledger import PostgresReservations, price_old_rows
+from newt_runner.adapters.ledger import PostgresReservations, price_old_rows, roll_up
 from newt_runner.adapters.postgres import PostgresStore
 from newtapi.records import Usage
 from newtapi.tenants import Budget
@@ -76,7 +76,7 @@ async def test_no_order_of_spending_crashes_and_roll_ups_passes_the_cap_or_hides
                 for _ in range(random.randint(1, 2)):  # An answer may be lost.
                     await store.write(write)
             if random.random() < 0.3:
-                await database.execute("SELECT roll_up_charges($1)", random.randint(1, 5))
+                await roll_up(database, random.randint(1, 5))
 
     for seed in range(5):
         await database.execute("DELETE FROM ledger; DELETE FROM charges")
@@ -117,7 +117,7 @@ async def test_a_reservation_blocks_until_it_is_settled_and_a_new_period_has_roo
         "busy",
     ]
     await store.write(Write(lease, 1, charges=(tokens(40, 2),), settled=(2,)))
-    await database.execute("SELECT roll_up_charges(10)")
+    await roll_up(database, 10)
     assert [await reserve(61, 4), await reserve(60, 5)] == ["spent", "reserved"]
     for table in ("ledger", "charges", "session_spending"):
         await database.execute(f"UPDATE {table} SET day = day - 1")
@@ -161,7 +161,7 @@ async def test_a_parent_and_its_children_share_one_session_budget(database):
     for _ in range(2):  # before and after the roll-up
         for lease in (parent, sibling):
             assert (await store.reserve(lease, defaults, tokens(30, 1))).spent == 80
-        await database.execute("SELECT roll_up_charges(100)")
+        await roll_up(database, 100)
     assert await store.reserve(stranger, defaults, tokens(30, 1)) == "reserved"
 
     assert await store.reserve(child, defaults, tokens(10, 2)) == "reserved"
@@ -169,7 +169,7 @@ async def test_a_parent_and_its_children_share_one_session_budget(database):
     assert await database.fetchval(erase, child.session_id) == "done"
     for _ in range(2):
         assert (await store.reserve(parent, defaults, tokens(30, 1))).spent == 90
-        await database.execute("SELECT roll_up_charges(100)")
+        await roll_up(database, 100)
 
 
 async def test_old_rows_get_a_price_even_if_their_route_has_changed_or_gone(database):
@@ -182,7 +182,7 @@ async def test_old_rows_get_a_price_even_if_their_route_has_changed_or_gone(data
         )
     main = Route(protocol="openai-chat", model="new", base_url="http://host", price=Price(input=7, output=9))
     await price_old_rows(database, {"main": main})
-    await database.execute("SELECT roll_up_charges(10)")
+    await roll_up(database, 10)
     usd = {row[:2]: row[2] for row in await database.fetch("SELECT route, model, usd::float8 FROM ledger")}
     assert [usd[row] for row in rows] == [7, 0.15, 0.15, None]
 
@@ -203,5 +203,5 @@ async def test_a_late_price_charges_writes_for_an_hour_at_their_own_rate(
         protocol="anthropic-messages", model="m", base_url="http://host", price=price, cache_ttl=cache_ttl
     )
     await price_old_rows(database, {"main": main})
-    await database.execute("SELECT roll_up_charges(10)")
+    await roll_up(database, 10)
     assert [row[0] for row in await database.fetch("SELECT usd::float8 FROM ledger")] == [usd]

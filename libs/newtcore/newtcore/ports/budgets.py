@@ -6,6 +6,9 @@ from newtapi.records import Usage
 from newtapi.tenants import Budget
 from newtcore.codec import Value
 
+# The `budget_webhook` is told when a tenant has spent these shares of its cap.
+ALERT_PERCENTS = (80, 100)
+
 
 class Charge(Value, frozen=True):
     """A charge is what one attempt has cost, or the most that it could cost."""

@@ -16,7 +16,7 @@ from newtapi.records import TurnRecord, Usage
 from newtapi.tenants import Budget, BudgetAlert
 from newtcore.codec import encode, restore
 from newtcore.errors import Unavailable
-from newtcore.ports.budgets import Charge, Defaults, Refusal, Reserved
+from newtcore.ports.budgets import ALERT_PERCENTS, Charge, Defaults, Refusal, Reserved
 from newtcore.ports.store import Lease
 from newtinfra.postgres.batch import GroupCommit
 from newtinfra.postgres.database import Database
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _ROLL_UP_SECONDS = 2
 _ROLL_UP_ROWS = 50_000
 
-_RESERVE = "SELECT * FROM reserve_attempts($1)"
+_RESERVE = "SELECT * FROM reserve_attempts($1, $2)"
 _UNPRICED = "SELECT DISTINCT route, model FROM ledger WHERE usd IS NULL"
 # This prices ledger rows and moves them to `charges`. The next roll-up adds them to the priced totals.
 _PRICE = """
@@ -98,7 +98,7 @@ class PostgresReservations:
         return Refusal(outcome, of_session, restore(cap.encode(), Budget), float(spent), seconds_left)
 
     async def _reserve_all(self, wanted: Sequence[tuple[Any, ...]]) -> list[Record | None]:
-        rows = {row["place"]: row for row in await self._database.fetch(_RESERVE, wanted)}
+        rows = {row["place"]: row for row in await self._database.fetch(_RESERVE, wanted, ALERT_PERCENTS)}
         return [rows.get(place) for place in range(1, len(wanted) + 1)]
 
 
@@ -115,12 +115,17 @@ async def price_old_rows(database: Database, routes: Mapping[str, Route]) -> Non
             await database.execute(_PRICE, name, model, bool(route and route.cache_ttl == "1h"), *rates)
 
 
+async def roll_up(database: Database, most_rows: int) -> None:
+    """Add charges to the ledger's totals, and queue the budget alerts that they call for."""
+    await database.execute("SELECT roll_up_charges($1, $2)", most_rows, ALERT_PERCENTS)
+
+
 async def keep_rolling_up(database: Database) -> None:
     while True:
         # All runners try at the same moments, so that one does the work and the others find none.
         await asyncio.sleep(_ROLL_UP_SECONDS - time.time() % _ROLL_UP_SECONDS)
         try:
-            await database.execute("SELECT roll_up_charges($1)", _ROLL_UP_ROWS)
+            await roll_up(database, _ROLL_UP_ROWS)
         except Unavailable as error:
             log.debug("cannot roll up the charges, which still count where they are: %s", error)
 

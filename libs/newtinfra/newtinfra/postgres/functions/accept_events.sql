@@ -11,7 +11,7 @@
 CREATE FUNCTION accept_events(
     agents text[], keys text[], only_in bigint[], ids text[], steering boolean[], own_turns boolean[], interactives boolean[],
     deliver_ats timestamptz[], holds interval[], bodies bytea[], frame_heads bytea[], frame_tails bytea[],
-    tenants text[], room integer
+    tenants text[], room integer, most_holds integer
 ) RETURNS TABLE (item integer, outcome text, session bigint, is_new boolean, inbox bigint, seq bigint, data bytea, wakes boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -65,9 +65,10 @@ BEGIN
                     s.retry_at := NULL;
                 END IF;
                 data := frame_heads[item] || convert_to(inbox::text, 'UTF8') || frame_tails[item];
-                INSERT INTO events (session_id, id, inbox_id, steers, alone, interactive, received_at, deliver_at, hold, body)
+                INSERT INTO events (session_id, id, inbox_id, steers, alone, interactive, received_at, deliver_at, hold,
+                                    longest_hold, body)
                 VALUES (s.id, ids[item], inbox, steering[item], own_turns[item], interactives[item], now(), deliver_ats[item],
-                        holds[item], bodies[item]);
+                        holds[item], holds[item] * most_holds, bodies[item]);
                 INSERT INTO frames (session_id, last_seq, lines) VALUES (s.id, s.live_seq, data);
             END IF;
             seq := s.live_seq;

@@ -6,7 +6,7 @@
 -- the last call under that lock, or NULL. Passing it on saves summing the tenant's spending for each
 -- reservation of a batch.
 CREATE FUNCTION reserve_attempt(
-    s sessions, own tenants, worst charge, alerts boolean, INOUT room numeric,
+    s sessions, own tenants, worst charge, alerts boolean, percents integer[], INOUT room numeric,
     OUT outcome text, OUT of_session boolean, OUT cap jsonb, OUT spent numeric, OUT seconds_left float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -40,7 +40,7 @@ BEGIN
         END;
         IF outcome IS NOT NULL THEN
             IF alerts AND NOT of_session AND outcome <> 'unpriced' THEN
-                PERFORM raise_alerts(own.agent, own.name, cap, first_day, spent, true);
+                PERFORM raise_alerts(own.agent, own.name, cap, first_day, spent, percents, true);
             END IF;
             seconds_left := extract(epoch FROM first_day + ('1 ' || (cap ->> 'per'))::interval - (now() AT TIME ZONE 'UTC'));
             RETURN;

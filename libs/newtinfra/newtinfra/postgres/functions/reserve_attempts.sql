@@ -1,6 +1,6 @@
 -- Makes a batch of reservations, and returns each one's place in the batch with its outcome. A reservation
 -- whose lease has ended gets no row. Tenants are locked in a fixed order, so two batches cannot deadlock.
-CREATE FUNCTION reserve_attempts(wanted wanted_reservation[])
+CREATE FUNCTION reserve_attempts(wanted wanted_reservation[], alert_percents integer[])
 RETURNS TABLE (place bigint, outcome text, of_session boolean, cap jsonb, spent numeric, seconds_left float8)
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -34,7 +34,7 @@ BEGIN
         END IF;
         place := w.ordinality;
         SELECT * INTO room, outcome, of_session, cap, spent, seconds_left
-        FROM reserve_attempt(w.session, own, w.worst, alerts, room);
+        FROM reserve_attempt(w.session, own, w.worst, alerts, alert_percents, room);
         RETURN NEXT;
     END LOOP;
 END $$;

@@ -1,5 +1,5 @@
 -- Moves charges into the totals by day, and raises the alerts that they call for. One runner does it at a time.
-CREATE FUNCTION roll_up_charges(most integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION roll_up_charges(most integer, alert_percents integer[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     watched record;
 BEGIN
@@ -39,7 +39,7 @@ BEGIN
         )
         SELECT DISTINCT agent, tenant, budget, period_start(budget, day) AS since FROM moved WHERE budget IS NOT NULL
     LOOP
-        PERFORM raise_alerts(watched.agent, watched.tenant, watched.budget, watched.since, spent, false)
+        PERFORM raise_alerts(watched.agent, watched.tenant, watched.budget, watched.since, spent, alert_percents, false)
         FROM spending(watched.agent, watched.tenant, NULL, watched.budget, watched.since);
     END LOOP;
 END $$;

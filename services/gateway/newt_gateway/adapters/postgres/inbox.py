@@ -10,7 +10,7 @@ from newt_gateway.adapters.postgres.pages import next_cursor, page_of
 from newt_gateway.adapters.postgres.readable import check_readable
 from newt_gateway.errors import InboxFull, NotFound, no_session, other_tenant
 from newt_gateway.names import SessionName
-from newt_gateway.store import Duplicate, KeptEvent, Listed, Posting, Progress, Stored
+from newt_gateway.store import MOST_HOLDS, Duplicate, KeptEvent, Listed, Posting, Progress, Stored
 from newtapi.content import EventState
 from newtapi.frames import Received, write_frame
 from newtcore.codec import encode
@@ -20,7 +20,7 @@ from newtcore.storage import read_stored
 from newtinfra.postgres.batch import GroupCommit, Skipped
 from newtinfra.postgres.database import Database
 
-_ACCEPT = "SELECT * FROM accept_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
+_ACCEPT = "SELECT * FROM accept_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)"
 
 _STATE = """
 SELECT CASE WHEN e.state = 'open' AND s.paused AND NOT turn_open(s) THEN 'held' ELSE e.state END
@@ -84,7 +84,7 @@ class PostgresInbox:
         raise InboxFull(f"the session already has {self._room} {outcome} events (limits.pending_events)")
 
     async def _accept_all(self, items: Sequence[tuple[object, ...]]) -> list[Record | Skipped | None]:
-        rows = await self._database.fetch(_ACCEPT, *zip(*items, strict=True), self._room)
+        rows = await self._database.fetch(_ACCEPT, *zip(*items, strict=True), self._room, MOST_HOLDS)
         by_item: dict[int, Record | Skipped] = {
             row[0]: Skipped.LOCKED if row["outcome"] == "locked" else row for row in rows
         }
