@@ -94,7 +94,7 @@ async def find_problems(value: Any, schema: JsonObject, compute: Compute) -> lis
 
 
 def problems(value: Any, schema: JsonObject, may_go_on: Callable[[], bool]) -> list[str]:
-    """Say where the value breaks the schema, in words for the model."""
+    """Describe the first few ways in which the value breaks the schema, in words for the model."""
     found = islice(errors(value, schema, may_go_on, _FORMATS), _PROBLEMS_SHOWN)
     return [_worded(best_match([error])) for error in found]
 

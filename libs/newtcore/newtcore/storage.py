@@ -1,4 +1,4 @@
-"""Stored documents have a format version, and reading one fails if a newer newt wrote it.
+"""Stored documents have a format version, and reading one fails if it holds anything unknown to this newt.
 
 A process that ignored an unknown field would erase it at its next write, or act without it.
 """

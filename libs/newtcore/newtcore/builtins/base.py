@@ -34,7 +34,7 @@ class Files(Protocol):
     async def listed(self) -> Sequence[File]: ...
 
     async def text(self, file: File) -> str | None:
-        """Return all of a text file or of a PDF's text, or None for other media. Raises `Invalid`."""
+        """Return the file's whole text, or None if it has none. Raise `Invalid` if it cannot be read."""
 
 
 class Scope(Protocol):

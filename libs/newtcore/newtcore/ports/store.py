@@ -196,7 +196,7 @@ class Store(Protocol):
         """
 
     async def write(self, write: Write) -> WriteResult:
-        """Store the write and return the session's state. Raises `LeaseLost`."""
+        """Store the write and return the session's state. Raise `LeaseLost` if the lease has ended."""
 
     async def reserve(self, lease: Lease, defaults: Defaults, worst: Charge) -> Reserved:
         """Reserve budget for an attempt's highest possible cost.
@@ -207,7 +207,7 @@ class Store(Protocol):
     async def waiting(self, lease: Lease, known: Sequence[int], take: bool) -> Waiting:
         """Return the session's latest state. With `take`, also take the steers whose ids are not in `known`.
 
-        Raises `LeaseLost`.
+        Raise `LeaseLost` if the lease has ended.
         """
 
     async def open_approvals(self, lease: Lease) -> Sequence[str]:

@@ -59,7 +59,7 @@ class TurnFiles:
         return [(held.piece, held.read) for held in self._held.values() if held.read and held.read.media_type]
 
     def take(self, files: Iterable[File]) -> list[tuple[Message, Piece | None]]:
-        """Add the files, and return a placeholder message for each. `read` replaces it later."""
+        """Add the files, and return a message for each. `read` later replaces that of a new file."""
         places: list[tuple[Message, Piece | None]] = []
         for file in files:
             if file.id in self._held:

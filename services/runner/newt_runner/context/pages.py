@@ -33,7 +33,10 @@ class Pages:
         self.tasks.spawn(load())
 
     async def fresh(self, paths: Collection[str] | None) -> Mapping[str, Page]:
-        """Return all pages, after updating those at `paths` (None means all). Raises `Unavailable`."""
+        """Return all pages, after updating those at `paths` (None means all).
+
+        Raise `Unavailable` if the app does not answer.
+        """
         for _ in range(_MAX_FETCHES):
             wanted = self.workspace.stale if paths is None else paths
             if self._failure is None and self.workspace.plan_fetch(wanted) is None:

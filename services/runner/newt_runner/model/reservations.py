@@ -94,7 +94,10 @@ class Reservations:
             self._writer.entry(Counted(counted))
 
     async def make(self, worst: Charge) -> Charge:
-        """Reserve `worst`, waiting if only other reservations leave no room for it. Raises `OverBudget`."""
+        """Reserve `worst`, waiting if only other reservations leave no room for it.
+
+        Raise `OverBudget` if waiting would not make room.
+        """
         worst, pause = replace(worst, reservation=next(self._numbers)), _FIRST_PAUSE_SECONDS
         try:
             if worst.reservation != 1:
