@@ -205,4 +205,4 @@ async def test_a_file_reaches_the_model(window, ana):
     ana.agent.script("Read.")
     file = {"type": "file", "mediaType": "text/plain", "url": "data:text/plain,hi"}
     await window.run("await page.chat.sendMessage({ text: 'Read it.', files: [file] })", file=file)
-    assert ana.agent.seen[-1].last_user_text.endswith("read_file shows it]\nhi")
+    assert ana.agent.seen[-1].last_user_text.endswith(")]\nhi")

@@ -34,7 +34,7 @@ async def test_a_photo_is_seen_once_and_again_on_request(ana):
     path = f"files/{file}/photo.jpg"
     [seen] = (await ana.turn("Nice.", text="", files=[file])).seen
     assert [media.media_type for media in seen.media] == ["image/jpeg"]
-    assert (await ana.history())[0] == f"user: [file: {path} (image/jpeg). read_file shows it]"
+    assert (await ana.history())[0] == f"user: [file: {path} (image/jpeg)]"
 
     before, after = (await ana.turn(read(path), "Still nice.")).seen
     assert (before.media, after.media) == ([], seen.media)
@@ -171,6 +171,14 @@ async def test_a_table_reads_like_a_page(ana):
     turn = await ana.turn(*steps, Call("glob", {"pattern": "files/**"}), "Done.", files=[file])
     assert "Bo,47" in turn.seen[0].text
     assert turn.results == ["Bo,47\n", f"{path}:2:Ana,31", path]
+
+
+async def test_a_file_names_no_tool_that_the_agent_lacks(world):
+    ana = (await world.agent("toolless")).session("ana")
+    file = await upload(ana, b"rent,900\n" * 10_000, "a.csv", "text/csv")
+    [seen] = (await ana.turn("OK.", files=[file])).seen
+    told = seen.text + "".join(await ana.history())
+    assert "[cut: " in told and "read_file" not in told and "grep" not in told
 
 
 async def test_a_voice_note_is_transcribed_once_and_history_keeps_the_words(world):

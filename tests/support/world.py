@@ -56,6 +56,7 @@ KINDS = {
     "delegator": (1, 'delegates = ["worker-00"]'),
     "worker": (1, ""),
     "voice": (1, 'transcription = "ears"'),
+    "toolless": (1, "builtin_tools = []"),
     "stranger": (1, ""),  # the only one with another token
     "mcp": (24, 'model = "openai-chat"'),  # lent once each: such an agent has no version to change
 }

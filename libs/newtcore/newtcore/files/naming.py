@@ -13,8 +13,9 @@ _PATH = re.compile(rf"files/({FILE_ID.pattern})(/.*)?")
 _NAME_CHARS = 100
 
 # These find, in a block of history, the `marker` of any file and that of a file which is not media.
+# Older markers end with a sentence about `read_file`.
 ANY_MARKER = re.compile(rb"\[file: files/")
-DOCUMENT_MARKER = re.compile(rb" \((?!image/|audio/)[^ ()]+\)\. read_file shows it]")
+DOCUMENT_MARKER = re.compile(rb"\[file: files/[^][]* \((?!image/|audio/)[^ ()]+\)(\. read_file shows it)?]")
 
 
 def file_id(sha256: bytes) -> str:
@@ -45,6 +46,9 @@ def is_media(file: File) -> bool:
 
 
 def marker(file: File, transcript: str = "") -> str:
-    """Return the line that stands for a file in prompts and in history."""
-    line = f"[file: {file.path} ({file.media_type}). read_file shows it]"
+    """Return the line that stands for a file in prompts and in history.
+
+    It names no tool, since an agent may lack `read_file` now or later, and history is never rewritten.
+    """
+    line = f"[file: {file.path} ({file.media_type})]"
     return f"{line} Transcript: {transcript}" if transcript else line

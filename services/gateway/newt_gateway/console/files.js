@@ -8,10 +8,11 @@ import { size } from "./format.js";
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const PATIENCE_MS = 300_000;
 
-/** Removes the line by which history names each file to the model, and keeps a recording's transcript. */
+/** Removes the line by which history names each file, in either of its forms, and keeps a recording's transcript. */
 export const withoutMarkers = (text, files = []) =>
   files
-    .map(({ id, name, media_type: type }) => `[file: files/${id}/${name} (${type}). read_file shows it]`)
+    .map(({ id, name, media_type: type }) => `[file: files/${id}/${name} (${type})`)
+    .flatMap((start) => [`${start}]`, `${start}. read_file shows it]`])
     .reduce((rest, marker) => rest.replace(marker, "").trim(), text);
 
 export function fileList(session, files = []) {

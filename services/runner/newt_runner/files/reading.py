@@ -81,8 +81,10 @@ class SessionFiles:
         if len(text) <= room:
             return text
         start = text[: text.rfind("\n", 0, room) + 1 or room]
-        following = start.count("\n") + 1
-        return f"{start}\n[cut: read on with read_file and offset={max(following, 2)}, or search with grep]"
+        following = max(start.count("\n") + 1, 2)
+        ways = {"read_file": f"read on with read_file and offset={following}", "grep": "search with grep"}
+        advice = ", or ".join(way for tool, way in ways.items() if tool in self.turn.prefix.builtin_names)
+        return f"{start}\n[cut: {advice or 'the rest cannot be shown'}]"
 
     async def _transcribed(self, media: Media, transcribe: Transcribe) -> FileRead:
         store, agent, file = self.converter.store, self.turn.prefix.agent, media.file
@@ -132,7 +134,7 @@ class SessionFiles:
         return await self.converter.store.listed(self.session_id)
 
     async def text(self, file: File) -> str | None:
-        """Return all of a text file or of a PDF's text, or None for other media. Raises `Invalid`."""
+        """Return the file's whole text, or None if it has none. Raise `Invalid` if it cannot be read."""
         converted = await self.converter.convert(self.session_id, file.id, Wanted())
         if converted.problem and not converted.media_type:
             raise Invalid(f"the file could not be read: {converted.problem}")
