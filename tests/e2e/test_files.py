@@ -164,6 +164,14 @@ async def test_what_is_damaged_or_refused_is_told_and_kills_nothing(world):
     await ana.ended(await ana.post("And now?"))
 
 
+async def test_the_model_is_told_of_a_screenshots_columns_and_of_formats_that_newt_does_not_read(ana):
+    aac = b"\xff\xf1\x50\x80\x01\xbf\xfc\x21\x10\x04\x60\x8c\x1c" * 300
+    files = [await upload(ana, photo((200, 2000))), await upload(ana, aac, "note.aac", "audio/aac")]
+    [seen] = (await ana.turn("OK.", files=files)).seen
+    assert "cut into 3 columns" in seen.text and len(seen.media) == 1
+    assert "its format is not supported" in seen.text
+
+
 async def test_a_table_reads_like_a_page(ana):
     file = await upload(ana, b"name,age\nAna,31\nBo,47\n", "people.csv", "text/csv")
     path = f"files/{file}/people.csv"

@@ -31,6 +31,15 @@ def test_an_image_is_upright_scaled_and_without_metadata(kind):
     assert b"SecretPhone" not in data
 
 
+def test_only_an_image_that_is_tall_when_upright_is_cut_into_columns():
+    tall = convert(photo((900, 100), rotated=True), WANTED)
+    image = Image.open(io.BytesIO(b64decode(tall.data)))
+    assert "3 columns" in tall.note and 90 < min(image.size) <= max(image.size) == 100
+    assert image.getpixel((15, 50))[0] > 200 > image.getpixel((85, 50))[0]
+    wide = convert(photo((900, 100)), WANTED)
+    assert not wide.note and Image.open(io.BytesIO(b64decode(wide.data))).size == (100, 11)
+
+
 def test_faulty_metadata_does_not_hide_a_photo():
     exif = Image.Exif()
     exif[0x0112], exif[0x011A] = 6, 72.0

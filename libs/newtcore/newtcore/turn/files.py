@@ -76,7 +76,8 @@ class TurnFiles:
         instead = read.text or (unread(read.problem) if read.problem else "")
         if read.media_type:
             media = Media(held.file, read.media_type, instead or "(The transcript is above.)", read.bytes)
-            return Message("user", (line,), media=media), held.piece
+            parts = (line, Text(read.note)) if read.note else (line,)
+            return Message("user", parts, media=media), held.piece
         return user_text(f"{line.text}\n{instead}".rstrip()), held.piece
 
     def refused(self, piece: Piece) -> tuple[Message, Piece | None]:

@@ -106,6 +106,7 @@ class FileRead(Value, frozen=True, tag="file_read"):
     problem: str = ""  # It says why there is no text.
     media_type: str = ""  # If it is set, routes that accept this type get the file in place of its text.
     bytes: int = 0
+    note: str = ""  # The model reads this beside the media.
 
 
 class Asked(Value, frozen=True, tag="asked"):

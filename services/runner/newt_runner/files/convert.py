@@ -12,19 +12,28 @@ import sys
 from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from newt_runner.files.converted import Converted, Wanted
 from newtcore.codec import clean, encode, restore
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _MEMORY_BYTES = 1 << 30
 _MAX_PIXELS = 80_000_000  # At most this many are decoded. A JPEG is scaled down while it is decoded.
 _MAX_DECLARED_PIXELS = 260_000_000
 _PNG_BYTES = 1 << 20
+_MAX_COLUMNS = 6
 _NATIVE_PAGES = 100  # Hosts refuse a PDF with more pages.
 _MAX_TEXT_CHARS = 32 << 20
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "TIFF", "BMP")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _LONE_RETURN = re.compile(r"\r(?!\n)")  # Excel for Mac may end a CSV's lines with a lone CR.
+_UNKNOWN_FORMAT = (
+    "its format is not supported. Those that are supported are common images, PDF, plain text, CSV, "
+    "and recordings in OGG, M4A, MP3, WAV, WebM or FLAC"
+)
 
 # A file's declared type is often wrong, so its first bytes decide.
 _SIGNATURES = {
@@ -74,7 +83,7 @@ def _text(data: bytes, wanted: Wanted) -> Converted:
         guess = chardet.detect(telling, encoding_era=era, prefer_superset=True)["encoding"]
         text = data.decode(guess, errors="replace") if guess else ""
     if text.count("\0") * 10 >= len(text):  # Some text exports pad a field with a few NULs.
-        return Converted(problem="it is not an image, a PDF, a recording or text")
+        return Converted(problem=_UNKNOWN_FORMAT)
     text = _LONE_RETURN.sub("\n", text[: wanted.text_chars])
     return Converted(text=clean(text), guessed_encoding=guess or "")
 
@@ -104,7 +113,12 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
     finally:
         ImageFile.LOAD_TRUNCATED_IMAGES = False
     was_png, (width, height) = image.format == "PNG", image.size
-    scale = min(wanted.image_edge / max(width, height), 1)
+    short, long = sorted(image.size)
+    # Scaled whole, a long screenshot would be too narrow to read. Its columns make roughly a square.
+    is_long = long > wanted.image_edge and long >= 4 * short
+    columns = min(round((long / short) ** 0.5), _MAX_COLUMNS) if is_long else 1
+    edge = wanted.image_edge * columns
+    scale = min(edge / long, 1)
     image.draft("RGB", (max(int(width * scale), 1), max(int(height * scale), 1)))
     if width * height > _MAX_DECLARED_PIXELS or image.width * image.height > _MAX_PIXELS:
         return Converted(problem=f"the image is too large, at {width} by {height} pixels")
@@ -117,7 +131,7 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
     mode = "RGBA" if image.has_transparency_data else "RGB"
     if image.mode != mode:
         image = image.convert(mode)
-    image.thumbnail((wanted.image_edge, wanted.image_edge))
+    image.thumbnail((edge, edge))
     # Only the pixels go into the new image, so metadata such as the place, time and device is dropped.
     bare = Image.new("RGB", image.size, "white")
     bare.paste(image, mask=image if mode == "RGBA" else None)
@@ -125,12 +139,32 @@ def _redrawn(data: bytes, wanted: Wanted, may_be_cut: bool = False) -> Converted
     with suppress(Exception):
         bare.getexif()[Base.Orientation] = image.getexif().get(Base.Orientation, 1)
         bare = ImageOps.exif_transpose(bare)
+    note = ""
+    if is_long and bare.height > bare.width:
+        bare = _in_columns(bare, columns)
+        note = (
+            f"(This tall image is cut into {columns} columns, which overlap and go from left to right. "
+            "Small text may be unreadable.)"
+        )
+    bare.thumbnail((wanted.image_edge, wanted.image_edge))
     if was_png:  # JPEG would blur the text of a screenshot.
         bare.save(written := io.BytesIO(), "PNG")
         if written.tell() <= _PNG_BYTES:
-            return Converted("image/png", _sendable(written.getvalue(), wanted))
+            return Converted("image/png", _sendable(written.getvalue(), wanted), note=note)
     bare.save(written := io.BytesIO(), "JPEG", quality=85)
-    return Converted("image/jpeg", _sendable(written.getvalue(), wanted))
+    return Converted("image/jpeg", _sendable(written.getvalue(), wanted), note=note)
+
+
+def _in_columns(image: "Image.Image", columns: int) -> "Image.Image":
+    """Cut the image into columns that stand side by side. They overlap, so that no line of text is split."""
+    from PIL import Image
+
+    gap, overlap = image.width // 50, image.width // 10
+    step = -((overlap - image.height) // columns)
+    sheet = Image.new("RGB", ((image.width + gap) * columns - gap, step + overlap), "grey")
+    for column in range(columns):
+        sheet.paste(image, ((image.width + gap) * column, -step * column))
+    return sheet
 
 
 def _pdf(data: bytes, wanted: Wanted) -> Converted:

@@ -16,4 +16,5 @@ class Converted(Value, frozen=True):
     pages: int = 0  # This and `text_bytes` measure the whole of a PDF that has `data`.
     text_bytes: int = 0
     guessed_encoding: str = ""
+    note: str = ""  # It tells the model how the picture in `data` was rearranged.
     problem: str = ""  # It says why the file, or a PDF's text, could not be read.

@@ -57,7 +57,9 @@ class SessionFiles:
         """Read the file for the model. A bad file gives a `problem`, and an outage raises `Unavailable`."""
         converted = await self._converted(file)
         media_type, size, native = converted.media_type, len(converted.data), self.turn.files.native
-        read = FileRead(file.id, self._start_of(converted.text), problem=converted.problem)
+        read = FileRead(
+            file.id, self._start_of(converted.text), problem=converted.problem, note=converted.note
+        )
         # The file has text but is labelled as media, so `grep` would skip it.
         if converted.text and is_media(file):
             await self.converter.store.correct_type(self.session_id, file.id, media_type or "text/plain")
