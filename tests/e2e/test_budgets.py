@@ -46,6 +46,16 @@ async def worst_case(session):
     return worst
 
 
+async def test_a_call_without_a_budget_reserves_nothing(agent, ana):
+    agent.script(gate := Gate("Hi."))
+    event = await ana.post(tenant="north")
+    await gate.reached()
+    assert tokens(await usage(ana)) == 0
+    gate.open()
+    await ana.ended(event)
+    assert tokens(await usage(ana)) > 0
+
+
 async def test_a_turn_waits_at_the_cap_and_goes_on_when_it_is_raised(agent, ana):
     worst = await worst_case(ana)
     spent = tokens(await usage(ana))
