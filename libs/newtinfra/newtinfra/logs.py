@@ -2,7 +2,6 @@
 
 A log outlives a deleted session, so it must hold no session's text. An error's message may quote a person,
 and a library's line may quote anything. This module strips both, so that no call site has to remember to.
-Only a record's first line starts at the left margin, so no logged value can pass for another record.
 
 Only a record's first line starts at the left margin, so no logged value can pass for another record.
 """

@@ -49,9 +49,10 @@ class ApprovalStore(Protocol):
         limit: int,
         tenant: str | None,
     ) -> Listed[OpenQuestion]:
-        """List the questions of the agent's sessions and their descendants.
+        """List the open questions of all of the agent's sessions and their descendants, except rehearsals.
 
-        Only questions whose asking agent and approver are a pair in `askers` are listed.
+        Each of `askers` is an agent's name and an approver. A question is listed only if its session belongs
+        to that agent, and it was stored with that approver.
         """
 
     async def clear_answer(self, session: SessionName, question_id: str) -> None:

@@ -136,7 +136,7 @@ class Sessions:
 
 
 def _place(cursor: str) -> tuple[datetime, str]:
-    """Read the cursor of a list in recent order. An empty one comes before every session."""
+    """Parse the cursor of a list with `order=recent`. An empty cursor starts at the newest session."""
     time, _, key = (cursor or "90000101T000000.0Z").partition("/")
     try:
         return datetime.strptime(time, _TIME).replace(tzinfo=UTC), key

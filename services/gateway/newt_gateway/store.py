@@ -156,11 +156,14 @@ class SessionStore(Protocol):
     async def statuses(
         self, agent: str, state: str | None, place: Place, limit: int, tenant: str | None, part: str
     ) -> list[Counters]:
-        """List sessions from `place`: by key if it is a key, and newest first if it is a time and a key.
+        """List the status of the agent's sessions that come after `place`, where the previous page ended.
 
-        A search for a `part` of the key reads only a limited number of sessions. If it reaches that limit,
-        the last one that it read ends the list, with `gave_up` set, and with `unwanted` too unless it
-        matches.
+        If `place` is a key, sessions are listed by key. If it is a time and a key, the most recently active
+        come first.
+
+        If `part` is given, only keys that contain it match, and only a limited number of sessions are read.
+        When that limit is reached, the list ends with the last session read, so that the next page can go on
+        from there. That row has `gave_up` set, and `unwanted` too if its key does not match.
         """
 
     async def turns(self, session: SessionName, before: int | None, limit: int) -> Listed[TurnRecord]: ...

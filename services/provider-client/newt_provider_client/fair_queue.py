@@ -18,7 +18,7 @@ class FairQueue(Generic[T]):
         self.size = 0
 
     def add(self, path: Path, item: T, weights: tuple[float, ...]) -> None:
-        """`weights` has the weight of each group on the path."""
+        """Queue the item. `path` names its groups from the outermost in, and `weights` has their weights."""
         self.size += 1
         if not path:
             self._items.append(item)

@@ -107,7 +107,10 @@ class Admission:
             self._probes[agent].clear()
 
     def advanced(self, claim: Claim) -> bool:
-        """Stop counting the session as a suspect. Return True if that frees the one slot for suspects."""
+        """Note that the turn has made progress, so that its session no longer counts as a suspect.
+
+        Return True if it did count as one, because the runner may then claim another suspect.
+        """
         suspected = claim.lease in self._suspects
         self._suspects.discard(claim.lease)
         return suspected

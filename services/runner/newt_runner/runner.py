@@ -97,7 +97,7 @@ class Runner:
 
     @property
     def _takes_any(self) -> bool:
-        """Return True if this runner would claim any due session now."""
+        """Return True if this runner claims without restriction: it is not stopping, on standby or full."""
         return not (self._stopping or self.standby or self._admission.at_limit)
 
     async def _claim_due(self) -> None:

@@ -18,7 +18,11 @@ _ACKNOWLEDGE_SECONDS = 2
 
 
 class SharedConnection:
-    """`run` opens and closes the connection, in a task of its own. `with shared:` keeps it open."""
+    """This is one connection to an MCP server, with a count of the calls that are using it.
+
+    A task of its own calls `run`, which opens the connection and later closes it. Each user enters `with
+    shared:`, and the connection is not closed as retired until all of them have left.
+    """
 
     connection: Connection
 

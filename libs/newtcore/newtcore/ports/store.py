@@ -216,11 +216,19 @@ class Store(Protocol):
     async def take_approval(
         self, lease: Lease, question: str, relayed: bool, written_after: int | None
     ) -> ApprovalOutcome:
-        """Check that the turn may send this question's answer to its tool, and then prevent a withdrawal.
+        """Decide whether the turn may send the answer to this question to the tool that asked it.
 
-        "taken" means that the turn may send it. "closed" means that the question has expired or was
-        withdrawn. "answered" means that the model is passing on (`relayed`) an answer while another from the
-        API waits. "overtaken" means that the person has sent a message after the event `written_after`.
+        `relayed` is True if the model passes the answer on from the conversation, and False if it came
+        through the API. The outcome is one of these:
+
+        "taken" means that the turn may send the answer. The question can no longer be withdrawn.
+
+        "closed" means that the question was withdrawn, or has expired before a relayed answer.
+
+        "answered" means that a relayed answer is refused, because one from the API is waiting.
+
+        "overtaken" means that the person has written again since answering. `written_after` is the inbox id
+        of their answer, or None to skip this check.
         """
 
     async def timers(self, lease: Lease) -> Sequence[Arrival]:

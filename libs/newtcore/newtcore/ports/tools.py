@@ -41,7 +41,10 @@ class ServedSkill(Value, frozen=True):
 
 
 class Servers(Value, frozen=True):
-    """These are the MCP servers that one version of an agent's bootstrap lists. It lists no stdio servers."""
+    """These are the MCP servers that one version of an agent's bootstrap lists.
+
+    The servers that `server.toml` declares are not among them, since the toolhost knows those itself.
+    """
 
     agent: str
     version: str
@@ -197,7 +200,7 @@ class Toolhost(Protocol):
     async def read_resources(
         self, servers: Servers, session: str, keys: tuple[Key, ...], tenant: str | None = None
     ) -> Resources:
-        """List the first server's resources, and read those whose key starts with one of `keys`."""
+        """List the resources of an MCP-only agent's server, and read those under one of these `keys`."""
 
     def watch_resources(
         self, servers: Servers, session: str, uris: tuple[str, ...], tenant: str | None = None

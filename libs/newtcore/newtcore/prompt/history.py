@@ -71,7 +71,7 @@ class History(Value, frozen=True, dict=True):
 
     @property
     def notes(self) -> list[int]:
-        """Return the checksum of each line of the checkpoint."""
+        """Return a checksum for each line of the checkpoint, by which `withholding` can leave it out."""
         fields = astuple(self.checkpoint) if self.checkpoint else ()
         lines = (line for field in fields for line in ((field,) if isinstance(field, str) else field))
         return list(dict.fromkeys(checksum(line.encode()) for line in lines if line))

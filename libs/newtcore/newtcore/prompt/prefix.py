@@ -81,7 +81,10 @@ class Prefix(Value, frozen=True, dict=True, weakref=True, omit_defaults=False):
 
     @cached_property
     def for_media(self) -> "Prefix":
-        """Return the prefix with only a short `read_file` in place of the page tools."""
+        """Return the prefix for a session that has only photos or recordings to read.
+
+        It lacks `glob` and `grep`, and describes `read_file` in fewer words, to save tokens.
+        """
         short, rest = ReadFile.for_media, self.without_page_tools
         return replace(rest, builtins=(short, *rest.builtins)) if short.name in self.builtin_names else rest
 

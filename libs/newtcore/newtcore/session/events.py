@@ -20,7 +20,10 @@ class Answer(Value, frozen=True):
 
 
 class TimerRule(Value, frozen=True):
-    """An event that a named timer fires carries the timer's name and schedule in this form."""
+    """This is a named timer's definition. Each of its events carries it, so the next one can be scheduled.
+
+    A timer without `cron` fires once. An event that is more than `expires_seconds` overdue is dropped.
+    """
 
     name: str
     cron: str | None = None

@@ -25,7 +25,11 @@ class AcceptedAnswer(NamedTuple):
 
 class Approvals:
     def __init__(self, questions: Iterable[Question], setting: Approver, format_1: bool = False) -> None:
-        """`format_1` marks a turn of version 0.1.0, in which the model itself repeats an answered call."""
+        """Start from the session's open questions. `setting` is the least strict approver allowed.
+
+        `format_1` is True if version 0.1.0 opened the turn. There the model, and not newt, calls the tool
+        again once its question has an answer.
+        """
         self.open = list(questions)
         self._setting = setting
         self._format_1 = format_1

@@ -59,7 +59,11 @@ class TurnFiles:
         return [(held.piece, held.read) for held in self._held.values() if held.read and held.read.media_type]
 
     def take(self, files: Iterable[File]) -> list[tuple[Message, Piece | None]]:
-        """Add the files, and return a message for each. `read` later replaces that of a new file."""
+        """Add the files to the turn, and return the message that stands for each in the prompt.
+
+        A new file's message is only its marker, until the file has been read. A repeated file's message
+        points to the earlier one.
+        """
         places: list[tuple[Message, Piece | None]] = []
         for file in files:
             if file.id in self._held:

@@ -55,7 +55,7 @@ class Reminded(Value, frozen=True, tag="reminded"):
 
 
 class CarriedOut(Value, frozen=True, tag="carried_out"):
-    """newt itself began a step, whose one call sends a tool an answer that came through the API."""
+    """A question was answered through the API, so newt calls its tool again without asking the model."""
 
 
 class Checked(Value, frozen=True, tag="checked"):
@@ -155,7 +155,10 @@ class ServersLeftOut(Value, frozen=True, tag="servers_left_out"):
 
 
 class Withheld(Value, frozen=True, tag="withheld"):
-    """Version 0.1.0 wrote this in place of `LeftOut`. Prompts leave out the state's `refused_block`."""
+    """The turn's prompts leave out the block of history that `SessionState.refused_block` names.
+
+    Only version 0.1.0 wrote this entry. Later versions write `LeftOut`.
+    """
 
 
 class Attempted(Value, frozen=True, tag="attempted"):

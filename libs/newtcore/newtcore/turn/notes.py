@@ -106,7 +106,7 @@ def servers_left_out(servers: Sequence[str]) -> str:
 
 
 def lists_in(context: str) -> str:
-    """Return the part of a turn's context that quotes the conversation: its open questions and timers."""
+    """Return the lists of open questions and timers in a turn's context. They may quote the person."""
     return found[0] if (found := _LISTS.search(context)) else ""
 
 

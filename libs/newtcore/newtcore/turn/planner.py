@@ -150,7 +150,10 @@ class Planner:
             call.answer = self.approvals.take(name, arguments, given, tool.approval)
 
     def _in_doubt(self, call: PlannedCall) -> PlannedCall | None:
-        """Remember a call with an effect, and return the last identical one whose outcome is unknown."""
+        """Return an earlier, identical call that may or may not have had its effect, if there is one.
+
+        This call is remembered too, so that later ones can be compared with it.
+        """
         # Version 0.1.0 repeated a durable call under a new key, and turns that it opened must go on doing so.
         if call.retention == "ephemeral" or (call.retention == "durable" and self._prefix.format == 1):
             return None

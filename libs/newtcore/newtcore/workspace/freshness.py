@@ -37,7 +37,10 @@ class Workspace:
         return paths
 
     def change(self, began: int, prefixes: tuple[Key, ...], pages: Sequence[Page]) -> list[str]:
-        """Apply the result of a call that began when `clock` was `began`, and return the changed paths."""
+        """Apply a tool's result: mark the pages under `prefixes` stale, and store the new `pages`.
+
+        `began` is the value that `clock` had when the tool's call started. Returns the changed paths.
+        """
         # Results may arrive out of order, so a page that another call has changed meanwhile is marked stale.
         since = self._invalidated_since(began)
         doubtful = {p.path for p in pages if self._touched.get(p.path, 0) > began or covered(p.key, since)}

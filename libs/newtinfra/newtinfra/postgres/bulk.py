@@ -28,7 +28,10 @@ class BulkLane:
 
     @asynccontextmanager
     async def enter(self, moved: int) -> AsyncIterator[None]:
-        """Wait for the lane. The file with the fewest bytes `moved` goes first, so small files overtake."""
+        """Wait for this file's turn to write a chunk. `moved` is how many bytes it has written so far.
+
+        The file that has written the least goes first, so a small file does not wait for a large one.
+        """
         loop = asyncio.get_running_loop()
         admitted = loop.create_future()
         heapq.heappush(self._waiting, (moved, next(self._arrivals), admitted))
@@ -50,7 +53,10 @@ class BulkLane:
             loop.call_at(self._rested_at, self._give_way, now)
 
     def _give_way(self, ended: float) -> None:
-        """Admit the next statement. If others ran since our last one `ended`, first wait for a pause."""
+        """Let the next chunk be written, but first wait for a pause in this process's other statements.
+
+        `ended` is the time at which the previous chunk's write ended. The wait is short and bounded.
+        """
         loop, used = asyncio.get_running_loop(), self._last_used()
         until = min(used + _QUIET_SECONDS, ended + _GIVE_WAY_SECONDS)
         if used > ended and until > loop.time():

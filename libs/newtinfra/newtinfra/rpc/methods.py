@@ -39,7 +39,10 @@ def _union(union: object) -> Any:
 
 @dataclass(frozen=True)
 class Kept(Generic[Request]):
-    """This gets and sets a part that many requests repeat. A stream sends it once, for the server to keep."""
+    """These two functions read and replace the part of a request that many requests repeat.
+
+    A stream sends that part only once, and the server keeps it for the later requests.
+    """
 
     get: Callable[[Request], bytes]
     put: Callable[[Request, bytes], Request]

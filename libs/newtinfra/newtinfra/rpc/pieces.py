@@ -67,7 +67,7 @@ class Outbox:
         return pieces is not None and pieces[0].kind == START
 
     async def due(self) -> None:
-        """Return when it is time to `take`."""
+        """Wait until the next message should be sent. The caller then gets it from `take`."""
         await self._due.wait()
         pause = min(len(self._open_calls) * _PAUSE_SECONDS_PER_CALL, _LONGEST_PAUSE_SECONDS)
         if (left := self._taken_at + pause - self._loop.time()) >= _SHORTEST_PAUSE_SECONDS / 2:

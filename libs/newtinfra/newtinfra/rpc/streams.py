@@ -42,7 +42,7 @@ class Streams:
         self._tasks = Tasks()
 
     async def choose(self) -> Stream:
-        """Return a stream that a handler is reading. Raises `NotSent` if none will open."""
+        """Return a stream to the least busy replica, or open one. Raise `NotSent` if none opens."""
         tries = _TRIES
         while True:
             loads = {

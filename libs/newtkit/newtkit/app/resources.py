@@ -89,7 +89,10 @@ class PageResources:
 
 
 class _SessionChanges:
-    """This filters changes for one listener. A change to a page that it does not know is a list change."""
+    """This passes to one subscriber only the changes to its own sessions' pages.
+
+    If it has not subscribed to the page that changed, it is told that the list of pages has changed.
+    """
 
     def __init__(self, changes: SubscriptionBus, uris: set[str], session: str | None) -> None:
         self._changes = changes

@@ -84,7 +84,11 @@ class VertexClaude(Anthropic):
 
 
 def vertex_model(base: str, publisher: str, model: str) -> str:
-    """Return a model's path. `base` ends with the project and location, unless an API key implies them."""
+    """Return the URL path of a model on Google's Vertex AI.
+
+    `base` is the path of the route's `base_url`. It usually ends with the Google Cloud project and location,
+    which a route with an API key may leave out.
+    """
     base = re.sub(r"/publishers(/.*)?$", "", base)
     if not base or base.startswith("/projects/"):
         base = f"/v1{base}"

@@ -233,7 +233,7 @@ def elements(pieces: Sequence[Piece]) -> list[bytes]:
 
 
 def last_markable(pieces: Sequence[Piece], before: int) -> int:
-    """Return the position of the last piece ahead of `before` that can take a marker, or -1."""
+    """Return the highest index below `before` whose piece can take a cache marker, or -1."""
     return next((at for at in range(before - 1, -1, -1) if pieces[at].mark), -1)
 
 

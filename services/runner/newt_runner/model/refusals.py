@@ -158,7 +158,10 @@ class Refusals:
         return bool(left_out)
 
     async def _end_round(self, request: ModelRequest, error: NewtError) -> None:
-        """Raise `Unavailable` unless the host answers the prompt without the session's text."""
+        """Send the prompt without the session's text, to check that the host answers at all.
+
+        If it does not, the session is not the cause of the refusal, and this raises `Unavailable`.
+        """
         if not await self._passes(request, trial(self._turn.view, ())):
             self.refuses_prefix = True
             raise Unavailable(str(error), error.unquoted)

@@ -214,7 +214,11 @@ class ServedCalls:
             self._fail(call, outcome.content, "the tool could not be reached")
 
     def _server_is_down(self, call: PlannedCall) -> bool:
-        """Return False if the call itself seems to break the server, so that waiting would never end."""
+        """Return True if the call's server could not be reached, so that the turn should wait for it.
+
+        A call that also breaks its connection, after several such waits, may be what brings the server down.
+        It gives False, since waiting would never end.
+        """
         statuses = self._statuses[call]
         waits = self._running.claim.failures
         return "unreached" in statuses and ("broken" not in statuses or waits < _MAX_BREAKING_WAITS)

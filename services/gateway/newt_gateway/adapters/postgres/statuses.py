@@ -52,7 +52,7 @@ async def list_statuses(
     tenant: str | None = None,
     part: str = "",
 ) -> list[Counters]:
-    """List statuses from `place`: by key if that is a key, and newest first if it is a time and a key."""
+    """List a page of sessions' statuses, as `SessionStore.statuses` describes."""
     by_key = isinstance(place, str)
     values: list[object] = [agent, place if by_key else "", limit]
 
