@@ -1,4 +1,4 @@
-"""Every test here runs against `newt serve` and against `newt serve --split`."""
+"""A test here runs against `newt serve` and `newt serve --split`, unless its file chooses one shape."""
 
 from contextlib import AsyncExitStack
 
